@@ -1,0 +1,1 @@
+"""A model as a list of blocks, and the ways to arrive at one."""

@@ -1,0 +1,323 @@
+"""The kinds of block. Each knows its own parameters, FLOPs, activations and cache.
+
+Sizes are per block and, for FLOPs and bytes, per token of a forward pass. `hidden` is the model's width.
+Activations are what a backward pass needs with fused kernels and no recomputation, at 2 bytes a number.
+"""
+
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+MAX_LAYERS = 1024
+Size = Annotated[int, Field(ge=1, le=2**22)]
+SizeOrNone = Annotated[int, Field(ge=0, le=2**22)]  # 0: the part is absent
+
+
+class Matrix(NamedTuple):
+    inputs: int
+    outputs: int
+
+    @property
+    def params(self) -> int:
+        return self.inputs * self.outputs
+
+
+class Block(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    mixes_tokens: ClassVar[bool] = True
+    count: int = Field(1, ge=1, le=MAX_LAYERS)
+    norms: int = Field(1, ge=0, le=16)  # vectors of the model's width: 1 per RMSNorm, 2 per LayerNorm
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        """The weights that every token is multiplied by."""
+        raise NotImplementedError
+
+    def vector_params(self, hidden: int) -> int:
+        """Biases, inner norms and depthwise convolutions: parameters that cost no matmul."""
+        return 0
+
+    def inner_activations(self) -> int:
+        """Numbers kept per token, besides the block's input and its norm."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def params(self, hidden: int) -> int:
+        return sum(matrix.params for matrix in self.matrices(hidden)) + self.vector_params(hidden) + self.norms * hidden
+
+    def activation_bytes(self, hidden: int) -> int:
+        return 2 * (2 * hidden + self.inner_activations())
+
+    def cache_bytes(self, length: float) -> float:
+        """What one sequence of this length holds while generating."""
+        return 0
+
+
+class Attending(Block):
+    heads: Size
+
+    def flops_per_key(self) -> int:
+        """Scores and weighted values, for one query against one key."""
+        raise NotImplementedError
+
+    def keys_seen(self, length: float) -> float:
+        """The mean over a causal sequence, where the masked half is not work."""
+        raise NotImplementedError
+
+    def kv_bytes(self) -> int:
+        """Keys and values of one token, as context parallelism passes them round."""
+        raise NotImplementedError
+
+    def core_flops(self, length: float) -> float:
+        return self.flops_per_key() * self.keys_seen(length)
+
+
+def _keys_in_window(window: int, length: float) -> float:
+    return window - window * (window - 1) / (2 * length) if 0 < window < length else length / 2
+
+
+class Attention(Attending):
+    """Multi-head or grouped-query attention: full, in a sliding window, or in chunks."""
+
+    kind: Literal["attention"] = "attention"
+    kv_heads: Size
+    head_dim: Size
+    window: SizeOrNone = 0
+    chunk: SizeOrNone = 0
+    bias: Literal["none", "qkv", "all"] = "none"
+    qk_norm: Literal["none", "head", "full"] = "none"
+    gated: bool = False
+    sinks: bool = False
+    keys_are_values: bool = False
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        query, key = self.heads * self.head_dim, self.kv_heads * self.head_dim
+        keys = [Matrix(hidden, key)] * (1 if self.keys_are_values else 2)
+        return [Matrix(hidden, query * (1 + self.gated)), *keys, Matrix(query, hidden)]
+
+    def vector_params(self, hidden: int) -> int:
+        qkv = self.head_dim * (self.heads + 2 * self.kv_heads)
+        bias = {"none": 0, "qkv": qkv, "all": qkv + hidden}
+        norm = {"none": 0, "head": 2 * self.head_dim, "full": self.head_dim * (self.heads + self.kv_heads)}
+        return bias[self.bias] + norm[self.qk_norm] + self.sinks * self.heads
+
+    def inner_activations(self) -> int:
+        normed = (self.qk_norm != "none") * (self.heads + self.kv_heads)
+        return self.head_dim * (2 * self.heads * (1 + self.gated) + 2 * self.kv_heads + normed)
+
+    def flops_per_key(self) -> int:
+        return 4 * self.heads * self.head_dim
+
+    def keys_seen(self, length: float) -> float:
+        return _keys_in_window(self.window, min(length, self.chunk or length))
+
+    def kv_bytes(self) -> int:
+        return 4 * self.kv_heads * self.head_dim
+
+    def cache_bytes(self, length: float) -> float:
+        return self.kv_bytes() * min(length, self.window or self.chunk or length)
+
+    def describe(self) -> str:
+        reach = f", window {self.window:,}" if self.window else f", chunks of {self.chunk:,}" if self.chunk else ""
+        return f"attention ({self.heads} heads, {self.kv_heads} KV{reach})"
+
+
+class LatentAttention(Attending):
+    """DeepSeek's MLA, with or without the sparse indexer that picks `index_topk` keys."""
+
+    kind: Literal["latent"] = "latent"
+    query_rank: SizeOrNone = 0
+    kv_rank: Size
+    nope_dim: SizeOrNone
+    rope_dim: Size
+    value_dim: Size
+    index_heads: SizeOrNone = 0
+    index_dim: SizeOrNone = 0
+    index_topk: SizeOrNone = 0
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        rank, query = self.query_rank, self.heads * (self.nope_dim + self.rope_dim)
+        found = [Matrix(hidden, rank), Matrix(rank, query)] if rank else [Matrix(hidden, query)]
+        found += [
+            Matrix(hidden, self.kv_rank + self.rope_dim),
+            Matrix(self.kv_rank, self.heads * (self.nope_dim + self.value_dim)),
+            Matrix(self.heads * self.value_dim, hidden),
+        ]
+        if self.index_heads:
+            found += [Matrix(rank, self.index_heads * self.index_dim), Matrix(hidden, self.index_dim + self.index_heads)]
+        return found
+
+    def vector_params(self, hidden: int) -> int:
+        return self.query_rank + self.kv_rank + 2 * self.index_dim
+
+    def inner_activations(self) -> int:
+        return 2 * (self.query_rank + self.kv_rank) + self.flops_per_key()
+
+    def flops_per_key(self) -> int:
+        return 2 * self.heads * (self.nope_dim + self.rope_dim + self.value_dim)
+
+    def keys_seen(self, length: float) -> float:
+        return _keys_in_window(self.index_topk, length)
+
+    def core_flops(self, length: float) -> float:
+        """The indexer still scores every earlier key."""
+        return super().core_flops(length) + self.index_heads * self.index_dim * length
+
+    def kv_bytes(self) -> int:
+        return self.flops_per_key()
+
+    def cache_bytes(self, length: float) -> float:
+        return 2 * (self.kv_rank + self.rope_dim + self.index_dim) * length
+
+    def describe(self) -> str:
+        return f"{'sparse ' if self.index_topk else ''}latent attention ({self.heads} heads)"
+
+
+class Scanning(Block):
+    """A recurrent mixer, whose state does not grow with the sequence."""
+
+    heads: Size
+    head_dim: Size
+    conv_kernel: Size
+
+    def scan_flops(self) -> int:
+        raise NotImplementedError
+
+
+class Mamba2(Scanning):
+    kind: Literal["mamba2"] = "mamba2"
+    groups: Size
+    state: Size
+
+    @property
+    def inner(self) -> int:
+        return self.heads * self.head_dim
+
+    @property
+    def convolved(self) -> int:
+        return self.inner + 2 * self.groups * self.state
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        return [Matrix(hidden, self.inner + self.convolved + self.heads), Matrix(self.inner, hidden)]
+
+    def vector_params(self, hidden: int) -> int:
+        return self.convolved * (self.conv_kernel + 1) + 3 * self.heads + self.inner
+
+    def inner_activations(self) -> int:
+        return 3 * self.inner + 2 * self.convolved + self.heads
+
+    def scan_flops(self) -> int:
+        """As Megatron counts it, but at the true inner width rather than twice the hidden size."""
+        return 7 * self.inner * self.state
+
+    def cache_bytes(self, length: float) -> float:
+        return 4 * self.inner * self.state + 2 * self.convolved * self.conv_kernel
+
+    def describe(self) -> str:
+        return f"Mamba-2 ({self.heads} heads)"
+
+
+class DeltaNet(Scanning):
+    kind: Literal["deltanet"] = "deltanet"
+    key_width: Size
+
+    @property
+    def inner(self) -> int:
+        return self.heads * self.head_dim
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        return [Matrix(hidden, 2 * (self.key_width + self.inner + self.heads)), Matrix(self.inner, hidden)]
+
+    def vector_params(self, hidden: int) -> int:
+        return (2 * self.key_width + self.inner) * self.conv_kernel + 2 * self.heads + self.head_dim
+
+    def inner_activations(self) -> int:
+        return 4 * self.key_width + 5 * self.inner
+
+    def scan_flops(self) -> int:
+        return 8 * self.heads * self.head_dim**2
+
+    def cache_bytes(self, length: float) -> float:
+        return 4 * self.inner * self.head_dim + 2 * (2 * self.key_width + self.inner) * self.conv_kernel
+
+    def describe(self) -> str:
+        return f"DeltaNet ({self.heads} heads)"
+
+
+def _mlp_matrices(hidden: int, width: int, gated: bool) -> list[Matrix]:
+    return [Matrix(hidden, width)] * (1 + gated) + [Matrix(width, hidden)] if width else []
+
+
+class Mlp(Block):
+    mixes_tokens = False
+    kind: Literal["mlp"] = "mlp"
+    width: Size
+    gated: bool = True
+    bias: bool = False
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        return _mlp_matrices(hidden, self.width, self.gated)
+
+    def vector_params(self, hidden: int) -> int:
+        return self.bias * (self.width * (1 + self.gated) + hidden)
+
+    def inner_activations(self) -> int:
+        return (2 + self.gated) * self.width
+
+    def describe(self) -> str:
+        return f"MLP (width {self.width:,})"
+
+
+class Moe(Block):
+    """Routed experts, beside a router and an optional shared expert. With `latent`, experts work at that width."""
+
+    mixes_tokens = False
+    kind: Literal["moe"] = "moe"
+    experts: Size
+    chosen: Size
+    width: Size
+    shared_width: SizeOrNone = 0
+    latent: SizeOrNone = 0
+    gated: bool = True
+    shared_gate: bool = False
+    bias: bool = False
+    router_scales: bool = False
+
+    @model_validator(mode="after")
+    def _chooses_among_its_experts(self) -> Self:
+        if self.chosen > self.experts:
+            raise ValueError(f"{self.chosen} experts per token cannot be chosen from {self.experts}")
+        return self
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        found = [Matrix(hidden, self.experts), *_mlp_matrices(hidden, self.shared_width, self.gated)]
+        found += [Matrix(hidden, self.latent), Matrix(self.latent, hidden)] if self.latent else []
+        return found + [Matrix(hidden, 1)] * self.shared_gate
+
+    def expert_matrices(self, hidden: int) -> list[Matrix]:
+        return _mlp_matrices(self.latent or hidden, self.width, self.gated)
+
+    def expert_params(self, hidden: int) -> int:
+        """Of one routed expert."""
+        return sum(matrix.params for matrix in self.expert_matrices(hidden)) + self.bias * (2 * self.width + hidden)
+
+    def vector_params(self, hidden: int) -> int:
+        return (self.bias + self.router_scales) * self.experts
+
+    def params(self, hidden: int) -> int:
+        return super().params(hidden) + self.experts * self.expert_params(hidden)
+
+    def inner_activations(self) -> int:
+        return (2 + self.gated) * self.shared_width + 2 * self.experts
+
+    def expert_activation_bytes(self, hidden: int) -> int:
+        """Each chosen expert keeps its copy of the token and its inner layer."""
+        return 2 * self.chosen * ((self.latent or hidden) + (2 + self.gated) * self.width)
+
+    def describe(self) -> str:
+        return f"MoE ({self.chosen} of {self.experts} experts, width {self.width:,})"
+
+
+AnyBlock = Annotated[Attention | LatentAttention | Mamba2 | DeltaNet | Mlp | Moe, Field(discriminator="kind")]

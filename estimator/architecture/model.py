@@ -1,0 +1,113 @@
+"""A model: embeddings and a list of blocks. Nothing past this point asks which family it came from."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from math import gcd
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from estimator.architecture.blocks import MAX_LAYERS, AnyBlock, Attending, Block, Moe, Scanning, Size, SizeOrNone
+
+MAX_PARAMS = 10**14
+
+
+class Architecture(BaseModel):
+    """Counts leave out MTP modules and vision towers, as transformers does."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    family: str = Field(pattern=r"^[\w.-]{1,40}$")
+    layers: int = Field(ge=1, le=MAX_LAYERS)
+    hidden: Size
+    vocab: Size
+    tied_embeddings: bool = False
+    positions: SizeOrNone = 0  # rows of a learned position table
+    final_norms: int = Field(1, ge=0, le=2)
+    blocks: tuple[AnyBlock, ...] = Field(min_length=1, max_length=16)
+    mtp_blocks: tuple[AnyBlock, ...] = Field((), max_length=4)
+
+    @model_validator(mode="after")
+    def _is_plausible(self) -> Self:
+        if not self.layers <= sum(block.count for block in self.blocks) <= 2 * self.layers:
+            raise ValueError(f"{self.layers} layers must hold one or two blocks each")
+        if self.total_params > MAX_PARAMS:
+            raise ValueError(f"the shape has {self.total_params:.3g} parameters, past the limit of {MAX_PARAMS:.0e}")
+        return self
+
+    def __hash__(self) -> int:
+        return self.total_params  # cheap, where hashing every block on each cache look-up is not
+
+    @cached_property
+    def embedding_params(self) -> int:
+        return (self.vocab * (1 if self.tied_embeddings else 2) + self.positions) * self.hidden
+
+    @cached_property
+    def total_params(self) -> int:
+        in_blocks = sum(block.count * block.params(self.hidden) for block in self.blocks)
+        return self.embedding_params + in_blocks + self.final_norms * self.hidden
+
+    @cached_property
+    def active_params(self) -> int:
+        """All but the experts that a token does not visit; embeddings included."""
+        idle = sum(moe.count * (moe.experts - moe.chosen) * moe.expert_params(self.hidden) for moe in self.moes)
+        return self.total_params - idle
+
+    @cached_property
+    def forward_matmul_flops_per_token(self) -> int:
+        """Two per weight that a token meets. The head counts, tied or not; the input table is only looked up."""
+        dense = sum(block.count * matrix.params for block in self.blocks for matrix in block.matrices(self.hidden))
+        routed = sum(moe.count * moe.chosen * m.params for moe in self.moes for m in moe.expert_matrices(self.hidden))
+        return 2 * (dense + routed + self.vocab * self.hidden)
+
+    @cached_property
+    def moes(self) -> list[Moe]:
+        return [block for block in self.blocks if isinstance(block, Moe)]
+
+    @cached_property
+    def experts(self) -> int:
+        """What expert parallelism must divide; 1 in a dense model."""
+        return gcd(*(moe.experts for moe in self.moes)) or 1
+
+    @cached_property
+    def heads(self) -> int:
+        """What tensor parallelism must divide."""
+        attention = gcd(*(block.heads for block in self.blocks if isinstance(block, Attending)))
+        return attention or gcd(*(block.heads for block in self.blocks if isinstance(block, Scanning))) or 1
+
+    @cached_property
+    def kind(self) -> str:
+        """`hybrid` with any recurrent mixer, else `moe` or `dense`."""
+        if any(isinstance(block, Scanning) for block in self.blocks):
+            return "hybrid"
+        return "moe" if self.moes else "dense"
+
+    @cached_property
+    def mtp_module(self) -> tuple[Block, ...]:
+        """One multi-token-prediction module: as the config gives it, else one more layer like the last."""
+        if self.mtp_blocks:
+            return self.mtp_blocks
+        mixers = [block for block in self.blocks if isinstance(block, Attending)]
+        mlps = [block for block in self.blocks if not block.mixes_tokens]
+        return tuple(block.model_copy(update={"count": 1}) for block in (*mixers[-1:], *mlps[-1:]))
+
+    def cache_bytes(self, length: float) -> float:
+        """The KV and state cache of one sequence."""
+        return sum(block.count * block.cache_bytes(length) for block in self.blocks)
+
+    def describe(self) -> str:
+        return "; ".join(f"{block.count} × {block.describe()}" for block in self.blocks)
+
+    def to_record(self) -> dict[str, Any]:
+        """As JSON data, without the fields that are at their defaults."""
+        record = self.model_dump(mode="json", exclude_defaults=True)
+        for key in ("blocks", "mtp_blocks"):
+            for block, fields in zip(getattr(self, key), record.get(key, ()), strict=True):
+                fields["kind"] = block.kind
+        return record
+
+
+def counted(blocks: Iterable[Any]) -> tuple[Any, ...]:
+    """Equal blocks merged into one with a count, in order of first appearance."""
+    return tuple(block.model_copy(update={"count": count}) for block, count in Counter(blocks).items())

@@ -1,0 +1,34 @@
+"""An architecture as the text that a link carries: its JSON record, deflated, in URL-safe base 64."""
+
+import base64
+import json
+import zlib
+from functools import lru_cache
+
+from pydantic import ValidationError
+
+from estimator.architecture.model import Architecture
+from estimator.errors import describe
+
+MAX_UNPACKED_BYTES = 16_000
+
+
+def pack(architecture: Architecture) -> str:
+    """Zero bytes after the stream stand in for base 64's trailing `=`, which chat tools drop."""
+    record = json.dumps(architecture.to_record(), separators=(",", ":")).encode()
+    packed = zlib.compress(record, 9)
+    return base64.urlsafe_b64encode(packed + b"\0" * (-len(packed) % 3)).decode()
+
+
+@lru_cache(maxsize=256)
+def unpack(text: str) -> Architecture:
+    try:
+        inflater = zlib.decompressobj()
+        record = inflater.decompress(base64.urlsafe_b64decode(text), MAX_UNPACKED_BYTES)
+        if inflater.eof:
+            return Architecture.model_validate_json(record)
+    except ValidationError as error:
+        raise ValueError(f"the architecture is not valid ({describe(error)})") from None
+    except (ValueError, zlib.error):
+        pass
+    raise ValueError("the architecture is damaged, cut short or too large; load the config.json again")

@@ -1,0 +1,35 @@
+"""The one error that bad input raises."""
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+
+class InputError(ValueError):
+    """Input that cannot be estimated. The message names the cause; `fields` are the scenario fields to blame."""
+
+    def __init__(self, message: str, *fields: str) -> None:
+        super().__init__(f"{', '.join(fields)}: {message}" if fields else message)
+        self.fields = fields
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message, cut to a readable length."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def describe(error: ValidationError) -> str:
+    """The first few faults that pydantic found, each after its field."""
+    return "; ".join(_fault(detail) for detail in error.errors()[:4])
+
+
+def _fault(detail: ErrorDetails) -> str:
+    field = ".".join(str(part) for part in detail["loc"])[:80]
+    reason = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if detail["type"] == "missing":
+        reason = "is missing"
+    elif detail["type"] == "extra_forbidden":
+        reason = "is not a known field"
+    elif detail["type"] != "value_error":
+        reason += f", not {quoted(detail['input'])}"
+    return f"{field}: {reason}" if field else reason

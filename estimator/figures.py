@@ -1,0 +1,73 @@
+"""How figures are written, everywhere: three significant digits, and K, M, B and T for large ones."""
+
+import math
+
+NONE = "–"
+
+
+def digits(value: float, significant: int = 3) -> str:
+    """15.2, 365, 1,880, 0.271; powers of ten only for the very large and very small."""
+    rounded = float(f"{value:.{significant}g}")
+    if rounded == 0:
+        return "0"
+    if not 1e-4 <= abs(rounded) < 1e7:
+        return f"{rounded:.{significant}g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    text = f"{rounded:,.{max(0, significant - 1 - math.floor(math.log10(abs(rounded))))}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def count(value: float | None) -> str:
+    """187K, 7B, 2T."""
+    if value is None:
+        return NONE
+    rounded = float(f"{value:.3g}")
+    if 1e4 <= abs(rounded) < 1e15:
+        power = int(math.log10(abs(rounded)) // 3)
+        return digits(rounded / 1000**power) + " KMBT"[power]
+    return digits(rounded)
+
+
+def usd(value: float | None) -> str:
+    """$1.79, $374K."""
+    if value is None:
+        return NONE
+    return f"${value:.2f}" if 0.095 <= value < 9.995 else f"${count(value)}"
+
+
+def duration(hours: float) -> str:
+    """In minutes, hours or days, whichever a person would say."""
+    if hours < 1:
+        return _plural(hours * 60, "minute")
+    return _plural(hours, "hour") if hours < 48 else days(hours)
+
+
+def days(hours: float) -> str:
+    return _plural(hours / 24, "day")
+
+
+def _plural(value: float, unit: str) -> str:
+    text = count(value)
+    return f"{text} {unit}{'' if text == '1' else 's'}"
+
+
+def percent(share: float | None, signed: bool = False) -> str:
+    """A share as a whole percentage, with two digits below 10%."""
+    if share is None:
+        return NONE
+    if signed:
+        return f"{round(100 * share):+,}%"
+    return f"{100 * share:,.0f}%" if abs(share) >= 0.0995 else f"{digits(100 * share, 2)}%"
+
+
+def gib(value: float) -> str:
+    return f"{digits(value)} GiB"
+
+
+def exact(value: float) -> str:
+    """The shortest text that reads back as exactly this number: 2T, 4096, 4.545."""
+    if value == int(value) and abs(value) < 2**63:
+        for suffix, size in (("T", 10**12), ("B", 10**9), ("M", 10**6)):
+            if abs(value) >= size and int(value) % (size // 1000) == 0:
+                return f"{int(value) / size:.15g}{suffix}"
+        return str(int(value))
+    return repr(float(value)).replace("e+", "e")
