@@ -51,5 +51,10 @@ def take(columns: Any, rows: Num) -> Any:
 
 
 def stack(records: list[Any]) -> Any:
-    """Named tuples of numbers as one named tuple of columns."""
-    return type(records[0])(*np.array(records, dtype=float).T.copy())
+    """Named tuples of numbers as one named tuple of columns. A column with one value throughout stays plain."""
+    first = records[0]
+    if all(record is first for record in records):
+        return first
+    columns = np.array(records, dtype=float).T.copy()
+    varies = (columns != columns[:, :1]).any(axis=1)
+    return type(first)(*(column if v else value for column, v, value in zip(columns, varies, first, strict=True)))

@@ -1,0 +1,129 @@
+"""The shipped catalogs, with the team's own folder laid over them. Each file is read once, when first needed."""
+
+import os
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple, TypeVar
+
+from estimator.catalog.files import AnyRow, CatalogError, read_rows
+from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Run
+from estimator.errors import InputError, quoted
+from estimator.paths import CATALOGS
+
+TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
+TEAM_FILES = ("accelerators.csv", "models.json", "prices.csv", "runs.csv")
+
+Entry = TypeVar("Entry", Model, Accelerator)
+
+
+class ListPrice(NamedTuple):
+    """The on-demand list prices of one GPU, in USD per GPU-hour."""
+
+    median: float
+    low: float
+    high: float
+    providers: int
+    as_of: str | None
+    team: bool
+
+
+def team_rows(name: str, schema: type[AnyRow], check: Callable[[AnyRow], object] = lambda _: None) -> list[AnyRow]:
+    if not (folder := os.environ.get(TEAM_VARIABLE)):
+        return []
+    if not Path(folder).is_dir():
+        raise CatalogError(f"{TEAM_VARIABLE} does not name a folder")
+    tables = [path for path in Path(folder).iterdir() if path.suffix.lower() in (".csv", ".json", ".xlsx", ".xls")]
+    if unknown := [path.name for path in tables if path.name.lower() not in TEAM_FILES and path.name[0] not in ".~"]:
+        raise CatalogError(f"{min(unknown)}: a catalog folder holds only {', '.join(TEAM_FILES)}")
+    return [row for path in tables if path.name.lower() == name for row in read_rows(path, schema, True, check)]
+
+
+def _by_id(name: str, schema: type[Entry]) -> dict[str, Entry]:
+    own: dict[str, Entry] = {}
+
+    def add(entry: Entry) -> None:
+        if own.setdefault(entry.id, entry) != entry:
+            raise InputError(f"{entry.id} stands twice, with different figures", "id")
+
+    team_rows(name, schema, add)
+    return {entry.id: entry for entry in read_rows(CATALOGS / name, schema)} | own
+
+
+def _look_up(entries: Mapping[str, Entry], name: str, field: str) -> Entry:
+    if name in entries:
+        return entries[name]
+    near = [known for known in entries if known.startswith(name)][:3] or get_close_matches(name, entries)
+    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    raise InputError(f"{quoted(name)} is not in this host's catalog.{hint}", field)
+
+
+@cache
+def models() -> dict[str, Model]:
+    return _by_id("models.json", Model)
+
+
+@cache
+def accelerators() -> dict[str, Accelerator]:
+    return _by_id("accelerators.csv", Accelerator)
+
+
+def model(name: str) -> Model:
+    return _look_up(models(), name, "model")
+
+
+def accelerator(name: str) -> Accelerator:
+    return _look_up(accelerators(), name, "gpu")
+
+
+@cache
+def list_prices() -> dict[str, ListPrice]:
+    """By GPU. Spot prices never count. A team's prices for a GPU replace the shipped ones."""
+    found: dict[str, ListPrice] = {}
+    own = team_rows("prices.csv", Price, lambda price: accelerator(price.gpu))
+    for prices in (read_rows(CATALOGS / "prices.csv", Price), own):
+        on_demand = [price for price in prices if price.kind == "on-demand"]
+        for gpu in {price.gpu for price in on_demand}:
+            rows = [price for price in on_demand if price.gpu == gpu]
+            rates = [row.usd_per_gpu_hour for row in rows]
+            newest = max((row.as_of for row in rows if row.as_of), default=None)
+            providers = len({row.provider for row in rows})
+            found[gpu] = ListPrice(round(median(rates), 4), min(rates), max(rates), providers, newest, rows[0].team)
+    return found
+
+
+@cache
+def runs() -> list[Run]:
+    """The shipped measurements. A team's own are in `estimator.evidence`, which checks that they can be estimated."""
+    return read_rows(CATALOGS / "runs.csv", Run)
+
+
+@cache
+def layout_sweep() -> list[Run]:
+    return read_rows(CATALOGS / "layout_sweep.csv", Run)
+
+
+@cache
+def rl_runs() -> list[RlRun]:
+    return read_rows(CATALOGS / "rl_runs.csv", RlRun)
+
+
+@cache
+def finished_runs() -> list[FinishedRun]:
+    return read_rows(CATALOGS / "finished_runs.csv", FinishedRun)
+
+
+@cache
+def recipes() -> dict[tuple[str, str, str, str], list[Recipe]]:
+    """By model, GPU, stage and tuning; fewest GPUs first, then shortest length."""
+    found: dict[tuple[str, str, str, str], list[Recipe]] = {}
+    for recipe in sorted(read_rows(CATALOGS / "recipes.csv", Recipe), key=lambda row: (row.gpus, row.seq_len)):
+        found.setdefault((recipe.model, recipe.gpu, recipe.stage, recipe.tuning), []).append(recipe)
+    return found
+
+
+def date() -> str:
+    """The date of the newest list price."""
+    return max(price.as_of or "" for price in list_prices().values())

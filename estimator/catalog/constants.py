@@ -1,0 +1,62 @@
+"""The catalogs of single figures: sources, assumptions, scaling laws and the priors of fitted constants."""
+
+import tomllib
+from types import SimpleNamespace
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from estimator.paths import CATALOGS
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Citation(_Entry):
+    title: str
+    url: str | None = None
+
+
+class Assumption(_Entry):
+    value: float
+    meaning: str
+    source: str
+
+
+class ScalingLaw(_Entry):
+    title: str
+    e: float
+    a: float
+    b: float
+    alpha: float
+    beta: float
+    source: str
+
+
+class Prior(_Entry):
+    """A constant before fitting. Spreads are standard deviations of its logarithm."""
+
+    meaning: str
+    prior: float
+    bounds: tuple[float, float]
+    spread: float = 0.7
+    varies: dict[Literal["framework", "gpu", "generation"], float] = {}  # the spread of each one's own factor
+
+
+Entry = TypeVar("Entry", bound=_Entry)
+
+
+def _read(name: str, schema: type[Entry]) -> dict[str, Entry]:
+    entries = tomllib.loads((CATALOGS / name).read_text(encoding="utf-8"))
+    return {key: schema.model_validate(entry) for key, entry in entries.items()}
+
+
+SOURCES = _read("sources.toml", Citation)
+ASSUMPTIONS = _read("assumptions.toml", Assumption)
+ASSUMED = SimpleNamespace(**{name: assumption.value for name, assumption in ASSUMPTIONS.items()})
+SCALING_LAWS = _read("scaling_laws.toml", ScalingLaw)
+MEMORY_PRIORS = _read("priors/memory.toml", Prior)
+SPEED_PRIORS = _read("priors/speed.toml", Prior)
+RL_PRIORS = _read("priors/rl.toml", Prior)
+PRIORS = MEMORY_PRIORS | SPEED_PRIORS | RL_PRIORS

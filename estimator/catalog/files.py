@@ -1,0 +1,61 @@
+"""Catalog files into validated rows. A bad row is reported by file, row and field."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from estimator import tables
+from estimator.catalog.schema import Row
+from estimator.errors import InputError, describe
+
+MAX_FILE_BYTES = 2 * tables.MB
+MAX_REPORTED = 10
+_WORDS = {"id", "name", "gpu", "model", "provider", "tier", "source", "as_of", "software_date", "framework"}
+
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+
+class CatalogError(InputError):
+    """A catalog file that cannot be used. It is the host's to mend, not the visitor's."""
+
+
+def read_rows(
+    path: Path, schema: type[AnyRow], team: bool = False, check: Callable[[AnyRow], object] = lambda _: None
+) -> list[AnyRow]:
+    """`check` raises InputError for a row that is well formed but cannot be used."""
+    found, faults = [], []
+    try:
+        text = tables.text_of(tables.read_bytes(path, MAX_FILE_BYTES), MAX_FILE_BYTES)
+        for place, values in _entries(text) if path.suffix == ".json" else _table(text, schema):
+            try:
+                found.append(schema.model_validate(values() | {"team": team}))
+                check(found[-1])
+            except (ValidationError, InputError) as error:
+                faults.append(f"{place}, {describe(error) if isinstance(error, ValidationError) else error}")
+            if len(faults) == MAX_REPORTED:
+                break
+    except InputError as error:
+        faults.append(str(error))
+    if faults:
+        raise CatalogError("\n".join(f"{path.name}: {fault}" for fault in faults))
+    return found
+
+
+def _table(text: str, schema: type[Row]) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
+    for row in tables.rows(text, schema.model_fields):
+        yield f"row {row.line}", partial(row.values, lambda column: column not in _WORDS)
+
+
+def _entries(text: str) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
+    try:
+        entries = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the file is not JSON ({str(error)[:80]})") from None
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError("the file must hold a list of objects")
+    for number, entry in enumerate(entries, 1):
+        yield f"entry {number}", entry.copy

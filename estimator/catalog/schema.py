@@ -1,0 +1,238 @@
+"""One class per catalog file; one instance per row."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from estimator.architecture.model import Architecture
+from estimator.parsing import LOWER, Count, Day, Month, Number, Switch, Usd
+from estimator.vocabulary import Loss, Optimizer, Placement, Precision, Recompute, Routing, Sharding, Stage, Tuning
+
+Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,59}$"), LOWER]
+Text = Annotated[str, Field(min_length=1, max_length=200)]
+Source = Annotated[str, Field(min_length=1, max_length=2000)]  # addresses with spaces between, or plain words
+Positive = Annotated[Number, Field(ge=1e-3, le=1e27)]
+Rating = Annotated[Number, Field(ge=0.1, le=1e6)]
+Whole = Annotated[Count, Field(ge=1, le=2**24)]
+Depth = Annotated[Count, Field(ge=0, le=8)]
+
+GIB = 2**30
+OFFERED_SHARE = 0.97  # of the nameplate in GiB: the middle of the cards whose driver figure is known
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    source: Source
+    team: bool = Field(False, exclude=True)  # set by the loader for rows from the team's folder
+
+    @property
+    def url(self) -> str | None:
+        first = self.source.split()[0]
+        return first if first.startswith(("https://", "http://")) else None
+
+
+class Model(Row):
+    id: Id
+    name: Text
+    hub_id: Text | None = None
+    listed: bool = True  # false for shapes that only measurements use
+    rebuilt: bool = False  # from published hyperparameters rather than a config file
+    mtp_depth: Depth = 0
+    architecture: Architecture
+
+
+def _names_figures(names: str) -> str:
+    if unknown := set(names.split()) - Accelerator.model_fields.keys():
+        raise ValueError(f"{min(unknown)[:40]!r} is not a column")
+    return names
+
+
+class Accelerator(Row):
+    """Peaks are dense. Bandwidths are one way."""
+
+    id: Id
+    name: Text
+    generation: Id
+    memory_gb: Rating
+    driver_memory_mib: Positive | None = None
+    memory_gb_s: Rating
+    bf16_tflops: Rating  # FP16 where `has_bf16` is false
+    fp8_tflops: Rating | None = None
+    fp4_tflops: Rating | None = None
+    measured_matmul_tflops: Rating | None = None
+    has_bf16: Switch = True
+    gpus_per_node: Whole
+    scale_up_domain: Whole  # how many share the fast link; 1 means PCIe within the node
+    scale_up_gb_s: Rating
+    network_gbit_per_gpu: Rating
+    max_gpus: Whole | None = None  # the most that automatic choices put together
+    rentable: Switch = True
+    assumed: Annotated[str, AfterValidator(_names_figures)] = ""  # columns whose figure has no source
+
+    @property
+    def capacity_bytes(self) -> float:
+        return self.driver_memory_mib * 2**20 if self.driver_memory_mib else OFFERED_SHARE * self.memory_gb * GIB
+
+    def peak_tflops(self, precision: str) -> float | None:
+        """None where the hardware lacks that precision. Block-scaled FP8 came with FP4."""
+        return {
+            "bf16": self.bf16_tflops if self.has_bf16 else None,
+            "fp16": self.bf16_tflops,
+            "fp8": self.fp8_tflops,
+            "mxfp8": self.fp4_tflops and self.fp8_tflops,
+            "nvfp4": self.fp4_tflops,
+        }[precision]
+
+
+class Price(Row):
+    gpu: Id
+    provider: Text
+    tier: Text | None = None
+    usd_per_gpu_hour: Annotated[Usd, Field(gt=0, le=10_000)]
+    kind: Annotated[Literal["on-demand", "spot"], LOWER] = "on-demand"
+    as_of: Day | None = None
+
+
+class Setting(Row):
+    """A job and as much of its layout as the source states."""
+
+    stage: Stage = "pretrain"
+    tuning: Tuning = "full"
+    model: Id
+    gpu: Id
+    gpus: Whole
+    seq_len: Whole
+    micro_batch: Whole | None = None
+    tp: Whole | None = None
+    pp: Whole | None = None
+    cp: Whole | None = None
+    ep: Whole | None = None
+    sharding: Sharding | None = None
+    recompute: Recompute | None = None
+    lora_rank: Whole | None = None
+    framework: Id = "typical"
+    offload: Switch = False
+
+
+class Recipe(Setting):
+    evidence: Literal["measured", "simulated-group", "documented", "config-default"]
+
+    @property
+    def proves_fit(self) -> bool:
+        return not self.offload and self.evidence in ("measured", "simulated-group")
+
+
+class Run(Setting):
+    """A measured training speed, peak memory or both."""
+
+    mtp_depth: Depth | None = None
+    precision: Precision | None = None
+    global_batch: Whole | None = None
+    vp: Whole | None = None
+    optimizer: Optimizer | None = None
+    loss: Loss | None = None
+    routing: Routing | None = None
+    software_date: Month | None = None
+    kind: Annotated[Literal["tuned", "untuned", "simulated-group", "sweep"], LOWER] = "tuned"
+    tokens_per_s_per_gpu: Positive | None = None
+    peak_memory_gib: Positive | None = None
+    memory_kind: Annotated[Literal["allocated", "reserved"], LOWER] | None = None
+    reported_tflops: Positive | None = None
+    reported_mfu_pct: Positive | None = None
+    mfu_peak_tflops: Positive | None = None  # what the source divides by
+    flops_convention: Text | None = None  # words that estimator/conventions.py explains
+    second_hand: Switch = False
+
+    @model_validator(mode="after")
+    def _measures_a_training_step(self) -> Self:
+        if not (self.tokens_per_s_per_gpu or self.peak_memory_gib):
+            raise ValueError("tokens_per_s_per_gpu: is missing, and so is peak_memory_gib")
+        if self.stage == "grpo":
+            raise ValueError("stage: a GRPO step is not a training run; use pretrain, sft or dpo")
+        return self
+
+    @property
+    def group(self) -> tuple[str, str, str]:
+        """Rows of one group are near-copies: they are weighed once, and left out of a fit together."""
+        return self.framework, self.model, self.gpu
+
+    @property
+    def is_benchmark(self) -> bool:
+        return self.kind == "tuned" and not self.offload and self.tokens_per_s_per_gpu is not None
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """As scenario fields. A stated layout leaves out the axes that it does not use."""
+        names = {*Setting.model_fields, "mtp_depth", "precision", "global_batch", "vp", "optimizer", "loss"}
+        names = (names | {"routing", "software_date"}) - {"source", "offload"}
+        unused = dict.fromkeys(("tp", "pp", "vp", "cp", "ep"), 1) if self.tp or self.sharding else {}
+        return unused | self.model_dump(include=names, exclude_none=True) | {"tokens": 1e10}
+
+
+class RlRun(Row):
+    """A measured GRPO step. In async runs `generation_seconds` is only the exposed wait."""
+
+    model: Id
+    gpu: Id
+    gpus: Whole
+    precision: Precision
+    prompts_per_step: Whole
+    samples_per_prompt: Whole
+    prompt_len: Whole | None = None
+    response_len: Whole
+    seq_len: Whole
+    placement: Placement
+    steps_in_flight: Whole | None = None
+    framework: Id
+    step_seconds: Positive
+    generation_seconds: Positive | None = None
+    training_seconds: Positive | None = None  # log-probabilities included
+    refit_seconds: Positive | None = None
+    second_hand: Switch = False
+
+    @property
+    def group(self) -> tuple[str, str, str]:
+        return self.framework, self.model, self.gpu
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        measured = {name for name in type(self).model_fields if name.endswith("_seconds")}
+        others = measured | {"source", "framework", "second_hand"}
+        return self.model_dump(exclude=others, exclude_none=True) | {"stage": "grpo"}
+
+
+class FinishedRun(Row):
+    """A whole training run and what it took. Parameter counts are mostly nominal."""
+
+    name: Text
+    stage: Literal["pretrain", "sft", "dpo", "rl"]
+    model: Id | None = None
+    params: Positive | None = None
+    active_params: Positive | None = None
+    tokens: Positive | None = None
+    seq_len: Whole | None = None
+    gpu: Id | None = None
+    gpus: Whole | None = None
+    precision: Precision | None = None
+    reported_gpu_hours: Positive | None = None
+    reported_days: Positive | None = None
+    covers: Literal["steps-only", "distillation"] | None = None  # such totals are not an ordinary project's
+    year: Whole
+    second_hand: Switch = False
+
+    @property
+    def gpu_hours(self) -> float | None:
+        return self.reported_gpu_hours or 24 * (self.reported_days or 0) * (self.gpus or 0) or None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether enough is published to estimate it and to compare."""
+        return self.stage in ("pretrain", "sft") and all((self.gpu_hours, self.active_params, self.tokens, self.gpu))
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        size = {"model"} if self.model else {"params", "active_params"}
+        names = size | {"stage", "tokens", "seq_len", "gpu", "gpus", "precision"}
+        return self.model_dump(include=names, exclude_none=True) | {"software_date": f"{self.year}-01"}
