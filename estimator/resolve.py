@@ -228,7 +228,7 @@ def _rollouts(setup: Setup) -> None:
         setup.choose(name, default)
     cap = setup.scenario.seq_len
     prompt = setup.choose("prompt_len", min(128, cap // 2 or 1) if cap else 128)
-    response = setup.choose("response_len", min(3072, max(1, 3 * cap // 4 - prompt * (cap < 4096))) if cap else 3072)
+    response = setup.choose("response_len", min(3072, max(1, 4 * (cap - prompt) // 5)) if cap else 3072)
     if setup.choose("seq_len", max(4096, prompt + response)) < prompt + response:
         raise InputError(f"the cap is below the mean prompt and response, {prompt + response:,} tokens", "seq_len")
     if setup.choose("placement", "colocated") == "async":

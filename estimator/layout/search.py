@@ -1,0 +1,151 @@
+"""The fastest layout that fits, for many jobs in one pass: each candidate of each job is a row of the same arrays."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from itertools import product
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+
+from estimator.arrays import stack, take
+from estimator.layout.candidates import candidates
+from estimator.layout.job import Job, Layout
+from estimator.layout.memory import memory_of
+from estimator.layout.share import share_of
+from estimator.layout.step import step_of
+from estimator.trail import recording
+
+CACHED_JOBS = 4096
+ROWS_PER_PASS = 40_000  # keeps the arrays in the processor's cache, and memory bounded
+
+
+class Found(NamedTuple):
+    """The fastest layout that fits; if none does, the one that comes closest."""
+
+    layout: Layout
+    fits: bool
+
+
+_found: OrderedDict[Job, Found | None] = OrderedDict()
+_lock = Lock()
+
+
+def search(jobs: Sequence[Job]) -> list[Found | None]:
+    """None for a job whose pins leave no layout. Results are cached."""
+    with _lock:
+        known = {job: _found[job] for job in jobs if job in _found}
+    with recording(None):
+        for group in _passes([job for job in dict.fromkeys(jobs) if job not in known]):
+            known.update(zip(group, _search(group), strict=True))
+    with _lock:
+        for job, found in known.items():
+            _found[job] = found
+            _found.move_to_end(job)
+        while len(_found) > CACHED_JOBS:
+            _found.popitem(last=False)
+    return [known[job] for job in jobs]
+
+
+def forget() -> None:
+    with _lock:
+        _found.clear()
+
+
+def stacked(jobs: Sequence[Job]) -> Job:
+    """Several jobs as one job of columns."""
+    body, method, cluster, constants = (stack([job[part] for job in jobs]) for part in range(4))
+    return jobs[0]._replace(body=body, method=method, cluster=cluster, constants=constants)
+
+
+def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
+    """The fastest layouts that fit, each the best of its axes and sharding, with its seconds per sequence."""
+    table = _Table([job], [candidates(job)])
+    rows = np.flatnonzero(table.fits)
+    seconds = table.seconds_per_sequence(rows)
+    best: dict[tuple[int, ...], tuple[Layout, float]] = {}
+    for position in np.argsort(seconds, kind="stable"):
+        if len(best) == most:
+            break
+        layout = table.layout(rows[position])
+        best.setdefault((layout.tp, layout.pp, layout.cp, layout.ep, layout.sharding), (layout, seconds[position]))
+    return list(best.values())
+
+
+def _passes(jobs: list[Job]) -> Iterator[dict[Job, np.ndarray]]:
+    group: dict[Job, np.ndarray] = {}
+    rows = 0
+    for job in jobs:
+        group[job] = candidates(job)
+        rows += len(group[job])
+        if rows > ROWS_PER_PASS:
+            yield group
+            group, rows = {}, 0
+    if group:
+        yield group
+
+
+def _settings(pins: Layout) -> list[tuple[int, int]]:
+    """Loss and recomputation, from the fastest and plainest to the lightest."""
+    return list(product((0, 1) if pins.loss is None else (pins.loss,), (0, 1, 2) if pins.recompute is None else (pins.recompute,)))
+
+
+def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
+    jobs, templates = list(group), list(group.values())
+    if sum(map(len, templates)) <= 1:
+        return [_settle(job, Layout(*map(int, rows[0]))) if len(rows) else None for job, rows in group.items()]
+    table = _Table(jobs, templates)
+    rows = np.flatnonzero(table.fits)
+    score = np.full(len(table.fits), np.inf)
+    score[rows] = table.seconds_per_sequence(rows)
+    found: list[Found | None] = []
+    for start, end in zip(table.starts, table.starts[1:], strict=False):
+        fits = bool(table.fits[start:end].any())
+        ranked = (score if fits else table.needed)[start:end]
+        found.append(Found(table.layout(start + ranked.argmin()), fits) if end > start else None)
+    return found
+
+
+def _settle(job: Job, layout: Layout) -> Found:
+    """A lone candidate needs no arrays."""
+    share = share_of(job, layout)
+    for loss, recompute in _settings(job.pins):
+        layout = layout._replace(loss=loss, recompute=recompute)
+        if memory_of(job, layout, share).needed <= job.cluster.capacity_bytes * (1 - job.spare_share):
+            return Found(layout, True)
+    return Found(layout, False)
+
+
+class _Table:
+    """Every candidate with the least recomputation that fits. A chunked loss is tried only where nothing else fits."""
+
+    def __init__(self, jobs: list[Job], templates: list[np.ndarray]) -> None:
+        self.jobs = stacked(jobs)
+        self.starts = np.cumsum([0, *map(len, templates)])
+        self.owner = np.repeat(np.arange(len(jobs)), np.diff(self.starts))
+        self.layouts = Layout(*np.concatenate(templates).T.astype(float, order="C"))
+        self.shares = share_of(self._jobs(slice(None)), self.layouts)
+        self.needed = np.zeros(len(self.owner))
+        self.fits = np.zeros(len(self.owner), dtype=bool)
+        room = np.array([job.cluster.capacity_bytes * (1 - job.spare_share) for job in jobs])
+        allowed = [_settings(job.pins) for job in jobs]
+        for loss in (0, 1):
+            unsolved = np.bincount(self.owner, self.fits, len(jobs)) == 0
+            for recompute in (0, 1, 2):
+                trying = unsolved & np.array([(loss, recompute) in settings for settings in allowed])
+                if len(rows := np.flatnonzero(trying[self.owner] & ~self.fits)):
+                    self.layouts.loss[rows], self.layouts.recompute[rows] = loss, recompute
+                    layouts = take(self.layouts, rows)._replace(loss=loss, recompute=recompute)
+                    self.needed[rows] = memory_of(self._jobs(rows), layouts, take(self.shares, rows)).needed
+                    self.fits[rows] = self.needed[rows] <= room[self.owner[rows]]
+
+    def _jobs(self, rows: np.ndarray | slice) -> Job:
+        owners = self.owner[rows]
+        return Job(*(take(part, owners) for part in self.jobs[:4]), *self.jobs[4:])
+
+    def seconds_per_sequence(self, rows: np.ndarray) -> np.ndarray:
+        layouts = take(self.layouts, rows)
+        return step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled / layouts.global_batch
+
+    def layout(self, row: int) -> Layout:
+        return Layout(*(int(column[row]) for column in self.layouts))
