@@ -18,6 +18,7 @@ from estimator.stages.lengths import Lengths
 from estimator.tables import read_bytes
 
 TYPED, FROM_LINK, CATALOG, ASSUMPTION, DERIVED = "typed", "kept by the link", "catalog", "assumed", "derived"
+FITTED = "fitted"
 
 DEFAULT_MODELS = {"pretrain": "llama-3.1-8b", "post": "nemotron-3-nano-30b"}
 DEFAULT_GPU = "h100-sxm"
@@ -56,6 +57,10 @@ class Setup:
             self.__dict__[name] = default if frozen is None else frozen
             self.origins[name] = origin if frozen in (None, default) else FROM_LINK
         return self.__dict__[name]
+
+    def derive(self, name: str, value: Any) -> None:
+        """A value that follows from others, whatever a link froze."""
+        self.__dict__[name], self.origins[name] = value, DERIVED
 
     def ignore(self, names: tuple[str, ...], reason: str) -> None:
         for name in names:

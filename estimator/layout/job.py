@@ -1,6 +1,7 @@
 """What a search is given and what it chooses. Each field is a number, or a column with one per candidate."""
 
 from functools import cache
+from math import lcm
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -45,6 +46,12 @@ class Layout(NamedTuple):
     loss: Num
     global_batch: Num
 
+    @property
+    def unit(self) -> int:
+        """What a GPU count must be a multiple of."""
+        tp, pp, cp, ep = (size or 1 for size in (self.tp, self.pp, self.cp, self.ep))
+        return pp * lcm(tp * cp, ep)
+
     def fields(self) -> dict[str, Any]:
         """As scenario fields."""
         return {name: _NAMED[name][value] if name in _NAMED else value for name, value in self._asdict().items()}
@@ -77,7 +84,7 @@ class Job(NamedTuple):
     constants: Any  # estimator.fitted.Constants
     batch: Batch
     pins: Layout  # None where the search is free
-    spare_share: float = 0  # of the card, to be left free
+    spare_share: float = 0  # of the card, left free if any layout can
 
 
 def pins_of(fields: Any) -> Layout:

@@ -25,6 +25,8 @@ class Found(NamedTuple):
 
     layout: Layout
     fits: bool
+    roomy: bool  # it also leaves the job's spare share of the card
+    needed_bytes: float
 
 
 _found: OrderedDict[Job, Found | None] = OrderedDict()
@@ -32,7 +34,15 @@ _lock = Lock()
 
 
 def search(jobs: Sequence[Job]) -> list[Found | None]:
-    """None for a job whose pins leave no layout. Results are cached."""
+    """None for a job whose pins leave no layout. A job that cannot keep its spare share goes without."""
+    found = dict(zip(jobs, _cached(jobs), strict=True))
+    tight = [job for job, result in found.items() if result and result.fits and not result.roomy]
+    for job, result in zip(tight, _cached([job._replace(spare_share=0) for job in tight]), strict=True):
+        found[job] = result and result._replace(roomy=False)
+    return [found[job] for job in jobs]
+
+
+def _cached(jobs: Sequence[Job]) -> list[Found | None]:
     with _lock:
         known = {job: _found[job] for job in jobs if job in _found}
     with recording(None):
@@ -99,11 +109,16 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     score = np.full(len(table.fits), np.inf)
     score[rows] = table.seconds_per_sequence(rows)
     found: list[Found | None] = []
-    for start, end in zip(table.starts, table.starts[1:], strict=False):
-        fits = bool(table.fits[start:end].any())
-        ranked = (score if fits else table.needed)[start:end]
-        found.append(Found(table.layout(start + ranked.argmin()), fits) if end > start else None)
+    for job, start, end in zip(jobs, table.starts, table.starts[1:], strict=False):
+        ranked = (score if table.fits[start:end].any() else table.needed)[start:end]
+        best = start + ranked.argmin() if end > start else None
+        found.append(None if best is None else _verdict(job, table.layout(best), float(table.needed[best])))
     return found
+
+
+def _verdict(job: Job, layout: Layout, needed: float) -> Found:
+    capacity = job.cluster.capacity_bytes
+    return Found(layout, needed <= capacity, needed <= capacity * (1 - job.spare_share), needed)
 
 
 def _settle(job: Job, layout: Layout) -> Found:
@@ -111,9 +126,9 @@ def _settle(job: Job, layout: Layout) -> Found:
     share = share_of(job, layout)
     for loss, recompute in _settings(job.pins):
         layout = layout._replace(loss=loss, recompute=recompute)
-        if memory_of(job, layout, share).needed <= job.cluster.capacity_bytes * (1 - job.spare_share):
-            return Found(layout, True)
-    return Found(layout, False)
+        if (found := _verdict(job, layout, memory_of(job, layout, share).needed)).roomy:
+            break
+    return found
 
 
 class _Table:

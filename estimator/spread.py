@@ -1,0 +1,94 @@
+"""How wide the range is: the spread of finished projects, the error of benchmark speed, and distance from the evidence."""
+
+from math import log2
+from typing import NamedTuple
+
+from estimator.arrays import Num, exp, maximum, sqrt
+from estimator.catalog.constants import ASSUMED
+from estimator.figures import count
+from estimator.fitted import TYPICAL, Reach
+from estimator.stages.training import Training
+from estimator.trail import formula
+
+Z_90 = 1.2816  # the normal distribution's 90th percentile
+FAR_DOUBLINGS = 1.5  # past the largest measurement, where a warning starts
+MEASURED_GRPO_CAP = 8192
+
+
+class Spread(NamedTuple):
+    low: float  # P10 over the central estimate
+    high: float
+    thin: list[str]  # why the evidence is thin here, as clauses
+
+
+@formula("Spread of log time", "standard deviation", "finished-runs")
+def log_spread(
+    project_spread: Num,
+    speed_spread: Num,
+    doublings: Num,
+    spread_per_doubling: Num,
+    derived: Num,
+    derived_spread: Num,
+) -> Num:
+    """Independent parts. `doublings` counts how far the job lies past what was measured."""
+    return sqrt(
+        project_spread**2 + (speed_spread + doublings * spread_per_doubling) ** 2 + derived * derived_spread**2
+    )
+
+
+@formula("P90 over the central estimate", "factor", "finished-runs")
+def p90_factor(log_spread: Num) -> Num:
+    return exp(1.2816 * log_spread)
+
+
+@formula("P10 over the central estimate", "factor", "finished-runs")
+def p10_factor(p90_factor: Num, planned_speed: Num, peak_speed: Num) -> Num:
+    """No project beats the hardware's peak."""
+    return maximum(1 / p90_factor, planned_speed / maximum(peak_speed, planned_speed))
+
+
+def spread_of(stage: Training, gpus: int, planned_speed: float, peak_speed: float) -> Spread:
+    setup, fit = stage.setup, stage.fit
+    if setup.pilot_gpus:
+        speed, doublings, derived, thin = ASSUMED.fixed_spread, abs(log2(gpus / setup.pilot_gpus)), False, []
+    else:
+        doublings, thin = _distance(stage, gpus)
+        speed, derived = _speed_spread(stage), _is_derived(stage)
+    spread = log_spread(
+        fit.spreads.project, speed, doublings, ASSUMED.spread_per_doubling, int(derived), ASSUMED.derived_spread
+    )
+    high = p90_factor(spread)
+    return Spread(p10_factor(high, planned_speed, peak_speed), high, thin)
+
+
+def _speed_spread(stage: Training) -> float:
+    spreads = stage.fit.spreads
+    spread = spreads.typical_framework if stage.setup.framework == TYPICAL else spreads.named_framework
+    if stage.gpu.id not in stage.fit.measured_gpus:
+        spread = max(spread, spreads.unmeasured_generation)
+    return max(spread, spreads.grpo) if stage.setup.stage == "grpo" else spread
+
+
+def _is_derived(stage: Training) -> bool:
+    """No run of this kind was measured."""
+    setup = stage.setup
+    return setup.stage == "dpo" or (setup.stage == "grpo" and setup.tuning != "full")
+
+
+def _distance(stage: Training, gpus: int) -> tuple[float, list[str]]:
+    """Doublings past the largest measured cluster, length and model on this GPU's generation."""
+    setup, fit, gpu = stage.setup, stage.fit, stage.gpu
+    thin = [] if gpu.id in fit.measured_gpus else [f"no training speed was measured on the {gpu.name}"]
+    if not fit.reach:
+        return 0, thin
+    reach = fit.reach.get(gpu.generation) or Reach(*map(max, zip(*fit.reach.values(), strict=True)))
+    total = 0.0
+    sizes = (gpus, setup.seq_len, setup.total_params)
+    for size, most, what in zip(sizes, reach, ("GPUs", "tokens a sequence", "parameters"), strict=True):
+        total += (doublings := max(0, log2(size / most)))
+        if doublings >= FAR_DOUBLINGS:
+            thin.append(f"runs on such GPUs were measured only up to {count(most)} {what}")
+    if setup.stage == "grpo" and setup.seq_len > MEASURED_GRPO_CAP:
+        total += log2(setup.seq_len / MEASURED_GRPO_CAP)
+        thin.append(f"GRPO caps above {MEASURED_GRPO_CAP:,} tokens are thinly measured")
+    return total, thin
