@@ -162,6 +162,11 @@ class Run(Setting):
     def is_benchmark(self) -> bool:
         return self.kind == "tuned" and not self.offload and self.tokens_per_s_per_gpu is not None
 
+    @property
+    def states_memory(self) -> bool:
+        """A peak with the settings that decide it. In a pipeline it need not be the fullest stage's."""
+        return all((self.peak_memory_gib, self.micro_batch, self.recompute, (self.pp or 1) == 1, not self.offload))
+
     @cached_property
     def fields(self) -> dict[str, Any]:
         """As scenario fields. A stated layout leaves out the axes that it does not use."""

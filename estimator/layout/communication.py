@@ -13,6 +13,7 @@ class Communication(NamedTuple):
     exposed_seconds: Num  # per micro-batch: TP, CP, EP and PP
     gather_seconds: Num  # per micro-batch: FSDP and ZeRO-2
     reduce_seconds: Num  # per step
+    regather_seconds: Num  # per step
 
 
 @formula("One byte over the fast link", "s/byte", "step-model")
@@ -88,9 +89,11 @@ def ep_seconds(
     crossing_share: Num,
     near_byte_seconds: Num,
     far_byte_seconds: Num,
+    crossing_exposed: Num,
+    matmul_bits: Num,
 ) -> Num:
-    """Out to the experts and back, forward and backward."""
-    return gpu_tokens * (passes - 1) * 2 * routed_bytes * ((1 - 1 / ep) * near_byte_seconds + crossing_share * far_byte_seconds)
+    """Out to the experts, in 8 bits at a low precision, and back in 16; forward and backward."""
+    return gpu_tokens * (passes - 1) * (1 + maximum(8, matmul_bits) / 16) * routed_bytes * ((1 - 1 / ep) * near_byte_seconds + crossing_share * crossing_exposed * far_byte_seconds)
 
 
 @formula("Pipeline traffic", "s", "step-model")
@@ -163,10 +166,27 @@ def reduce_seconds(
     replica_seconds: Num,
     ring_latency_seconds: Num,
 ) -> Num:
-    """Once a step: gradients are scattered, and then gathered, or the updated weights are."""
-    return (1 - gathers_weights) * (
-        held_trained / (held_dense + held_experts) * (gradient_bytes + maximum(2, gradient_bytes * (sharding == 0))) * replica_seconds
-        + 2 * ring_latency_seconds
+    """Once a step gradients are scattered and, with no sharding, gathered again."""
+    return (1 - gathers_weights) * (1 + (sharding == 0)) * (
+        held_trained / (held_dense + held_experts) * gradient_bytes * replica_seconds + ring_latency_seconds
+    )
+
+
+@formula("Gathering updated weights", "s", "step-model")
+def regather_seconds(
+    gathers_weights: Num,
+    sharding: Num,
+    held_trained: Num,
+    held_dense: Num,
+    held_experts: Num,
+    replica_seconds: Num,
+    layers: Num,
+    layer_share: Num,
+    ring_latency_seconds: Num,
+) -> Num:
+    """Under ZeRO each replica updates a shard, and the rest fetch it layer by layer."""
+    return (1 - gathers_weights) * (sharding > 0) * (
+        held_trained / (held_dense + held_experts) * 2 * replica_seconds + layers * layer_share * ring_latency_seconds
     )
 
 
@@ -186,7 +206,7 @@ def communication_of(job: Job, layout: Layout, share: Share, compute: Compute) -
     tensor = tp_seconds(body.blocks, stage, passes, tokens, body.hidden, ring(tp, 1), latency(tp, 1))
     context = cp_seconds(load, cp, passes, body.kv_bytes, body.attention_layers, stage, ring(cp, tp), latency(cp, tp))
     crossing = crossing_share(ep, cluster.domain, body.chosen_experts)
-    expert = ep_seconds(load, passes, body.routed_bytes, ep, crossing, near, far)
+    expert = ep_seconds(load, passes, body.routed_bytes, ep, crossing, near, far, k.crossing_exposed, method.matmul_bits)
     pipeline = pp_seconds(
         pp, layout.vp, tokens, body.hidden, tp, cluster.gpus, cluster.domain, near, far, k.handover_seconds
     )
@@ -209,4 +229,7 @@ def communication_of(job: Job, layout: Layout, share: Share, compute: Compute) -
     reduce = reduce_seconds(
         gathers, layout.sharding, share.held_trained, dense, experts, method.gradient_bytes, round_trip, wait
     )
-    return Communication(exposed, gather, reduce)
+    regather = regather_seconds(
+        gathers, layout.sharding, share.held_trained, dense, experts, round_trip, body.layers, share.layer_share, wait
+    )
+    return Communication(exposed, gather, reduce, regather)

@@ -63,10 +63,10 @@ def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num) -> Num:
 
 
 @formula("All slots, with gradients reduced", "s", "step-model")
-def synced_seconds(micro_seconds: Num, slots: Num, reduce_seconds: Num, reduce_exposed: Num) -> Num:
+def synced_seconds(micro_seconds: Num, slots: Num, reduce_seconds: Num, reduce_exposed: Num, regather_seconds: Num, regather_exposed: Num) -> Num:
     """Reduction hides behind the last micro-batch, as far as that lasts."""
     return (
-        micro_seconds * (slots - 1) + (micro_seconds**2 + reduce_seconds**2) ** 0.5 + reduce_exposed * reduce_seconds
+        micro_seconds * (slots - 1) + (micro_seconds**2 + reduce_seconds**2) ** 0.5 + reduce_exposed * reduce_seconds + regather_exposed * regather_seconds
     )
 
 
@@ -120,12 +120,12 @@ def modelled_seconds(synced_seconds: Num, optimizer_seconds: Num, slowdown: Num)
 def step_of(job: Job, layout: Layout, share: Share) -> StepTime:
     method, cluster, k = job.method, job.cluster, job.constants
     compute = compute_of(job, layout, share)
-    exposed, gather, reduce = communication_of(job, layout, share, compute)
+    exposed, gather, reduce, regather = communication_of(job, layout, share, compute)
     busy = (compute.matmul_seconds, compute.attention_seconds, compute.traffic_seconds, exposed)
     launched = launched_seconds(*busy, compute.launch_seconds)
     micro = micro_seconds(launched, gather, k.gather_exposed)
     count = slots(share.micro_batches, layout.pp, layout.vp, k.bubble_share)
-    synced = synced_seconds(micro, count, reduce, k.reduce_exposed)
+    synced = synced_seconds(micro, count, reduce, k.reduce_exposed, regather, k.regather_exposed)
     update = optimizer_seconds(
         layout.sharding,
         share.held_trained,

@@ -1,0 +1,109 @@
+"""Robust least squares on the logarithms of constants, with priors, bounds and shrunken factors.
+
+The unknowns are each constant, and a factor on it for each framework, GPU or generation that it varies with.
+Each is measured from its prior in units of its spread, so the priors' residuals are the unknowns themselves.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import least_squares
+
+from estimator.catalog.constants import Prior
+
+Columns = dict[str, np.ndarray]  # each constant's value in each row
+NUDGE = 1e-4
+
+
+class Solution(NamedTuple):
+    constants: dict[str, float]
+    factors: dict[str, dict[str, float]]
+
+
+def group_weights(groups: Sequence[Hashable]) -> np.ndarray:
+    """Each group weighs one in all."""
+    sizes = Counter(groups)
+    return np.array([1 / sizes[group] for group in groups])
+
+
+class _Problem:
+    def __init__(self, priors: Mapping[str, Prior], levels: Sequence[Mapping[str, str]]) -> None:
+        self.priors, self.rows = priors, len(levels)
+        self.unknowns: list[tuple[str, str | None, float]] = []
+        self.bounds = np.log([prior.bounds for prior in priors.values()])
+        self.centre = np.log([prior.prior for prior in priors.values()])
+        masks, owners = [], []
+        for owner, (name, prior) in enumerate(priors.items()):
+            terms: list[tuple[str | None, float, np.ndarray]] = [(None, prior.spread, np.ones(self.rows, dtype=bool))]
+            for kind, spread in prior.varies.items():
+                column = np.array([row[kind] for row in levels])
+                terms += [(str(level), spread, column == level) for level in np.unique(column)]
+            for level, spread, mask in terms:
+                self.unknowns.append((name, level, spread))
+                masks.append(spread * mask)
+                owners.append(owner)
+        self.design = sparse.coo_array(np.array(masks).T)  # rows by unknowns
+        self.owners = np.array(owners)
+
+    def logs(self, unknowns: np.ndarray) -> np.ndarray:
+        """Constants by rows, before bounds."""
+        row, column = self.design.coords
+        cells = self.owners[column] * self.rows + row
+        shifts = np.bincount(cells, self.design.data * unknowns[column], len(self.priors) * self.rows)
+        return self.centre[:, None] + shifts.reshape(len(self.priors), self.rows)
+
+    def columns(self, logs: np.ndarray) -> Columns:
+        return dict(zip(self.priors, np.exp(np.clip(logs, self.bounds[:, :1], self.bounds[:, 1:])), strict=True))
+
+    def limits(self) -> np.ndarray:
+        """Of the unknowns. A factor is free, since its product with the constant is clipped."""
+        scaled = (self.bounds - self.centre[:, None])[self.owners] / np.array([[u[2]] for u in self.unknowns])
+        free = np.array([[level is not None] for _, level, _ in self.unknowns])
+        return np.where(free, [-np.inf, np.inf], scaled + np.array([-1e-9, 1e-9])).T
+
+    def solution(self, unknowns: np.ndarray) -> Solution:
+        found = Solution({}, {})
+        for (name, level, spread), value in zip(self.unknowns, unknowns, strict=True):
+            factor = float(np.exp(spread * value))
+            if level is None:
+                low, high = self.priors[name].bounds
+                found.constants[name] = min(max(self.priors[name].prior * factor, low), high)
+            elif abs(factor - 1) > 1e-4:
+                found.factors.setdefault(level, {})[name] = factor
+        return found
+
+
+def solve(
+    priors: Mapping[str, Prior],
+    levels: Sequence[Mapping[str, str]],
+    weights: np.ndarray,
+    errors: Callable[[Columns], np.ndarray],
+    scale: float,
+) -> Solution:
+    """`errors` gives each row's log error. Those past `scale` count by their size rather than its square."""
+    problem = _Problem(priors, levels)
+
+    def softened(columns: Columns) -> np.ndarray:
+        scaled = errors(columns) / scale
+        return scaled * np.sqrt(2 * weights / (1 + np.sqrt(1 + scaled**2)))
+
+    def residuals(unknowns: np.ndarray) -> np.ndarray:
+        return np.concatenate([softened(problem.columns(problem.logs(unknowns))), unknowns])
+
+    def jacobian(unknowns: np.ndarray) -> sparse.csr_array:
+        """A row depends only on its own constants, so one nudge of each serves all of its factors."""
+        logs = problem.logs(unknowns)
+        columns, nudged = problem.columns(logs), problem.columns(logs + NUDGE)
+        here = softened(columns)
+        slopes = np.array([softened(columns | {name: nudged[name]}) - here for name in priors]) / NUDGE
+        row, column = problem.design.coords
+        data = problem.design.data * slopes[problem.owners[column], row]
+        measured = sparse.coo_array((data, (row, column)), shape=problem.design.shape)
+        return sparse.vstack([measured, sparse.eye_array(len(unknowns))], format="csr")
+
+    start = np.zeros(len(problem.unknowns))
+    found = least_squares(residuals, start, jacobian, tuple(problem.limits()), ftol=2e-4, max_nfev=80)
+    return problem.solution(found.x)

@@ -1,0 +1,114 @@
+"""Fit the memory and step models to measured runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from estimator.arrays import stack
+from estimator.calculation import prepare
+from estimator.calibration.kernel import fit_kernel
+from estimator.calibration.solver import Columns, Solution, group_weights, solve
+from estimator.catalog.constants import MEMORY_PRIORS, SPEED_PRIORS
+from estimator.catalog.schema import GIB, Run
+from estimator.correction import Anchor
+from estimator.fitted import Fit, levels
+from estimator.layout.job import Job, Layout
+from estimator.layout.memory import memory_of
+from estimator.layout.search import search, stacked
+from estimator.layout.share import share_of
+from estimator.layout.step import step_of
+from estimator.scenario import Scenario
+from estimator.sizing import placements
+from estimator.stages.training import Placement, Training, step_tokens
+
+# Log errors at which the robust loss turns from squares to sizes.
+SPEED_SCALE, MEMORY_SCALE = 0.04, 0.05
+MAX_RESIDUAL = 0.5  # so that one odd run does not pull its neighbours far
+ROUNDS = 2  # of completing layouts by search, then fitting
+
+
+class Completed(NamedTuple):
+    """A run, with what its source left unstated chosen by search."""
+
+    run: Run
+    stage: Training
+    placement: Placement
+
+    @property
+    def measured_seconds(self) -> float:
+        method = self.placement.job.method
+        tokens = step_tokens(self.placement.layout.global_batch, method.seq_len, method.filled_share)
+        return tokens / ((self.run.tokens_per_s_per_gpu or 0) * self.run.gpus)
+
+
+def complete(runs: Sequence[Run], fit: Fit) -> list[Completed]:
+    stages = [stage for run in runs if (stage := prepare(Scenario.parse(run.fields), fit).stage)]
+    search([stage.job(run.gpus, stage.pins) for run, stage in zip(runs, stages, strict=True)])
+    return [
+        Completed(run, stage, placements(stage, [run.gpus], stage.pins)[0])
+        for run, stage in zip(runs, stages, strict=True)
+    ]
+
+
+def _columns(rows: Sequence[Completed]) -> tuple[Job, Layout, list[dict[str, str]]]:
+    job, layout = stacked([row.placement.job for row in rows]), stack([row.placement.layout for row in rows])
+    return job, layout, [levels(row.run.framework, row.stage.gpu) for row in rows]
+
+
+def _fit_memory(completed: Sequence[Completed]) -> Solution:
+    """To the measured peaks; and since every run really ran, needing more than its card is an error too."""
+    peaks = [row for row in completed if row.run.states_memory]
+    rows = peaks + [row for row in completed if row.run.kind != "sweep"]
+    job, layout, row_levels = _columns(rows)
+    share = share_of(job, layout)
+    is_peak = np.arange(len(rows)) < len(peaks)
+    measured = np.array([(row.run.peak_memory_gib or 1) * GIB for row in rows])
+    kind = np.array([row.run.memory_kind or "" for row in rows])
+
+    def errors(columns: Columns) -> np.ndarray:
+        memory = memory_of(job._replace(constants=job.constants._replace(**columns)), layout, share)
+        allocated, reserved = memory.allocated, memory.allocated + memory.slack
+        either = np.where(kind == "reserved", reserved, np.clip(measured, allocated, reserved))
+        overflow = np.maximum(0, np.log(memory.needed / job.cluster.capacity_bytes))
+        return np.where(is_peak, np.log(np.where(kind == "allocated", allocated, either) / measured), overflow)
+
+    weights = group_weights([(peak, row.run.group) for peak, row in zip(is_peak, rows, strict=True)])
+    return solve(MEMORY_PRIORS, row_levels, weights, errors, MEMORY_SCALE)
+
+
+def _fit_speed(completed: Sequence[Completed]) -> Solution:
+    """The layout sweep counts once for each of its jobs."""
+    rows = [row for row in completed if row.run.is_benchmark or row.run.kind == "sweep"]
+    job, layout, row_levels = _columns(rows)
+    share = share_of(job, layout)
+    measured = np.array([row.measured_seconds for row in rows])
+
+    def errors(columns: Columns) -> np.ndarray:
+        time = step_of(job._replace(constants=job.constants._replace(**columns)), layout, share)
+        return np.log(time.modelled / measured)
+
+    weights = group_weights([(row.run.group, row.run.kind == "sweep" and row.run.gpus) for row in rows])
+    return solve(SPEED_PRIORS, row_levels, weights, errors, SPEED_SCALE)
+
+
+def anchor(row: Completed) -> Anchor:
+    job, layout = row.placement.job, row.placement.layout
+    modelled = step_of(job, layout, share_of(job, layout)).modelled
+    residual = log(row.measured_seconds / modelled)
+    return Anchor(row.stage.traits(row.run.gpus), min(max(residual, -MAX_RESIDUAL), MAX_RESIDUAL))
+
+
+def fit_training(runs: Sequence[Run], priors: Fit) -> Fit:
+    """Complete the layouts under the priors, fit, search and fit once more; then learn from what is left over."""
+    runs, fit = [run for run in runs if not run.offload], priors
+    for _ in range(ROUNDS):
+        completed = complete(runs, fit)
+        memory, speed = _fit_memory(completed), _fit_speed(completed)
+        names = sorted(memory.factors.keys() | speed.factors.keys())
+        factors = {level: memory.factors.get(level, {}) | speed.factors.get(level, {}) for level in names}
+        fit = replace(priors, constants=priors.constants | memory.constants | speed.constants, factors=factors)
+    anchors = [anchor(row) for row in complete([run for run in runs if run.is_benchmark], fit)]
+    return replace(fit, anchors=anchors, kernel=fit_kernel(anchors))
