@@ -57,9 +57,9 @@ def micro_seconds(launched_seconds: Num, gather_seconds: Num, gather_exposed: Nu
 
 
 @formula("Micro-batch slots in a step", "slot", "step-model")
-def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num) -> Num:
-    """The pipeline must fill and drain, and no micro-batch can skip a stage."""
-    return maximum(micro_batches + bubble_share * (pp - 1) / vp, pp)
+def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num, stage_stalls: Num) -> Num:
+    """The pipeline must fill and drain, no micro-batch can skip a stage, and stages stall on one another."""
+    return maximum(micro_batches + bubble_share * (pp - 1) / vp, pp) * (1 + (pp > 1) * stage_stalls)
 
 
 @formula("All slots, with gradients reduced", "s", "step-model")
@@ -124,7 +124,7 @@ def step_of(job: Job, layout: Layout, share: Share) -> StepTime:
     busy = (compute.matmul_seconds, compute.attention_seconds, compute.traffic_seconds, exposed)
     launched = launched_seconds(*busy, compute.launch_seconds)
     micro = micro_seconds(launched, gather, k.gather_exposed)
-    count = slots(share.micro_batches, layout.pp, layout.vp, k.bubble_share)
+    count = slots(share.micro_batches, layout.pp, layout.vp, k.bubble_share, k.stage_stalls)
     synced = synced_seconds(micro, count, reduce, k.reduce_exposed, regather, k.regather_exposed)
     update = optimizer_seconds(
         layout.sharding,
