@@ -92,7 +92,9 @@ def _totals(working: Working) -> None:
     setup, figures = working.setup, working.figures
     figures["petaflop_days"] = work.petaflop_days(working.work.total_flops)
     figures["inference_flops_per_token"] = work.inference_flops_per_token(setup.active_params)
-    figures["tokens_per_param"] = work.tokens_per_param(setup.tokens or working.work.trained_tokens, setup.active_params)
+    figures["tokens_per_param"] = work.tokens_per_param(
+        setup.tokens or working.work.trained_tokens, setup.active_params
+    )
     if setup.stage == "pretrain" and not setup.from_checkpoint:
         figures["chinchilla_tokens"] = work.chinchilla_tokens(setup.active_params)
 
@@ -104,7 +106,7 @@ def _speed(working: Working) -> None:
         return
     step = working.step = stage.step(working.placement)
     benchmark, peak = speed.benchmark_speed(stage, working.placement, step)
-    figures["benchmark_tokens_per_s_per_gpu"] = benchmark
+    figures["benchmark_tokens_per_s_per_gpu"], figures["peak_speed"] = benchmark, peak
     figures["step_seconds"] = speed.step_seconds(step.tokens, benchmark, gpus)
     if setup.mfu_pct:
         return

@@ -12,10 +12,11 @@ from estimator.catalog.constants import MEMORY_PRIORS, PRIORS, RL_PRIORS, SPEED_
 from estimator.catalog.schema import Accelerator
 from estimator.correction import Anchor, Correction, Kernel, Traits
 from estimator.paths import CATALOGS
+from estimator.resolve import Setup
 
 FITTED = CATALOGS / "fitted.json"
 TYPICAL = "typical"
-POST_TRAINING = "post-training"  # the planning factor that is not a GPU generation's
+POST_TRAINING, MOE = "post-training", "moe"  # the planning factors that are not a GPU generation's
 BORROWED_GENERATION = "hopper"  # lends its planning factor to generations with no finished run
 
 Constants: Any = namedtuple("Constants", [*MEMORY_PRIORS, *SPEED_PRIORS])  # type: ignore[misc]
@@ -47,6 +48,13 @@ def levels(framework: str, gpu: Accelerator) -> dict[str, str]:
         "gpu": f"gpu {gpu.id}",
         "generation": f"generation {gpu.generation}",
     }
+
+
+def planning_key(setup: Setup) -> str:
+    """Finished MoE runs stand apart from dense ones, and are too few to split by generation."""
+    if setup.stage != "pretrain":
+        return POST_TRAINING
+    return MOE if setup.architecture.moes or not setup.accelerator else setup.accelerator.generation
 
 
 def _year(month: str) -> float:
@@ -109,7 +117,9 @@ class Fit:
         for traits, _ in self.anchors:
             logs = traits.log2_gpus, traits.log2_seq_len, traits.log2_active_params + traits.log2_sparsity
             before = found.get(traits.generation, Reach(0, 0, 0))
-            found[traits.generation] = Reach(*(max(round(2**log), most) for log, most in zip(logs, before, strict=True)))
+            found[traits.generation] = Reach(
+                *(max(round(2**log), most) for log, most in zip(logs, before, strict=True))
+            )
         return found
 
     def to_json(self) -> str:

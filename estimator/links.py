@@ -68,6 +68,14 @@ def read(link: str) -> Opened:
     return open_keys(page, *tidy(pairs))
 
 
+def read_strictly(link: str) -> tuple[Scenario, list[str]]:
+    """For programs, which cannot be shown that a value was dropped: a bad one is an error."""
+    scenario, notes, refusals = read(link)
+    if refusals:
+        raise refusals[0]
+    return scenario, notes
+
+
 def tidy(pairs: Pairs, max_length: int = MAX_LINK_LENGTH) -> tuple[dict[str, str], list[str]]:
     """One value for each key, with what chat tools add taken off; and notes on what was dropped."""
     pairs = list(pairs)

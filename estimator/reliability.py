@@ -60,7 +60,9 @@ def interruptions(running_hours: Num, mtbf_hours: Num) -> Num:
 def reliability_of(setup: Setup, method: Method, gpus: int) -> Reliability:
     if not setup.checkpoint_gb:
         state = ASSUMED.checkpoint_weight_bytes, method.master_bytes, method.moment_bytes
-        setup.derive("checkpoint_gb", checkpoint_gb(method.frozen, max(1, method.adapter_params), setup.total_params, *state))
+        setup.derive(
+            "checkpoint_gb", checkpoint_gb(method.frozen, max(1, method.adapter_params), setup.total_params, *state)
+        )
     if not setup.save_seconds:
         rates = ASSUMED.save_gb_s_per_gpu, ASSUMED.storage_gb_s
         setup.derive("save_seconds", save_seconds(setup.checkpoint_gb, gpus, *rates))

@@ -125,7 +125,11 @@ def _method(setup: Setup) -> None:
 
 def _model(setup: Setup) -> None:
     typed = setup.scenario.typed
-    ways = [found[0] for way in (("model",), SIZE, SHAPE, ("config",), ("arch",)) if (found := [*filter(typed.__contains__, way)])]
+    ways = [
+        found[0]
+        for way in (("model",), SIZE, SHAPE, ("config",), ("arch",))
+        if (found := [*filter(typed.__contains__, way)])
+    ]
     if len(ways) > 1:
         raise InputError("give the model in one way only: a catalog id, a size, a shape or a config", *ways)
     if setup.config:

@@ -173,7 +173,9 @@ class Scenario(Form):
     optimizer: words.Optimizer | None = field("Optimizer", "AdamW keeps FP32 master weights and moments.")
     loss: words.Loss | None = field("Loss", "A chunked loss never holds all the logits at once.")
     framework: Name | None = field("Framework", "One from the measured runs, or typical, which has a wider range.")
-    software_date: Month | None = field("Software date", "YYYY-MM. Older is slower; later than the evidence is no faster.")
+    software_date: Month | None = field(
+        "Software date", "YYYY-MM. Older is slower; later than the evidence is no faster."
+    )
     routing: words.Routing | None = field("Expert routing", "Benchmarks often force even load; real routing is slower.")
 
     mfu_pct: Percent | None = field(
@@ -189,7 +191,9 @@ class Scenario(Form):
     runtime_buffer_pct: Percent | None = field("Runtime buffer, %", "Your own margin on the time.", 0, 1000)
     cost_buffer_pct: Percent | None = field("Cost buffer, %", "Your own margin on the cost.", 0, 1000)
     mtbf_gpu_hours: Number | None = field("GPU-hours per failure", "The mean between interruptions.", 10, 1e9)
-    checkpoint_gb: Number | None = field("Checkpoint, GB", "By default the trained weights and their state.", 0.001, 1e7)
+    checkpoint_gb: Number | None = field(
+        "Checkpoint, GB", "By default the trained weights and their state.", 0.001, 1e7
+    )
     save_seconds: Number | None = field("Save, seconds", "How long a checkpoint holds up training.", 0.01, 86_400)
     restart_minutes: Number | None = field("Restart, minutes", "From a failure to training again.", 0, 10_000)
     startup_minutes: Number | None = field("Start-up, minutes", "Loading and compiling before step one.", 0, 10_000)
@@ -197,7 +201,10 @@ class Scenario(Form):
     pilot_tokens_per_s: Number | None = field("Pilot tokens/s", "Steady state, all its GPUs together.", 1e-3, 1e13)
     pilot_step_seconds: Number | None = field("Pilot step, seconds", "At the global batch that you type.", 1e-4, 1e6)
     vendor_mfu_pct: Percent | None = field(
-        "Vendor's MFU, %", "Steady state, of the dense BF16 peak. Planning factor, failures and range stay.", 0.001, 1000
+        "Vendor's MFU, %",
+        "Steady state, of the dense BF16 peak. Planning factor, failures and range stay.",
+        0.001,
+        1000,
     )
 
     precomputed_reference: Switch | None = field(
@@ -212,14 +219,18 @@ class Scenario(Form):
         "Placement", "GRPO: colocated GPUs take turns to generate and train; async gives each its own pool."
     )
     steps_in_flight: Count | None = field("Steps in flight", "Async GRPO: steps that overlap.", 1, 64)
-    generation_gpus: Count | None = field("Generation GPUs", "Async GRPO: those of the GPUs that generate.", 1, MAX_GPUS)
+    generation_gpus: Count | None = field(
+        "Generation GPUs", "Async GRPO: those of the GPUs that generate.", 1, MAX_GPUS
+    )
     kl_reference: Switch | None = field("KL reference", "GRPO: also score each response with the frozen model.")
     reward_seconds: Number | None = field("Reward seconds", "GRPO: reward or environment time in each step.", 0, 1e6)
-    reward_gpus: Count | None = field("Reward GPUs", "GRPO: extra GPUs for a reward or judge model, billed.", 0, MAX_GPUS)
+    reward_gpus: Count | None = field(
+        "Reward GPUs", "GRPO: extra GPUs for a reward or judge model, billed.", 0, MAX_GPUS
+    )
 
     auto: Annotated[dict[str, Any], AfterValidator(_frozen_defaults)] = Field(default_factory=dict, repr=False)
 
-    def but(self, **changes: Any) -> "Scenario":
+    def but(self, /, **changes: Any) -> "Scenario":
         """With these fields edited; None clears one. Frozen defaults that depended on them give way."""
         edited = {name for name, value in changes.items() if value != getattr(self, name, None)}
         auto = {key: value for key, value in self.auto.items() if not edited & {key, *FROZEN[key]}}

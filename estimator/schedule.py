@@ -2,7 +2,7 @@
 
 from estimator.arrays import Num
 from estimator.catalog.constants import ASSUMED
-from estimator.fitted import POST_TRAINING
+from estimator.fitted import planning_key
 from estimator.resolve import ASSUMPTION, FITTED
 from estimator.stages.training import Training
 from estimator.trail import formula
@@ -59,5 +59,4 @@ def planning_factor_pct(stage: Training) -> float:
     setup = stage.setup
     if setup.stage == "grpo":
         return setup.choose("planning_factor_pct", 100 * ASSUMED.rl_factor, ASSUMPTION)
-    key = stage.gpu.generation if setup.stage == "pretrain" else POST_TRAINING
-    return setup.choose("planning_factor_pct", 100 * stage.fit.planning_factor(key), FITTED)
+    return setup.choose("planning_factor_pct", 100 * stage.fit.planning_factor(planning_key(setup)), FITTED)

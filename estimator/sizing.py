@@ -79,6 +79,16 @@ def _fewest(stage: Training) -> Placement | None:
     return best if not recipe or (best and best.roomy) else recipe
 
 
+def next_that_fits(stage: Training) -> int | None:
+    """The least count above the typed one that fits, with coarser steps far above it."""
+    least, unit = max(stage.setup.gpus + 1, least_gpus(stage)), stage.pins.unit
+    counts = [gpus for gpus in usual_counts(stage.setup) if gpus >= least and gpus % unit == 0]
+    best = _first_that_fits(
+        stage, counts[:16] + [gpus for gpus in counts[16:] if gpus.bit_count() == 1], COUNTS_PER_PASS
+    )
+    return best.gpus if best and best.fits else None
+
+
 def _for_a_month(stage: Training) -> Placement | None:
     setup, work, unit = stage.setup, stage.work, stage.pins.unit
     counts = [unit << n for n in range(18) if n == 0 or unit << n <= most_gpus(setup)]

@@ -31,9 +31,7 @@ def log_spread(
     derived_spread: Num,
 ) -> Num:
     """Independent parts. `doublings` counts how far the job lies past what was measured."""
-    return sqrt(
-        project_spread**2 + (speed_spread + doublings * spread_per_doubling) ** 2 + derived * derived_spread**2
-    )
+    return sqrt(project_spread**2 + (speed_spread + doublings * spread_per_doubling) ** 2 + derived * derived_spread**2)
 
 
 @formula("P90 over the central estimate", "factor", "finished-runs")

@@ -193,7 +193,9 @@ def inference_flops_per_token(active_params: Num) -> Num:
 
 
 @formula("Training FLOPs per token", "FLOP/token", "nvidia-calculator")
-def flops_per_token(weight_flops: Num, weightless_flops: Num, adapter_flops: Num, frozen: Num, extra_passes: Num) -> Num:
+def flops_per_token(
+    weight_flops: Num, weightless_flops: Num, adapter_flops: Num, frozen: Num, extra_passes: Num
+) -> Num:
     """Backward costs twice forward, less the gradient of frozen weights. Recomputation is never counted.
 
     Extra forward passes are DPO's reference, and GRPO's generation and log-probabilities.

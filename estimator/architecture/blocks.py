@@ -146,7 +146,10 @@ class LatentAttention(Attending):
             Matrix(self.heads * self.value_dim, hidden),
         ]
         if self.index_heads:
-            found += [Matrix(rank, self.index_heads * self.index_dim), Matrix(hidden, self.index_dim + self.index_heads)]
+            found += [
+                Matrix(rank, self.index_heads * self.index_dim),
+                Matrix(hidden, self.index_dim + self.index_heads),
+            ]
         return found
 
     def vector_params(self, hidden: int) -> int:

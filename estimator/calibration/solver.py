@@ -4,8 +4,7 @@ The unknowns are each constant, and a factor on it for each framework, GPU or ge
 Each is measured from its prior in units of its spread, so the priors' residuals are the unknowns themselves.
 """
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +20,6 @@ NUDGE = 1e-4
 class Solution(NamedTuple):
     constants: dict[str, float]
     factors: dict[str, dict[str, float]]
-
-
-def group_weights(groups: Sequence[Hashable]) -> np.ndarray:
-    """Each group weighs one in all."""
-    sizes = Counter(groups)
-    return np.array([1 / sizes[group] for group in groups])
 
 
 class _Problem:

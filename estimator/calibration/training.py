@@ -2,55 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import log
-from typing import NamedTuple
 
 import numpy as np
 
 from estimator.arrays import stack
-from estimator.calculation import prepare
 from estimator.calibration.kernel import fit_kernel
-from estimator.calibration.solver import Columns, Solution, group_weights, solve
+from estimator.calibration.solver import Columns, Solution, solve
 from estimator.catalog.constants import MEMORY_PRIORS, SPEED_PRIORS
 from estimator.catalog.schema import GIB, Run
-from estimator.correction import Anchor
 from estimator.fitted import Fit, levels
 from estimator.layout.job import Job, Layout
 from estimator.layout.memory import memory_of
-from estimator.layout.search import search, stacked
+from estimator.layout.search import stacked
 from estimator.layout.share import share_of
 from estimator.layout.step import step_of
-from estimator.scenario import Scenario
-from estimator.sizing import placements
-from estimator.stages.training import Placement, Training, step_tokens
+from estimator.measured import Completed, anchor, complete
+from estimator.weighing import group_weights
 
 # Log errors at which the robust loss turns from squares to sizes.
 SPEED_SCALE, MEMORY_SCALE = 0.04, 0.05
-MAX_RESIDUAL = 0.5  # so that one odd run does not pull its neighbours far
 ROUNDS = 2  # of completing layouts by search, then fitting
-
-
-class Completed(NamedTuple):
-    """A run, with what its source left unstated chosen by search."""
-
-    run: Run
-    stage: Training
-    placement: Placement
-
-    @property
-    def measured_seconds(self) -> float:
-        method = self.placement.job.method
-        tokens = step_tokens(self.placement.layout.global_batch, method.seq_len, method.filled_share)
-        return tokens / ((self.run.tokens_per_s_per_gpu or 0) * self.run.gpus)
-
-
-def complete(runs: Sequence[Run], fit: Fit) -> list[Completed]:
-    stages = [stage for run in runs if (stage := prepare(Scenario.parse(run.fields), fit).stage)]
-    search([stage.job(run.gpus, stage.pins) for run, stage in zip(runs, stages, strict=True)])
-    return [
-        Completed(run, stage, placements(stage, [run.gpus], stage.pins)[0])
-        for run, stage in zip(runs, stages, strict=True)
-    ]
 
 
 def _columns(rows: Sequence[Completed]) -> tuple[Job, Layout, list[dict[str, str]]]:
@@ -92,13 +63,6 @@ def _fit_speed(completed: Sequence[Completed]) -> Solution:
 
     weights = group_weights([(row.run.group, row.run.kind == "sweep" and row.run.gpus) for row in rows])
     return solve(SPEED_PRIORS, row_levels, weights, errors, SPEED_SCALE)
-
-
-def anchor(row: Completed) -> Anchor:
-    job, layout = row.placement.job, row.placement.layout
-    modelled = step_of(job, layout, share_of(job, layout)).modelled
-    residual = log(row.measured_seconds / modelled)
-    return Anchor(row.stage.traits(row.run.gpus), min(max(residual, -MAX_RESIDUAL), MAX_RESIDUAL))
 
 
 def fit_training(runs: Sequence[Run], priors: Fit) -> Fit:

@@ -74,8 +74,8 @@ def model(name: str) -> Model:
     return _look_up(models(), name, "model")
 
 
-def accelerator(name: str) -> Accelerator:
-    return _look_up(accelerators(), name, "gpu")
+def accelerator(name: str, field: str = "gpu") -> Accelerator:
+    return _look_up(accelerators(), name, field)
 
 
 @cache

@@ -6,11 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from estimator import tables
 from estimator.catalog.schema import Row
-from estimator.errors import InputError, describe
+from estimator.errors import InputError
 
 MAX_FILE_BYTES = 2 * tables.MB
 MAX_REPORTED = 10
@@ -32,10 +30,12 @@ def read_rows(
         text = tables.text_of(tables.read_bytes(path, MAX_FILE_BYTES), MAX_FILE_BYTES)
         for place, values in _entries(text) if path.suffix == ".json" else _table(text, schema):
             try:
-                found.append(schema.model_validate(values() | {"team": team}))
+                found.append(schema.checked(values() | {"team": team}))
                 check(found[-1])
-            except (ValidationError, InputError) as error:
-                faults.append(f"{place}, {describe(error) if isinstance(error, ValidationError) else error}")
+            except CatalogError:  # another file's
+                raise
+            except InputError as error:
+                faults.append(f"{place}, {error}")
             if len(faults) == MAX_REPORTED:
                 break
     except InputError as error:

@@ -3,9 +3,10 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from estimator.architecture.model import Architecture
+from estimator.errors import InputError, describe
 from estimator.parsing import LOWER, Count, Day, Month, Number, Switch, Usd
 from estimator.vocabulary import Loss, Optimizer, Placement, Precision, Recompute, Routing, Sharding, Stage, Tuning
 
@@ -27,10 +28,20 @@ class Row(BaseModel):
     source: Source
     team: bool = Field(False, exclude=True)  # set by the loader for rows from the team's folder
 
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
+
     @property
     def url(self) -> str | None:
-        first = self.source.split()[0]
-        return first if first.startswith(("https://", "http://")) else None
+        return self.citations[0] if self.source.startswith(("https://", "http://")) else None
+
+    @property
+    def citations(self) -> list[str]:
+        return self.source.split() if self.source.startswith(("https://", "http://")) else [self.source]
 
 
 class Model(Row):
@@ -167,6 +178,11 @@ class Run(Setting):
         """A peak with the settings that decide it. In a pipeline it need not be the fullest stage's."""
         return all((self.peak_memory_gib, self.micro_batch, self.recompute, (self.pp or 1) == 1, not self.offload))
 
+    def comparable_peak(self, allocated_gib: float, reserved_gib: float) -> float:
+        """Of our two figures, the one that the source reports; anything between, where it does not say."""
+        either = min(max(self.peak_memory_gib or 0, allocated_gib), reserved_gib)
+        return {"allocated": allocated_gib, "reserved": reserved_gib, None: either}[self.memory_kind]
+
     @cached_property
     def fields(self) -> dict[str, Any]:
         """As scenario fields. A stated layout leaves out the axes that it does not use."""
@@ -232,6 +248,11 @@ class FinishedRun(Row):
         return self.reported_gpu_hours or 24 * (self.reported_days or 0) * (self.gpus or 0) or None
 
     @property
+    def group(self) -> tuple[object, ...]:
+        """A model and its later release, such as Llama 3 and 3.1, are near-copies."""
+        return self.stage, self.params, self.tokens, self.gpu
+
+    @property
     def is_complete(self) -> bool:
         """Whether enough is published to estimate it and to compare."""
         return self.stage in ("pretrain", "sft") and all((self.gpu_hours, self.active_params, self.tokens, self.gpu))
@@ -240,4 +261,5 @@ class FinishedRun(Row):
     def fields(self) -> dict[str, Any]:
         size = {"model"} if self.model else {"params", "active_params"}
         names = size | {"stage", "tokens", "seq_len", "gpu", "gpus", "precision"}
-        return self.model_dump(include=names, exclude_none=True) | {"software_date": f"{self.year}-01"}
+        as_spent = {"epochs": 1, "runtime_buffer_pct": 0} if self.stage == "sft" else {}
+        return self.model_dump(include=names, exclude_none=True) | as_spent | {"software_date": f"{self.year}-01"}

@@ -68,7 +68,11 @@ def _candidates(
 
     keep = batch.sequences % dp == 0 if batch.rule == "pinned" else dp > 0
     if not pins.micro_batch:
-        useful = (micro_batch <= np.ceil(batch.sequences / dp) if batch.rule == "ragged" else micro_batch * dp <= batch.sequences)
+        useful = (
+            micro_batch <= np.ceil(batch.sequences / dp)
+            if batch.rule == "ragged"
+            else micro_batch * dp <= batch.sequences
+        )
         keep &= (micro_batch == least) | useful & (micro_batch * seq_len / cp <= MAX_MICRO_TOKENS)
     if pins.sharding is None:  # ZeRO-1 is free wherever there are replicas, and a pipeline can shard no further
         plainest = np.where((dp * cp == 1) | bool(frozen), 0, 1)

@@ -38,7 +38,9 @@ def ring_byte_seconds(
 
 
 @formula("Latency of a group's collective", "s", "step-model")
-def ring_latency_seconds(members: Num, stride: Num, domain: Num, near_latency_seconds: Num, far_latency_seconds: Num) -> Num:
+def ring_latency_seconds(
+    members: Num, stride: Num, domain: Num, near_latency_seconds: Num, far_latency_seconds: Num
+) -> Num:
     return (members > 1) * (
         near_latency_seconds
         + (members * stride > domain) * far_latency_seconds * sqrt(minimum(members, members * stride / domain))
@@ -56,7 +58,9 @@ def tp_seconds(
     ring_latency_seconds: Num,
 ) -> Num:
     """Each block gathers its input and scatters its output, forward and backward."""
-    return blocks * stage_share * (passes - 1) * 2 * (2 * micro_tokens * hidden * ring_byte_seconds + ring_latency_seconds)
+    return (
+        blocks * stage_share * (passes - 1) * 2 * (2 * micro_tokens * hidden * ring_byte_seconds + ring_latency_seconds)
+    )
 
 
 @formula("Context-parallel traffic", "s", "step-model")
@@ -71,7 +75,11 @@ def cp_seconds(
     ring_latency_seconds: Num,
 ) -> Num:
     """Keys and values go round the ring; in the backward pass their gradients do too."""
-    return passes * cp * (gpu_tokens * kv_bytes * ring_byte_seconds + attention_layers * stage_share * ring_latency_seconds)
+    return (
+        passes
+        * cp
+        * (gpu_tokens * kv_bytes * ring_byte_seconds + attention_layers * stage_share * ring_latency_seconds)
+    )
 
 
 @formula("Share of routed tokens that cross the network", "share", "step-model")
@@ -93,7 +101,13 @@ def ep_seconds(
     matmul_bits: Num,
 ) -> Num:
     """Out to the experts, in 8 bits at a low precision, and back in 16; forward and backward."""
-    return gpu_tokens * (passes - 1) * (1 + maximum(8, matmul_bits) / 16) * routed_bytes * ((1 - 1 / ep) * near_byte_seconds + crossing_share * crossing_exposed * far_byte_seconds)
+    return (
+        gpu_tokens
+        * (passes - 1)
+        * (1 + maximum(8, matmul_bits) / 16)
+        * routed_bytes
+        * ((1 - 1 / ep) * near_byte_seconds + crossing_share * crossing_exposed * far_byte_seconds)
+    )
 
 
 @formula("Pipeline traffic", "s", "step-model")
@@ -150,9 +164,9 @@ def gather_seconds(
     ring_latency_seconds: Num,
 ) -> Num:
     """FSDP gathers for each pass over the weights; it and ZeRO-2 scatter gradients after each micro-batch."""
-    return gathers_weights * (2 + reference_passes) * (weight_bytes * replica_seconds + layers * ring_latency_seconds) + (
-        (sharding >= 2) & (pp == 1)
-    ) * (1 - frozen) * (2 * replica_seconds + layers * ring_latency_seconds)
+    return gathers_weights * (2 + reference_passes) * (
+        weight_bytes * replica_seconds + layers * ring_latency_seconds
+    ) + ((sharding >= 2) & (pp == 1)) * (1 - frozen) * (2 * replica_seconds + layers * ring_latency_seconds)
 
 
 @formula("Reducing gradients", "s", "step-model")
@@ -167,8 +181,10 @@ def reduce_seconds(
     ring_latency_seconds: Num,
 ) -> Num:
     """Once a step gradients are scattered and, with no sharding, gathered again."""
-    return (1 - gathers_weights) * (1 + (sharding == 0)) * (
-        held_trained / (held_dense + held_experts) * gradient_bytes * replica_seconds + ring_latency_seconds
+    return (
+        (1 - gathers_weights)
+        * (1 + (sharding == 0))
+        * (held_trained / (held_dense + held_experts) * gradient_bytes * replica_seconds + ring_latency_seconds)
     )
 
 
@@ -185,8 +201,13 @@ def regather_seconds(
     ring_latency_seconds: Num,
 ) -> Num:
     """Under ZeRO each replica updates a shard, and the rest fetch it layer by layer."""
-    return (1 - gathers_weights) * (sharding > 0) * (
-        held_trained / (held_dense + held_experts) * 2 * replica_seconds + layers * layer_share * ring_latency_seconds
+    return (
+        (1 - gathers_weights)
+        * (sharding > 0)
+        * (
+            held_trained / (held_dense + held_experts) * 2 * replica_seconds
+            + layers * layer_share * ring_latency_seconds
+        )
     )
 
 
@@ -206,14 +227,18 @@ def communication_of(job: Job, layout: Layout, share: Share, compute: Compute) -
     tensor = tp_seconds(body.blocks, stage, passes, tokens, body.hidden, ring(tp, 1), latency(tp, 1))
     context = cp_seconds(load, cp, passes, body.kv_bytes, body.attention_layers, stage, ring(cp, tp), latency(cp, tp))
     crossing = crossing_share(ep, cluster.domain, body.chosen_experts)
-    expert = ep_seconds(load, passes, body.routed_bytes, ep, crossing, near, far, k.crossing_exposed, method.matmul_bits)
+    expert = ep_seconds(
+        load, passes, body.routed_bytes, ep, crossing, near, far, k.crossing_exposed, method.matmul_bits
+    )
     pipeline = pp_seconds(
         pp, layout.vp, tokens, body.hidden, tp, cluster.gpus, cluster.domain, near, far, k.handover_seconds
     )
     exposed = exposed_seconds(tensor, k.tp_exposed, context, k.cp_exposed, expert, k.ep_exposed, pipeline, k.pp_exposed)
 
     dense, experts, gathers = share.held_dense, share.held_experts, share.gathers_weights
-    round_trip = replica_seconds(dense, ring(share.dp * cp, tp), experts, ring(share.expert_replicas, share.expert_shards))
+    round_trip = replica_seconds(
+        dense, ring(share.dp * cp, tp), experts, ring(share.expert_replicas, share.expert_shards)
+    )
     wait = latency(share.dp * cp, tp)
     gather = gather_seconds(
         gathers,

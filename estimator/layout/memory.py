@@ -61,7 +61,9 @@ def frozen_bytes(
 
 
 @formula("Weights", "byte", "memory-model")
-def weights_bytes(frozen_bytes: Num, gathers_weights: Num, held_trained: Num, sharded_trained: Num, master_bytes: Num) -> Num:
+def weights_bytes(
+    frozen_bytes: Num, gathers_weights: Num, held_trained: Num, sharded_trained: Num, master_bytes: Num
+) -> Num:
     """FSDP casts its 16-bit weights from the master copy as it gathers, so keeps none where there is one."""
     return frozen_bytes + where(gathers_weights, 2 * sharded_trained * (master_bytes == 0), 2 * held_trained)
 
@@ -127,7 +129,9 @@ def activations_bytes(
 
 
 @formula("Logits and their gradients", "byte", "memory-model")
-def loss_bytes(peak_tokens: Num, vocab: Num, output_heads: Num, loss: Num, bytes_per_logit: Num, chunk_share: Num) -> Num:
+def loss_bytes(
+    peak_tokens: Num, vocab: Num, output_heads: Num, loss: Num, bytes_per_logit: Num, chunk_share: Num
+) -> Num:
     """A chunked loss (1) holds a share of them at a time."""
     return peak_tokens * vocab * output_heads * bytes_per_logit * where(loss, chunk_share, 1)
 
@@ -168,9 +172,9 @@ def buffers_bytes(
     moe_layers: Num,
 ) -> Num:
     """FSDP's gathered layers with their gradients, and one layer's tokens on their way to experts and back."""
-    return gathers_weights * gathered_layers * (held_dense + held_experts) / layers * (weight_bytes + 2 - 2 * frozen) + (
-        ep > 1
-    ) * 2 * peak_tokens * routed_bytes / maximum(1, moe_layers)
+    return gathers_weights * gathered_layers * (held_dense + held_experts) / layers * (
+        weight_bytes + 2 - 2 * frozen
+    ) + (ep > 1) * 2 * peak_tokens * routed_bytes / maximum(1, moe_layers)
 
 
 @formula("Peak allocated", "byte", "memory-model")

@@ -97,7 +97,11 @@ def _passes(jobs: list[Job]) -> Iterator[dict[Job, np.ndarray]]:
 
 def _settings(pins: Layout) -> list[tuple[int, int]]:
     """Loss and recomputation, from the fastest and plainest to the lightest."""
-    return list(product((0, 1) if pins.loss is None else (pins.loss,), (0, 1, 2) if pins.recompute is None else (pins.recompute,)))
+    return list(
+        product(
+            (0, 1) if pins.loss is None else (pins.loss,), (0, 1, 2) if pins.recompute is None else (pins.recompute,)
+        )
+    )
 
 
 def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:

@@ -78,7 +78,9 @@ def sharded_params(held_dense: Num, dp: Num, cp: Num, held_experts: Num, expert_
 
 
 @formula("Trained parameters held", "parameter")
-def held_trained(frozen: Num, adapter_params: Num, layer_share: Num, tp: Num, held_dense: Num, held_experts: Num) -> Num:
+def held_trained(
+    frozen: Num, adapter_params: Num, layer_share: Num, tp: Num, held_dense: Num, held_experts: Num
+) -> Num:
     return where(frozen, adapter_params * layer_share / tp, held_dense + held_experts)
 
 

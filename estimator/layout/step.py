@@ -63,10 +63,20 @@ def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num, stage_stalls:
 
 
 @formula("All slots, with gradients reduced", "s", "step-model")
-def synced_seconds(micro_seconds: Num, slots: Num, reduce_seconds: Num, reduce_exposed: Num, regather_seconds: Num, regather_exposed: Num) -> Num:
+def synced_seconds(
+    micro_seconds: Num,
+    slots: Num,
+    reduce_seconds: Num,
+    reduce_exposed: Num,
+    regather_seconds: Num,
+    regather_exposed: Num,
+) -> Num:
     """Reduction hides behind the last micro-batch, as far as that lasts."""
     return (
-        micro_seconds * (slots - 1) + (micro_seconds**2 + reduce_seconds**2) ** 0.5 + reduce_exposed * reduce_seconds + regather_exposed * regather_seconds
+        micro_seconds * (slots - 1)
+        + (micro_seconds**2 + reduce_seconds**2) ** 0.5
+        + reduce_exposed * reduce_seconds
+        + regather_exposed * regather_seconds
     )
 
 

@@ -60,10 +60,13 @@ def async_seconds(
     sync_seconds: Num,
     steps_in_flight: Num,
 ) -> Num:
-    """The busier pool sets the pace, unless the steps in flight are too few to hide one step's whole journey."""
-    return sync_seconds + maximum(
-        maximum(bulk_seconds, learning_seconds),
-        (floor_seconds + bulk_seconds + reward_seconds + learning_seconds) / steps_in_flight,
+    """The busier pool sets the pace, unless the steps in flight are too few to hide one step's whole journey.
+
+    Engines that never pause decode the longest response alongside the rest.
+    """
+    return maximum(
+        maximum(bulk_seconds, learning_seconds + sync_seconds),
+        (maximum(floor_seconds, bulk_seconds) + reward_seconds + learning_seconds + sync_seconds) / steps_in_flight,
     )
 
 
@@ -94,7 +97,9 @@ class Grpo(Training):
             engine = timed.generation
             needed = needed if engine.fits else max(needed, engine.needed_bytes)
             placement = Placement(gpus, job, layout, fits and engine.fits, roomy and engine.fits, needed)
-            ranked.append(((not placement.fits, not placement.roomy, timed.seconds if placement.fits else needed), placement))
+            ranked.append(
+                ((not placement.fits, not placement.roomy, timed.seconds if placement.fits else needed), placement)
+            )
         return min(ranked, key=lambda entry: entry[0])[1]
 
     def round(self, gpus: int, job: Job, modelled_seconds: float, k: Any) -> Round:

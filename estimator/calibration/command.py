@@ -1,0 +1,73 @@
+"""`calibrate`: fit everything, predict every run out of sample, and write both. It is deterministic."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from math import log
+from multiprocessing import get_context
+
+from estimator import catalog, predictions
+from estimator.calculation import calculate
+from estimator.calibration import folds
+from estimator.calibration.finished import Implied, fit_finished, implied_by, others, robust_spread
+from estimator.calibration.inputs import inputs_hash
+from estimator.calibration.rl import fit_rl
+from estimator.calibration.training import fit_training
+from estimator.fitted import FITTED, Fit, Spreads
+from estimator.predictions import SHUFFLES, Cells
+from estimator.scenario import Scenario
+
+
+def calibrate(progress: Callable[[int, int], None]) -> None:
+    os.environ.pop(catalog.TEAM_VARIABLE, None)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers: sums then add up in one order
+    cells: Cells = {}
+    every = list(folds.folds())
+    with ProcessPoolExecutor(min(8, os.cpu_count() or 1), get_context("spawn")) as workers:
+        whole = workers.submit(fit_training, folds.training_runs(), folds.unfitted())
+        for done, found in enumerate(workers.map(folds.predict, every), 1):
+            cells |= found
+            progress(done, len(every))
+    cells |= _rl_predictions(whole.result())
+    fit = replace(fit_rl(catalog.rl_runs(), whole.result()), spreads=_spreads(cells), inputs_hash=inputs_hash())
+    implied = [implied_by(run, fit) for run in catalog.finished_runs() if run.is_complete]
+    cells |= _finished_predictions(implied, fit)
+    FITTED.write_text(fit_finished(implied, fit).to_json(), encoding="utf-8")
+    predictions.write(cells, fit.inputs_hash)
+
+
+def _rl_predictions(fit: Fit) -> Cells:
+    runs = catalog.rl_runs()
+    without = {model: fit_rl([run for run in runs if run.model != model], fit) for model in {run.model for run in runs}}
+    return {
+        ("rl_runs", index, "predicted"): calculate(Scenario.parse(run.fields), without[run.model]).figures[
+            "step_seconds"
+        ]
+        for index, run in enumerate(runs)
+    }
+
+
+def _finished_predictions(implied: Sequence[Implied], fit: Fit) -> Cells:
+    """Both the planning factor and the width of the range are fitted without the run."""
+    cells: Cells = {}
+    for row in implied:
+        figures = calculate(Scenario.parse(row.run.fields), fit_finished(others(implied, row), fit)).figures
+        index = catalog.finished_runs().index(row.run)
+        for column, key in (("predicted", "gpu_hours"), ("p10", "gpu_hours_p10"), ("p90", "gpu_hours_p90")):
+            cells["finished_runs", index, column] = figures[key]
+    return cells
+
+
+def _spreads(cells: Cells) -> Spreads:
+    timed = [(index, run) for index, run in enumerate(catalog.runs()) if run.is_benchmark]
+
+    def spread(columns: Sequence[str]) -> float:
+        rows = [(run, cells["runs", index, column]) for index, run in timed for column in columns]
+        errors = [log(predicted / (run.tokens_per_s_per_gpu or 0)) for run, predicted in rows]
+        return robust_spread(errors, [run.group for run, _ in rows])
+
+    rl = catalog.rl_runs()
+    rl_errors = [log(cells["rl_runs", index, "predicted"] / run.step_seconds) for index, run in enumerate(rl)]
+    grpo = robust_spread(rl_errors, [run.group for run in rl])
+    return Spreads(spread(SHUFFLES), spread(["new_framework"]), spread(["new_generation"]), grpo)

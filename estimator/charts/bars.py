@@ -1,0 +1,52 @@
+"""One stacked bar each: a GPU's memory, and a step's time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import plotly.graph_objects as go
+
+from estimator.catalog.schema import GIB
+from estimator.charts.style import GREY, PALETTE, PATTERNS, axis, figure, hovering
+from estimator.figures import digits, gib
+from estimator.layout.memory import PARTS
+from estimator.stages.training import Step
+
+SMALLEST_SHARE = 0.002
+
+
+def _bar(parts: Mapping[str, float], unit: str, x_axis: dict[str, Any], **layout: Any) -> go.Figure:
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": f"{name} {digits(value, 2 if value < 10 else 3)}{unit}",
+            "x": [value],
+            "y": [0],
+            "marker": {
+                "color": colour,
+                "pattern": {"shape": pattern, "solidity": 0.25, "fgcolor": "white", "bgcolor": colour},
+            },
+            **hovering([f"{name}\n{digits(value)}{unit}"]),
+        }
+        for (name, value), colour, pattern in zip(parts.items(), PALETTE, PATTERNS, strict=False)
+        if value >= SMALLEST_SHARE * sum(parts.values())
+    ]
+    y_axis = {"visible": False, "fixedrange": True, "range": [-0.5, 0.9]}
+    return figure(traces, 210, barmode="stack", showlegend=True, xaxis=x_axis, yaxis=y_axis, **layout)
+
+
+def memory_bar(step: Step, capacity_bytes: float) -> go.Figure:
+    parts = {name: getattr(step.memory, part) / GIB for part, name in PARTS.items()}
+    card = capacity_bytes / GIB
+    line = {"type": "line", "x0": card, "x1": card, "y0": -0.5, "y1": 0.9, "line": {"dash": "dash", "color": GREY}}
+    side = "left" if card < sum(parts.values()) / 2 else "right"
+    note = {"x": card, "y": 0.68, "text": f" The card: {gib(card)} ", "showarrow": False, "xanchor": side}
+    x_axis = axis("Peak memory on the fullest GPU, GiB", range=[0, 1.02 * max(card, sum(parts.values()))])
+    return _bar(parts, " GiB", x_axis, shapes=[line], annotations=[note])
+
+
+def step_bar(step: Step, step_seconds: float) -> go.Figure:
+    """GRPO's step by phase; any other by where its time goes."""
+    shares = step.phases if step.generation else step.training.parts()
+    x_axis = axis(f"Share of a {digits(step_seconds)} s step at benchmark speed, %", range=[0, 100])
+    return _bar({name: 100 * share for name, share in shares.items()}, "%", x_axis)

@@ -1,0 +1,92 @@
+"""A plan's options, and predictions against measurements."""
+
+from collections.abc import Mapping, Sequence
+
+import plotly.graph_objects as go
+
+from estimator.accuracy import Finished
+from estimator.charts.style import BLUE, GREY, ORANGE, PALETTE, SYMBOLS, Spec, axis, figure, hovering, log_axis, plain
+from estimator.figures import count, duration, usd
+from estimator.planning.options import frontier, is_thin, safe_cost, safe_hours
+from estimator.presentation.sentences import cluster
+from estimator.result import Estimate
+
+Point = tuple[float, float, str]  # measured, predicted, and what it is
+
+
+def options_chart(options: Sequence[Estimate]) -> go.Figure:
+    """Options with a price. Those on thin evidence are hollow, and those on the frontier are named."""
+    priced = [option for option in options if option.cost_usd]
+    name, hours = ("days", 24) if max(map(safe_hours, priced)) >= 48 else ("hours", 1)
+
+    def trace(label: str, some: Sequence[Estimate], **more: object) -> Spec:
+        told = [f"{cluster(one)}\n{duration(safe_hours(one))}\n{usd(safe_cost(one))}" for one in some]
+        x, y = [safe_hours(one) / hours for one in some], [safe_cost(one) for one in some]
+        return {"type": "scatter", "name": label, "x": x, "y": y, "mode": "markers", **hovering(told)} | more
+
+    best = frontier(priced)
+    names = [plain(cluster(one)) if one is best[0] or one is best[-1] else "" for one in best]
+    traces = [
+        trace("Option", [o for o in priced if not is_thin(o)], marker={"color": BLUE, "size": 8}),
+        trace(
+            "Thin evidence",
+            [o for o in priced if is_thin(o)],
+            marker={"color": BLUE, "size": 8, "symbol": "circle-open"},
+        ),
+        trace(
+            "Frontier: nothing is both faster and cheaper",
+            best,
+            mode="lines+text",
+            line={"color": ORANGE},
+            text=names,
+            textposition="bottom center",
+            cliponaxis=False,
+        ),
+    ]
+    x_axis = log_axis(f"Wall time at P90, {name}", [safe_hours(one) / hours for one in priced], count)
+    y_axis = log_axis("Cost at P90, USD", [safe_cost(one) or 0 for one in priced], usd)
+    return figure(traces, 340, xaxis=x_axis, yaxis=y_axis)
+
+
+def agreement_chart(series: Mapping[str, Sequence[Point]], unit: str) -> go.Figure:
+    values = [value for points in series.values() for point in points for value in point[:2]]
+    ends = [min(values), max(values)]
+    line = {"dash": "dash", "color": GREY, "width": 1}
+    traces: list[Spec] = [{"type": "scatter", "name": "Exact", "x": ends, "y": ends, "mode": "lines", "line": line}]
+    for (name, points), colour, symbol in zip(series.items(), PALETTE, SYMBOLS, strict=False):
+        told = [
+            f"{what}\nmeasured {count(measured)}, predicted {count(predicted)}" for measured, predicted, what in points
+        ]
+        x, y = [point[0] for point in points], [point[1] for point in points]
+        marker = {"color": colour, "symbol": symbol, "size": 6, "opacity": 0.75}
+        traces.append(
+            {"type": "scatter", "name": name, "x": x, "y": y, "mode": "markers", "marker": marker, **hovering(told)}
+        )
+    x_axis, y_axis = (log_axis(f"{side}, {unit}", values, count) for side in ("Measured", "Predicted"))
+    return figure(traces, 440, xaxis=x_axis, yaxis=y_axis)
+
+
+def finished_chart(rows: Sequence[Finished]) -> go.Figure:
+    """What each run spent, over our estimate, inside or outside our range."""
+    names = [row.run.name for row in rows]
+    ranges = {
+        "type": "scatter",
+        "name": "Our P10 to P90",
+        "x": [end for row in rows for end in (row.p10 / row.predicted, row.p90 / row.predicted, None)],
+        "y": [end for name in names for end in (name, name, None)],
+        "mode": "lines",
+        "line": {"color": BLUE, "width": 8},
+        "opacity": 0.45,
+        "hoverinfo": "skip",
+    }
+    told = [f"{row.run.name}\nspent {count(row.spent)} GPU-hours, estimated {count(row.predicted)}" for row in rows]
+    ratios = [row.spent / row.predicted for row in rows]
+    marker = {"color": ORANGE, "symbol": "diamond", "size": 10}
+    spent = {"type": "scatter", "name": "Spent", "x": ratios, "y": names, "mode": "markers", "marker": marker}
+    x_axis = log_axis("GPU-hours spent over our estimate", ratios, lambda tick: f"{count(tick)}×")
+    return figure(
+        [ranges, spent | hovering(told)],
+        90 + 22 * len(rows),
+        xaxis=x_axis,
+        yaxis=axis("", autorange="reversed", dtick=1),
+    )

@@ -1,0 +1,94 @@
+"""Wall time and cost against MFU, and against GPU count: time above, cost below."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import plotly.graph_objects as go
+
+from estimator.charts.style import BANDS, BLUE, GREY, ORANGE, RED, Spec, axis, figure, hovering, log_axis
+from estimator.figures import count, digits, duration, usd
+from estimator.result import Estimate
+from estimator.sweeps import against_mfu
+
+HEIGHT = 380
+
+
+class Panel(NamedTuple):
+    key: str  # of the result
+    title: str
+    unit: float  # in the result's own
+    colour: str
+    axis: str
+
+    def values(self, points: Sequence[Any], suffix: str = "") -> list[float]:
+        return [getattr(point, self.key + suffix) / self.unit for point in points]
+
+
+def _panels(result: Estimate) -> tuple[Panel, Panel]:
+    """Without a price, GPU-hours stand in for cost."""
+    name, hours = ("days", 24) if result.wall_hours >= 48 else ("hours", 1)
+    spend = ("cost_usd", "Cost, USD") if result.cost_usd else ("gpu_hours", "GPU-hours")
+    return Panel("wall_hours", f"Wall time, {name}", hours, BLUE, "y"), Panel(*spend, 1, ORANGE, "y2")
+
+
+def _told(point: Any) -> str:
+    return f"{duration(point.wall_hours)}\n{count(point.gpu_hours)} GPU-hours\n{usd(point.cost_usd)}"
+
+
+def _trace(panel: Panel, name: str, x: Sequence[float], y: Sequence[float], **more: Any) -> Spec:
+    legend = {"name": name, "legendgroup": name, "showlegend": panel.axis == "y"}
+    return {"type": "scatter", "x": list(x), "y": list(y), "yaxis": panel.axis} | legend | more
+
+
+def _band(panel: Panel, x: list[float], points: Sequence[Estimate]) -> Spec:
+    outline = panel.values(points, "_p90") + panel.values(points, "_p10")[::-1]
+    fill = {"fill": "toself", "fillcolor": BANDS[panel.colour], "mode": "none", "hoverinfo": "skip"}
+    return _trace(panel, "P10 to P90", x + x[::-1], outline, **fill)
+
+
+def _line(panel: Panel, x: list[float], points: Sequence[Any], lines: list[str]) -> Spec:
+    style = {"mode": "lines+markers", "line": {"color": panel.colour}, "marker": {"size": 5}, "showlegend": False}
+    return _trace(panel, panel.title, x, panel.values(points), **style, **hovering(lines))
+
+
+def _current(panel: Panel, x: float, result: Estimate) -> Spec:
+    marker = {"symbol": "diamond", "size": 13, "color": panel.colour, "line": {"width": 1.5, "color": GREY}}
+    return _trace(panel, "This scenario", [x], panel.values([result]), mode="markers", marker=marker, hoverinfo="skip")
+
+
+def _stacked(traces: list[Spec], x_axis: Spec, time_axis: Spec, spend: Panel) -> go.Figure:
+    spend_axis = axis(spend.title, domain=[0, 0.46], rangemode="tozero")
+    return figure(
+        traces, HEIGHT, xaxis=x_axis | {"anchor": "y2"}, yaxis=time_axis | {"domain": [0.54, 1]}, yaxis2=spend_axis
+    )
+
+
+def mfu_chart(result: Estimate) -> go.Figure:
+    points, (time, spend) = against_mfu(result), _panels(result)
+    x = [point.mfu_pct for point in points]
+    lines = [f"MFU {digits(point.mfu_pct)}%\n{_told(point)}" for point in points]
+    traces = []
+    for panel in (time, spend):
+        traces += [_band(panel, [x[0], x[-1]], [result, result])] if result.wall_hours_p90 else []
+        traces += [_line(panel, x, points, lines), _current(panel, result.mfu_pct, result)]
+    return _stacked(traces, axis("MFU, % of the dense BF16 peak"), axis(time.title, rangemode="tozero"), spend)
+
+
+def gpus_chart(result: Estimate, points: Sequence[Estimate]) -> go.Figure:
+    time, spend = _panels(result)
+    x: list[float] = [point.gpus for point in points]
+    lines = [
+        f"{point.gpus:,} GPUs{', does not fit' * (point.fits is False)}\n{_told(point)}\nMFU {digits(point.mfu_pct)}%"
+        for point in points
+    ]
+    unfit = [point for point in points if point.fits is False]
+    cross = {"mode": "markers", "marker": {"symbol": "x", "size": 11, "color": RED}, "hoverinfo": "skip"}
+    traces = []
+    for panel in (time, spend):
+        traces += [_band(panel, x, points)] if result.wall_hours_p90 else []
+        traces += [_line(panel, x, points, lines), _current(panel, result.gpus, result)]
+        traces += (
+            [_trace(panel, "Does not fit", [p.gpus for p in unfit], panel.values(unfit), **cross)] if unfit else []
+        )
+    x_axis = axis("GPUs", type="log", tickvals=x, ticktext=[f"{gpus:,}" for gpus in x])
+    return _stacked(traces, x_axis, log_axis(time.title, time.values(points), count), spend)

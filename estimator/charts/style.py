@@ -1,0 +1,49 @@
+"""What all charts share. Colours suit light and dark alike, and never carry meaning alone."""
+
+from collections.abc import Callable, Sequence
+from html import escape
+from math import ceil, floor, log10
+from typing import Any
+
+import plotly.graph_objects as go
+
+BLUE, ORANGE, GREY, RED = "#3d85d1", "#d97b1f", "#8a8f98", "#d9534f"
+BANDS = {BLUE: "rgba(61,133,209,.17)", ORANGE: "rgba(217,123,31,.17)"}
+PALETTE = (BLUE, ORANGE, "#3fa37c", "#a071d1", RED, "#b5a02e", "#3aa5b8", GREY)
+PATTERNS = ("", "/", ".", "\\", "x", "|", "-", "+")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "pentagon", "hexagram")
+
+Spec = dict[str, Any]
+
+
+def figure(traces: list[Spec], height: int, **layout: Any) -> go.Figure:
+    """Built without Plotly's validation, which would take most of a page's time; the tests validate instead."""
+    common = {
+        "height": height,
+        "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "dragmode": False,
+        "template": {},
+    }
+    return go.Figure({"data": traces, "layout": common | layout}, _validate=False)
+
+
+def axis(title: str, **more: Any) -> Spec:
+    return {"title": {"text": title}, "automargin": True, "fixedrange": True} | more
+
+
+def log_axis(title: str, values: Sequence[float], show: Callable[[float], str], **more: Any) -> Spec:
+    """With round ticks, written as the app writes its figures."""
+    low, high = min(values) / 1.3, max(values) * 1.3
+    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 200 else (1,)
+    ticks = [step * 10.0**power for power in range(floor(log10(low)), ceil(log10(high))) for step in steps]
+    return axis(title, type="log", tickvals=ticks, ticktext=[show(tick) for tick in ticks], **more)
+
+
+def hovering(lines: Sequence[str]) -> Spec:
+    return {"hovertext": [plain(line).replace("\n", "<br>") for line in lines], "hoverinfo": "text"}
+
+
+def plain(text: str) -> str:
+    """Plotly reads tags in text, and names can come from a team's catalog."""
+    return escape(text, quote=False)

@@ -1,0 +1,116 @@
+"""An Excel workbook that recomputes from throughput onward. Its formulas are the calculation's own expressions."""
+
+import io
+import re
+from datetime import date
+from typing import Any
+
+import xlsxwriter
+
+from estimator.planning.reservation import Reservation
+from estimator.presentation import markup, rows, sentences
+from estimator.result import Estimate
+from estimator.scenario import Scenario
+from estimator.trail import FORMULAS
+
+SPEED = ("total_flops", "achieved_tflops", "tokens_per_s_per_gpu", "running_hours")
+TOTALS = ("wall_hours", "billed_gpus", "gpu_hours", "cost_usd")
+RANGE = tuple(f"{name}_{end}" for name in ("wall_hours", "gpu_hours", "cost_usd") for end in ("p10", "p90"))
+RESERVATION = ("reserved_hours", "bill_usd", "used_share", "days_left", "days_left_p90", "break_even")
+NEEDS_PRICE = ("cost_usd", "cost_usd_p10", "cost_usd_p90", "break_even")
+HOW = (
+    "Change the shaded cells and the rest recompute. The MFU stays as it is: for other GPUs, counts or lengths, "
+    "open the link, which searches the layout and checks the fit."
+)
+
+
+def _live(result: Estimate, offer: Reservation | None) -> dict[str, str]:
+    """The formulas in order, by the names that later ones know them by."""
+    first = "rollout_tokens" if result.working.setup.stage == "grpo" else "trained_tokens"
+    names = [*SPEED, *TOTALS, *RANGE, *(RESERVATION if offer else ())]
+    return {"trained_tokens": first} | {
+        name: name for name in names if result.wall_hours_p90 or not name.endswith(("p10", "p90"))
+    }
+
+
+def _values(result: Estimate, offer: Reservation | None) -> dict[str, Any]:
+    setup = result.working.setup
+    values: dict[str, Any] = {"price": result.price, "cost_buffer_pct": setup.cost_buffer_pct}
+    for step in result.working.steps:
+        values |= step.inputs | {step.formula.name: step.value}
+    if offer:
+        values |= {"spare_nodes": 0, "gpus_per_node": setup.gpus_per_node or 0} | offer.terms.typed | offer._asdict()
+    return values
+
+
+def _label(name: str, offer: Reservation | None) -> str:
+    fields = Scenario.model_fields | (type(offer.terms).model_fields if offer else {})
+    if name == "price" and offer:
+        return "On-demand price, USD per GPU-hour"
+    return str(fields[name].title) if name in fields else FORMULAS[name].label
+
+
+def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = None, base: str = "") -> bytes:
+    output = io.BytesIO()
+    with xlsxwriter.Workbook(
+        output, {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    ) as book:
+        sheet = book.add_worksheet("Estimate")
+        heading = [
+            name or "Training estimate",
+            sentences.title(result),
+            f"{sentences.NOT_A_QUOTE} {sentences.RENTAL_ONLY}",
+            HOW,
+        ]
+        for line, text in enumerate(heading):
+            sheet.write_string(line, 0, text, book.add_format({"bold": line == 0, "font_size": 11 if line else 14}))
+        _calculation(book, sheet, len(heading) + 1, result, offer)
+        about = [
+            ("Date", date.today().isoformat()),
+            ("Link", base + result.link),
+            ("Price", sentences.price_basis(result)),
+        ]
+        about += [("Range", sentences.RANGE), *(("Warning", warning) for warning in result.warnings)]
+        _table(book, "About", [{"About": key, "As exported": value} for key, value in about], (12, 140))
+        _table(book, "Assumptions", rows.inputs(result), (32, 24, 18))
+        _table(book, "Trail", rows.trail(result, False) + rows.trail(result, True), (50, 90, 24, 60))
+    return output.getvalue()
+
+
+def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Reservation | None) -> None:
+    live, values = _live(result, offer), _values(result, offer)
+    typed = [*dict.fromkeys(name for known in live.values() for name in FORMULAS[known].arguments if name not in live)]
+    cells = {name: f"$B${line + 2 + position}" for position, name in enumerate([*typed, *live])}
+    for column, (text, width) in enumerate((("Figure", 46), ("Value", 20), ("Unit", 14), ("Name", 24))):
+        sheet.write_string(line, column, text, book.add_format({"bold": True, "bottom": 1}))
+        sheet.set_column(column, column, width)
+    for row, name in enumerate(cells, line + 1):
+        value, formula = values.get(name), FORMULAS.get(live.get(name, name))
+        shape = "0.00E+00" if abs(value or 0) >= 1e15 else "#,##0" if abs(value or 0) >= 1000 else "#,##0.00"
+        shape = "0.0%" if formula and formula.unit == "share" else shape
+        if formula and name in live:
+            body = re.sub(r"\b[a-z_]\w*", lambda found: cells[found[0]], formula.expression)
+            body = (
+                f'IF({cells["price"]}{"<=0" if name == "break_even" else "=" + chr(34) * 2},"",{body})'
+                if name in NEEDS_PRICE
+                else body
+            )
+            sheet.write_formula(
+                row, 1, f"={body}", book.add_format({"num_format": shape, "bold": True}), "" if value is None else value
+            )
+        else:
+            shape = shape if abs(value or 0) >= 1000 or (value or 0) % 1 else "General"
+            sheet.write(row, 1, value, book.add_format({"num_format": shape, "bg_color": "#FFF4D6", "border": 4}))
+        sheet.write_string(row, 0, formula.label if formula and name in live else _label(name, offer))
+        sheet.write_string(row, 2, formula.unit if formula else "")
+        sheet.write_string(row, 3, name)
+        book.define_name(name, f"=Estimate!{cells[name]}")
+
+
+def _table(book: Any, name: str, table: rows.Rows, widths: tuple[int, ...]) -> None:
+    sheet, wrapped = book.add_worksheet(name), book.add_format({"text_wrap": True, "valign": "top"})
+    for column, (heading, width) in enumerate(zip(table[0], widths, strict=True)):
+        sheet.set_column(column, column, width, wrapped)
+        sheet.write_string(0, column, heading, book.add_format({"bold": True, "bottom": 1}))
+        for line, row in enumerate(table, 1):
+            sheet.write_string(line, column, markup.text(row[heading]))

@@ -1,0 +1,124 @@
+"""The dense model that a pretraining budget buys, by a scaling law, at predicted speed."""
+
+from math import ceil, floor, log10
+from typing import NamedTuple
+
+import numpy as np
+
+from estimator import cost, schedule, sizing, work
+from estimator.arrays import Num
+from estimator.catalog.constants import ASSUMED, SCALING_LAWS, ScalingLaw
+from estimator.errors import InputError
+from estimator.planning.options import safe_cost, safe_hours
+from estimator.planning.terms import Terms
+from estimator.resolve import Setup, resolve
+from estimator.result import Estimate, estimate
+from estimator.scenario import MAX_GPUS, Scenario
+
+DEFAULT_DAYS = 30
+ROUNDS = 4  # of guessing the FLOPs, estimating, and rescaling
+SMALLEST_PARAMS, LARGEST_PARAMS = 1e7, 1e13
+MOST_TOKENS_PER_PARAM = 10_000  # as far as the gain was measured
+HARDWARE = ("gpu", "price", "precision", "seq_len", "framework", "gpus_per_node", "network_gbit_per_node")
+
+
+class Purchase(NamedTuple):
+    result: Estimate
+    params: float
+    tokens: float
+    loss: float
+    serving_usd: float
+
+    @property
+    def lifetime_usd(self) -> float:
+        return (self.result.cost_usd or 0) + self.serving_usd
+
+
+def loss(law: ScalingLaw, params: Num, tokens: Num) -> Num:
+    return law.e + law.a / params**law.alpha + law.b / tokens**law.beta
+
+
+def optimal_params(law: ScalingLaw, flops: float) -> float:
+    """The least loss for FLOPs = 6ND."""
+    return (law.alpha * law.a / (law.beta * law.b) * (flops / 6) ** law.beta) ** (1 / (law.alpha + law.beta))
+
+
+def tokens_for_loss(law: ScalingLaw, params: Num, target: float) -> Num:
+    return (law.b / (target - law.e - law.a / params**law.alpha)) ** (1 / law.beta)
+
+
+def _rounded_down(value: float, significant: int) -> float:
+    unit = 10.0 ** (floor(log10(value)) + 1 - significant)
+    return floor(value / unit) * unit
+
+
+def _serving_usd(setup: Setup, params: Num, served_tokens: float) -> Num:
+    """On the same GPU at the same price, at an assumed MFU."""
+    achieved = schedule.achieved_tflops(setup.peak_tflops, 100 * ASSUMED.inference_mfu)
+    speed = schedule.tokens_per_s_per_gpu(achieved, work.inference_flops_per_token(params))
+    return cost.cost_usd(schedule.running_hours(served_tokens, 1, speed), setup.price, 0)
+
+
+def _round_count(setup: Setup, gpus: float) -> int:
+    """The least count at or above, of those with two to each doubling, which split into good layouts."""
+    counts = [count for count in sizing.usual_counts(setup) if count // (count & -count) in (1, 3)]
+    return next((count for count in counts if count >= gpus), counts[-1])
+
+
+def _fitting(base: Scenario, params: float, tokens: float, gpus: int) -> Estimate:
+    """On so many GPUs, or on more if it takes more to fit."""
+    if not SMALLEST_PARAMS <= params <= LARGEST_PARAMS:
+        raise InputError(
+            f"buys a model too {'small' if params < SMALLEST_PARAMS else 'large'} for the law", "budget_usd"
+        )
+    result = estimate(base, params=params, tokens=max(1, tokens), gpus=gpus)
+    more = None if result.fits or not result.working.stage else sizing.next_that_fits(result.working.stage)
+    return estimate(base, params=params, tokens=max(1, tokens), gpus=more) if more else result
+
+
+def purchases(scenario: Scenario, terms: Terms) -> list[Purchase]:
+    """The compute-optimal model within the limits at P90; then, if serving makes one cheaper, a smaller one as good."""
+    if not (budget := terms.budget_usd):
+        raise InputError("is needed to size a model", "budget_usd")
+    base = Scenario.parse({name: value for name, value in scenario.typed.items() if name in HARDWARE})
+    setup, law = resolve(base), SCALING_LAWS[terms.law or "epoch"]
+    if not setup.price:
+        raise InputError(f"a rate above zero is needed for the {setup.gpu_name}", "price")
+    hours = 24 * (terms.deadline_days or DEFAULT_DAYS)
+    gpus = min(terms.max_gpus or MAX_GPUS, _round_count(setup, ceil(budget / setup.price / hours)))
+
+    def room(result: Estimate) -> float:
+        in_time = hours / safe_hours(result) if terms.deadline_days else np.inf
+        return min(budget / (safe_cost(result) or budget), in_time)
+
+    flops = budget / setup.price * 3600 * setup.peak_tflops * 1e12 * sizing.FIRST_GUESS_MFU
+    for _ in range(ROUNDS):
+        params = _rounded_down(optimal_params(law, flops), 2)
+        tokens = flops / (6 * params)
+        flops *= room(result := _fitting(base, params, tokens, gpus))
+    for _ in range(4 * ROUNDS):
+        tokens = _rounded_down(tokens * room(result), 3)
+        if room(result := _fitting(base, params, tokens, gpus)) >= 1:
+            break
+    else:
+        raise InputError("start-up alone takes more than the limits allow", "budget_usd", "deadline_days")
+    served = terms.served_tokens or 0
+    best = Purchase(result, params, tokens, loss(law, params, tokens), _serving_usd(setup, params, served))
+    smaller = _for_serving(base, best, law, served) if served else best
+    return [best, smaller] if smaller.lifetime_usd < best.lifetime_usd and smaller.params < params else [best]
+
+
+def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens: float) -> Purchase:
+    """At the same loss, the size for which training and serving together cost least."""
+    setup = best.result.working.setup
+    sizes = np.geomspace(max(SMALLEST_PARAMS, best.params / 30), best.params, 200)
+    sizes = sizes[law.e + law.a / sizes**law.alpha < best.loss]
+    tokens = tokens_for_loss(law, sizes, best.loss)
+    training = (best.result.cost_usd or 0) * sizes * tokens / (best.params * best.tokens)
+    total = np.where(
+        tokens / sizes <= MOST_TOKENS_PER_PARAM, training + _serving_usd(setup, sizes, served_tokens), np.inf
+    )
+    params = float(f"{sizes[total.argmin()]:.2g}")
+    needed = float(f"{tokens_for_loss(law, params, best.loss):.3g}")
+    result = _fitting(base, params, needed, best.result.gpus)
+    return Purchase(result, params, needed, loss(law, params, needed), _serving_usd(setup, params, served_tokens))

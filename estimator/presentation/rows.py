@@ -1,0 +1,240 @@
+"""An estimate's tables, as rows of text."""
+
+from typing import Any, NamedTuple
+
+from estimator import links
+from estimator.catalog.constants import SOURCES
+from estimator.figures import NONE, count, days, digits, duration, percent, usd
+from estimator.layout.search import ranking
+from estimator.margins import margins_of
+from estimator.planning.reservation import Reservation
+from estimator.presentation import sentences
+from estimator.result import Estimate
+from estimator.scenario import Scenario
+from estimator.sweeps import against_mfu
+from estimator.vocabulary import label
+from estimator.work import count_flops
+
+
+class Link(NamedTuple):
+    text: str
+    url: str | None
+
+
+class Code(str):
+    """Shown in a fixed-width face."""
+
+
+class Marked(str):
+    """Picked out, in weight as well as colour."""
+
+
+Rows = list[dict[str, Any]]  # a cell is text, one of the three above, or a list of such lines
+
+
+def between(low: float | None, high: float | None, show: Any) -> str:
+    return NONE if low is None else f"{show(low)} to {show(high)}"
+
+
+def answer(result: Estimate) -> Rows:
+    figures = (("Wall time", "wall_hours", duration), ("GPU-hours", "gpu_hours", count), ("Cost", "cost_usd", usd))
+    return [
+        {
+            "Figure": name,
+            "Expected": show(getattr(result, key)),
+            "P10 to P90": between(getattr(result, f"{key}_p10"), getattr(result, f"{key}_p90"), show),
+        }
+        for name, key, show in figures
+    ]
+
+
+def details(result: Estimate) -> Rows:
+    setup, placement = result.working.setup, result.working.placement
+    mfu = "Model FLOP/s over the dense BF16 peak, " + ("as typed" if setup.mfu_pct else "predicted for a real project")
+    if placement and (gain := placement.job.cluster.precision_gain) != 1:
+        mfu += f"; {percent(result.mfu_pct / 100 / gain)} of the {label(setup.precision)} peak"
+    rows = [
+        ("MFU", percent(result.mfu_pct / 100), mfu),
+        ("Parameters", count(result.total_params), f"{count(result.active_params)} of them active for each token"),
+        (
+            "Total FLOPs",
+            count(result.total_flops),
+            f"{count(result.flops_per_token)} a token, counted as {label(setup.flops)}",
+        ),
+        ("Petaflop/s-days", count(result.petaflop_days), "Days at 10¹⁵ FLOP/s"),
+        ("TFLOP/s per GPU", digits(result.achieved_tflops_per_gpu), f"Of a peak of {setup.peak_tflops:,g}"),
+        ("TFLOP/s, cluster", count(result.cluster_tflops), "Achieved by all the GPUs"),
+        ("Tokens/s per GPU", count(result.tokens_per_s_per_gpu), "At planned speed"),
+    ]
+    if result.interruptions is not None:
+        rows.append(("Interruptions", digits(result.interruptions, 2), "Unplanned stops to expect"))
+    if setup.stage == "pretrain":
+        rows.append(("Tokens per parameter", count(result.tokens_per_param), "Per active parameter"))
+    if result.chinchilla_tokens:
+        multiple = f"This run is {digits(setup.tokens / result.chinchilla_tokens)} × that"
+        rows.append(
+            (
+                "Chinchilla tokens",
+                count(result.chinchilla_tokens),
+                f"20 per parameter, rough and for dense models. {multiple}",
+            )
+        )
+    rows.append(("Inference FLOPs per token", count(result.inference_flops_per_token), "Two per active parameter"))
+    return [{"Figure": name, "Value": value, "Meaning": meaning} for name, value, meaning in rows]
+
+
+def flop_counts(result: Estimate) -> Rows:
+    """The three conventions. With a size alone, there is no shape to count."""
+    setup, work = result.working.setup, result.working.work
+    counts = {
+        "exact": "Every matmul, and causal attention",
+        "6nd": "6 × active parameters",
+        "palm": "6ND and unmasked attention",
+    }
+    return [
+        {
+            "Count": Marked(f"{label(name)} (used)") if name == setup.flops else label(name),
+            "FLOPs per token": count(flops := count_flops(setup, work.body, work.method, name)),
+            "Against exact": percent(flops / work.exact_flops_per_token - 1, signed=True),
+            "Counts": meaning,
+        }
+        for name, meaning in counts.items()
+        if not setup.params
+    ]
+
+
+def shown(name: str, value: Any) -> str:
+    """A field's value for reading rather than for a link."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        return value if len(value) <= 40 else f"{value[:37]}..."
+    whole = value == int(value) and abs(value) < 1e6
+    return f"{int(value):,}" if whole else usd(value) if name == "price" and round(value, 2) == value else count(value)
+
+
+def input_values(result: Estimate) -> dict[str, Any]:
+    """Every field that has a value, in the form's order. A config's path is left out."""
+    setup = result.working.setup
+    names = [name for name in Scenario.model_fields if name in setup.origins and name != "config"]
+    return {name: getattr(setup, name) for name in names if getattr(setup, name) is not None}
+
+
+def inputs(result: Estimate) -> Rows:
+    origins = result.working.setup.origins
+    return [
+        {"Input": Scenario.model_fields[name].title, "Value": shown(name, value), "From": origins[name]}
+        for name, value in input_values(result).items()
+    ]
+
+
+def margins(result: Estimate) -> Rows:
+    walk = margins_of(result.working)
+    priced = bool(result.cost_usd)
+    return [
+        {"Margin": margin.name, "Covers": margin.covers, "Wall time": duration(margin.wall_hours)}
+        | ({"Cost": usd(margin.cost_usd)} if priced else {})
+        | {
+            "Adds": percent(
+                ((margin.cost_usd or 0) / (before.cost_usd or 1) if priced else margin.wall_hours / before.wall_hours)
+                - 1,
+                True,
+            )
+            if before is not margin
+            else NONE
+        }
+        for before, margin in zip([walk[0], *walk], walk, strict=False)
+    ]
+
+
+def mfu_sensitivity(result: Estimate) -> Rows:
+    return [
+        {
+            "MFU": Marked(f"{digits(point.mfu_pct)}% (this)")
+            if point.mfu_pct == result.mfu_pct
+            else f"{digits(point.mfu_pct)}%",
+            "Wall time": duration(point.wall_hours),
+            "GPU-hours": count(point.gpu_hours),
+            "Cost": usd(point.cost_usd),
+        }
+        for point in against_mfu(result)
+    ]
+
+
+def next_layouts(result: Estimate, most: int = 5) -> Rows:
+    if not (placement := result.working.placement):
+        return []
+    ranked = ranking(placement.job if placement.roomy else placement.job._replace(spare_share=0), most)
+    return [
+        {
+            "Layout": layout.axes(),
+            "Settings": layout.settings(),
+            "Training time": percent(seconds / ranked[0][1] - 1, True) if position else "fastest",
+        }
+        for position, (layout, seconds) in enumerate(ranked)
+    ]
+
+
+def _number(value: float) -> str:
+    return f"{value:.5g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def trail(result: Estimate, detailed: bool) -> Rows:
+    """With `detailed`, the memory and step models; without it, the way from FLOPs to the budget."""
+    rows = []
+    for step, entry in zip(result.working.steps, result.trail, strict=True):
+        formula, source = step.formula, SOURCES[step.formula.source]
+        if detailed != formula.place.startswith(("estimator/layout/", "estimator/stages/g")):
+            continue
+        by_origin: dict[str, list[str]] = {}
+        for name, origin in entry["origins"].items():
+            by_origin.setdefault(origin, []).append(name)
+        rows.append(
+            {
+                "Step": [
+                    Marked(formula.label),
+                    *filter(None, [formula.note]),
+                    Link(source.title, source.url),
+                    Code(formula.place),
+                ],
+                "Formula, then its numbers": [
+                    Code(f"{formula.name} = {formula.expression}"),
+                    Code(f"= {step.substituted(_number)}"),
+                ],
+                "Result": [Marked(count(step.value)), formula.unit],
+                "Inputs from": [f"{origin.capitalize()}: {', '.join(names)}" for origin, names in by_origin.items()],
+            }
+        )
+    return rows
+
+
+def tunings(results: list[Estimate], current: Estimate) -> Rows:
+    tuning = current.working.setup.tuning
+    return [
+        {
+            "Approach": (Marked if one.working.setup.tuning == tuning else str)(sentences.approach(one)),
+            "Workload": sentences.workload(one),
+            "GPUs": f"{one.gpus:,}"
+            + (" (does not fit)" if one.fits is False else " (verified)" if one.verified else ""),
+            "Wall time": duration(one.wall_hours),
+            "GPU-hours": count(one.gpu_hours),
+            "Cost": usd(one.cost_usd),
+            "": Link("Open", links.write(one.scenario)),
+        }
+        for one in results
+    ]
+
+
+def reservation(offer: Reservation) -> Rows:
+    terms = offer.terms
+    reserved = f"{terms.reserved_gpus:,} GPUs and {terms.spare_nodes or 0:,} spare nodes"
+    rows = {
+        "Reserved": f"{reserved}, for {days(24 * (terms.reserved_days or 0))} at {usd(terms.reserved_price)}",
+        "Committed bill": usd(offer.bill_usd),
+        "Share of it that this job uses": percent(offer.used_share),
+        "As expected": sentences.slack(offer.days_left),
+        "At P90": sentences.slack(offer.days_left_p90),
+        "Utilisation at which it beats on-demand": percent(offer.break_even),
+        "This job on demand": usd(offer.result.cost_usd),
+    }
+    return [{"Reservation": name, "Value": value} for name, value in rows.items()]

@@ -1,0 +1,169 @@
+"""What an estimate says, in plain text."""
+
+from estimator import catalog
+from estimator.catalog.schema import GIB, Recipe
+from estimator.figures import count, digits, duration, gib, percent, usd
+from estimator.fitted import MOE, POST_TRAINING, planning_key
+from estimator.layout import recipes
+from estimator.planning.reservation import Reservation
+from estimator.resolve import CATALOG, FROM_LINK, TYPED
+from estimator.result import Estimate
+from estimator.vocabulary import label
+
+NOT_A_QUOTE = "A planning estimate, not a quote or a guarantee."
+RENTAL_ONLY = "GPU rental only: no storage, networking or failed runs."
+RANGE = "P10 to P90 bound what eight in ten real projects would spend at this price. They say nothing of the price."
+VERIFIED = "Verified means that a published run fitted in memory on this layout: a starting point, not a tuned one."
+AXES = (
+    "TP splits each matrix, PP the layers, CP each sequence and EP the experts, among so many GPUs. "
+    "The remaining GPUs are replicas."
+)
+_BOTTLENECKS = {
+    "Weight matmuls": "weight matmuls, so only a faster GPU or a lower precision helps much",
+    "Attention": "attention, so shorter or packed sequences would help",
+    "Memory-bound work": "memory-bound work, so memory bandwidth matters more than peak FLOP/s",
+    "Kernel launches": "waiting for kernel launches, so a larger micro-batch would help",
+    "Model-parallel traffic": "traffic between the GPUs that split the model, so a faster link would help",
+    "Data-parallel traffic": "moving weights and gradients between replicas, so a faster network or larger batch would help",
+    "Pipeline bubble": "the pipeline bubble, so a larger batch or fewer stages would help",
+}
+_SHORTENS = {
+    "Generation: longest response": "waiting for the longest response. A lower cap or more steps in flight "
+    "(async) would shorten it; more GPUs would not",
+    "Generation: the rest": "generating. More GPUs, FP8 or shorter responses would shorten it",
+    "Reward": "rewards. A faster environment, or async overlap, would shorten it",
+    "Log-probabilities": "scoring responses. More GPUs, or no KL reference, would shorten it",
+    "Training": "training. More GPUs would shorten it",
+    "Weight refit": "handing new weights to the engines. Async pools or fewer, larger steps would shorten it",
+}
+
+
+def approach(result: Estimate) -> str:
+    setup = result.working.setup
+    if setup.stage == "pretrain":
+        return "Pretraining"
+    return f"{label(setup.tuning)} {label(setup.stage)}"
+
+
+def workload(result: Estimate) -> str:
+    setup = result.working.setup
+    if setup.stage == "grpo":
+        lengths = f"mean response {setup.response_len:,}, cap {setup.seq_len:,}"
+        return f"{setup.steps:,} steps of {setup.prompts_per_step:,} × {setup.samples_per_prompt:,}, {lengths}"
+    epochs = "" if setup.epochs == 1 else f" × {digits(setup.epochs)} epochs"
+    return f"{count(setup.tokens)} tokens{epochs} at {setup.seq_len:,}"
+
+
+def cluster(result: Estimate) -> str:
+    return f"{result.gpus:,} × {result.working.setup.gpu_name}"
+
+
+def title(result: Estimate) -> str:
+    return f"{approach(result)} of {result.working.setup.model_name}: {workload(result)}, on {cluster(result)}"
+
+
+def verdict(result: Estimate) -> str:
+    """The expected figure, told from the budget."""
+    lead = "If it fitted, expect" if result.fits is False else "Expect"
+    expected = f"{lead} {duration(result.wall_hours)}" + (f" and {usd(result.cost_usd)}" if result.cost_usd else "")
+    if not result.wall_hours_p90:
+        return f"{expected}, if the typed MFU holds. A typed MFU has no range."
+    safe = duration(result.wall_hours_p90) + (f" and {usd(result.cost_usd_p90)}" if result.cost_usd else "")
+    return f"{expected}. Budget for {safe} (P90): nine projects in ten stay within that."
+
+
+def price_basis(result: Estimate) -> str:
+    setup = result.working.setup
+    listed = catalog.list_prices().get(setup.gpu)
+    if result.price is None:
+        return "Your own GPUs: time alone." if setup.owned else "No list price for this GPU: type your rate."
+    if setup.origins["price"] != CATALOG or not listed:
+        whose = "The link's" if setup.origins["price"] == FROM_LINK else "Your"
+        return f"{whose} rate of {usd(result.price)} a GPU-hour."
+    providers = f"{listed.providers} provider{'s' * (listed.providers > 1)}"
+    whose = "your team's" if listed.team else "the"
+    spread = f"{usd(listed.low)} to {usd(listed.high)}, " if listed.low < listed.high else ""
+    return (
+        f"{usd(listed.median)} a GPU-hour is {whose} median on-demand list price "
+        f"({spread}{providers}, {listed.as_of or 'undated'}), not a live quote."
+    )
+
+
+def bottleneck(result: Estimate) -> str:
+    if not (step := result.working.step):
+        return ""
+    parts, advice = (step.phases, _SHORTENS) if step.generation else (step.training.parts(), _BOTTLENECKS)
+    largest = max(parts, key=parts.__getitem__)
+    return f"The largest part of a step, {percent(parts[largest])}, goes to {advice[largest]}."
+
+
+def pools(result: Estimate) -> str:
+    """How GRPO divides the GPUs."""
+    placement, step = result.working.placement, result.working.step
+    if not (placement and step and (engines := step.generation)):
+        return ""
+    training = placement.job.cluster.gpus
+    split = "All GPUs take turns to generate and train"
+    if training < result.gpus:
+        split = f"{training:,} GPUs train and {engines.gpus:,} generate"
+    return (
+        f"{split}. Each engine spans {engines.engine_gpus} (TP {engines.engine_gpus}), holds "
+        f"{gib(engines.engine_bytes / engines.engine_gpus / GIB)} of weights on each, and decodes "
+        f"{digits(engines.concurrency)} sequences at once. Generation takes "
+        f"{digits(engines.floor_seconds)} s for the longest response, of {count(engines.longest_len)} tokens, and "
+        f"{digits(engines.bulk_seconds)} s for the rest."
+    )
+
+
+def fabric(result: Estimate) -> str:
+    setup, placement = result.working.setup, result.working.placement
+    if not (placement and (gpu := setup.accelerator)):
+        return ""
+    kind = "fast link" if gpu.scale_up_domain > 1 else "PCIe link"
+    origin = "typed" if setup.origins["network_gbit_per_node"] == TYPED else "the usual one"
+    return (
+        f"Fabric: up to {placement.job.cluster.domain:,} GPUs share a {digits(gpu.scale_up_gb_s)} GB/s {kind}; beyond "
+        f"it, {digits(setup.network_gbit_per_node)} Gbit/s for each node of {setup.gpus_per_node} ({origin})."
+    )
+
+
+def planning_basis(result: Estimate) -> str:
+    setup, stage = result.working.setup, result.working.stage
+    if not (stage and result.working.spread):
+        return ""
+    key = planning_key(setup)
+    runs = stage.fit.finished_runs.get(key, 0)
+    counted = f"{runs} finished run{'s' * (runs != 1)}"
+    if setup.origins["planning_factor_pct"] == TYPED:
+        basis = "is the one you typed"
+    elif setup.stage == "grpo":
+        basis = "is assumed, as NVIDIA's calculator has it: no finished RL run states its tokens"
+    elif key == POST_TRAINING:
+        basis = f"rests on only {counted} and on the 60% that NVIDIA's calculator assumes"
+    elif runs:
+        basis = f"is fitted to {counted} of {'MoE models' if key == MOE else 'dense models on this GPU generation'}"
+    else:
+        basis = "is Hopper's, since no finished run on this GPU generation is known"
+    return f"The planning factor, the share of benchmark speed that a real project keeps, {basis}."
+
+
+def recipe_setting(recipe: Recipe) -> str:
+    axes = " · ".join(f"{axis.upper()} {size}" for axis, size in recipes.axes_of(recipe).items())
+    how = "memory measured without real collectives" if recipe.evidence == "simulated-group" else "measured"
+    return f"{recipe.gpus:,} GPU{'s' * (recipe.gpus > 1)}, {axes}, up to {recipe.seq_len:,} tokens ({how})"
+
+
+def slack(days_left: float | None) -> str:
+    if days_left is None:
+        return "no range with a typed MFU"
+    return f"{duration(24 * abs(days_left))} {'left over' if days_left >= 0 else 'short'}"
+
+
+def reservation_verdict(offer: Reservation) -> str:
+    safe = "" if offer.days_left_p90 is None else f", and {slack(offer.days_left_p90)} at P90"
+    said = f"The reservation commits {usd(offer.bill_usd)}: {slack(offer.days_left)} as expected{safe}."
+    if offer.break_even is None:
+        return f"{said} Give an on-demand price to compare with."
+    if offer.break_even > 1:
+        return f"{said} It never beats on-demand at {usd(offer.result.price)}."
+    return f"{said} It beats on-demand at {usd(offer.result.price)} if the GPUs are busy over {percent(offer.break_even)} of the time."

@@ -1,0 +1,59 @@
+"""The same job at other MFUs, on other GPU counts and with other tunings."""
+
+from typing import NamedTuple
+
+from estimator import cost, schedule
+from estimator.result import Estimate, estimate_all
+from estimator.scenario import DATASET, LAYOUT, MAX_GPUS, PILOT, ROLLOUTS
+from estimator.sizing import MOST_CHOSEN_GPUS, most_gpus
+
+MFU_MULTIPLES = (0.5, 0.6, 0.75, 0.9, 1, 1.1, 1.25, 1.5)
+DOUBLINGS = 3
+WORKLOAD = ("tokens", "epochs", "seq_len", "attended_len", "global_batch", *DATASET, *ROLLOUTS)
+
+
+class AtMfu(NamedTuple):
+    mfu_pct: float
+    wall_hours: float
+    gpu_hours: float
+    cost_usd: float | None
+
+
+def against_mfu(result: Estimate) -> list[AtMfu]:
+    """Around the scenario's own MFU, up to the hardware's peak."""
+    working, setup = result.working, result.working.setup
+    peak_pct = 100 * (working.placement.job.cluster.precision_gain if working.placement else 1)
+    points = []
+    for mfu in (result.mfu_pct * multiple for multiple in MFU_MULTIPLES):
+        speed = schedule.tokens_per_s_per_gpu(schedule.achieved_tflops(setup.peak_tflops, mfu), result.flops_per_token)
+        running = schedule.running_hours(working.work.trained_tokens, result.gpus, speed)
+        wall = schedule.wall_hours(setup.startup_minutes or 0, running, setup.runtime_buffer_pct)
+        hours = cost.gpu_hours(working.figures["billed_gpus"], wall)
+        dollars = None if setup.price is None else cost.cost_usd(hours, setup.price, setup.cost_buffer_pct)
+        points.append(AtMfu(mfu, wall, hours, dollars))
+    return [point for point in points if point.mfu_pct <= max(peak_pct, result.mfu_pct)]
+
+
+def against_gpus(result: Estimate) -> list[Estimate]:
+    """Halvings and doublings of the count, each searched anew. Counts that cannot keep the pins are left out."""
+    setup = result.working.setup
+    node, most = setup.gpus_per_node or 1, most_gpus(setup)
+    counts = {round(result.gpus * 2.0**power) for power in range(-DOUBLINGS, DOUBLINGS + 1)}
+    counts = {gpus if gpus <= node else node * round(gpus / node) for gpus in counts} - {0, result.gpus}
+    limit = MAX_GPUS if most == MOST_CHOSEN_GPUS or result.gpus > most else most
+    kept = {"pilot_gpus": setup.pilot_gpus, "generation_gpus": None}
+    others = estimate_all([setup.scenario.but(gpus=gpus, **kept) for gpus in counts if gpus <= limit])
+    return sorted([result, *others], key=lambda other: other.gpus)
+
+
+def tunings(result: Estimate, same_workload: bool) -> list[Estimate]:
+    """Full tuning, LoRA and QLoRA, each on the GPUs and layout that it needs, at its predicted speed."""
+    setup, scenario = result.working.setup, result.scenario
+    changes = dict.fromkeys(("gpus", "generation_gpus", *LAYOUT, *PILOT, *["mfu_pct"] * bool(setup.accelerator)))
+    if same_workload:
+        changes |= {name: value for name, value in scenario.auto.items() if name in WORKLOAD}
+    else:
+        changes |= dict.fromkeys(WORKLOAD)
+    auto = {name: value for name, value in scenario.auto.items() if name not in WORKLOAD}
+    base = scenario.parse(scenario.typed | changes | {"auto": auto})
+    return estimate_all([base.but(tuning=tuning) for tuning in ("full", "lora", "qlora")])
