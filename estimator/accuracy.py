@@ -77,7 +77,15 @@ def _split(columns: Sequence[str], by: Callable[[Run], str]) -> list[Error]:
     return [_speed_error(name, columns, lambda run, name=name: by(run) == name) for name in names]  # type: ignore[misc]
 
 
-def _grpo_error() -> Error:
+@cache
+def speed_error(named_framework: bool) -> Error:
+    if named_framework:
+        return _speed_error("Speed, whole groups left out (five folds)", SHUFFLES)
+    return _speed_error("Speed, one framework left out, as typical", ["new_framework"])
+
+
+@cache
+def grpo_error() -> Error:
     runs = catalog.rl_runs()
     ratios = [stored()["rl_runs", index, "predicted"] / run.step_seconds for index, run in enumerate(runs)]
     return Error("GRPO step time, one model left out", len(runs), *_quantiles(ratios, [run.group for run in runs]))
@@ -96,24 +104,20 @@ def _memory_error() -> Error:
 
 @cache
 def errors() -> dict[str, list[Error]]:
-    """Tables by title. The first row of the first is the headline figure."""
+    """Tables by title."""
     return {
         "What was left out of the fit": [
-            _speed_error("Speed, whole groups left out (five folds)", SHUFFLES),
-            _speed_error("Speed, one framework left out, as typical", ["new_framework"]),
+            speed_error(named_framework=True),
+            speed_error(named_framework=False),
             _speed_error("Speed, one GPU generation left out", ["new_generation"], lambda r: generation_of(r) != "tpu"),
             _speed_error("Speed, all TPUs left out", ["new_generation"], lambda r: generation_of(r) == "tpu"),
-            _grpo_error(),
+            grpo_error(),
             _memory_error(),
         ],
         "Speed by kind of model, five folds": _split(SHUFFLES, lambda run: label(kind_of(run))),
         "Speed by GPU, five folds": _split(SHUFFLES, lambda run: catalog.accelerator(run.gpu).name),
         "Speed by generation, when it is left out": _split(["new_generation"], lambda run: label(generation_of(run))),
     }
-
-
-def headline() -> Error:
-    return next(iter(errors().values()))[0]
 
 
 @cache

@@ -111,7 +111,9 @@ def _export(
     for path in map(Path, arguments.export):
         kind = path.suffix.lower()
         if kind in (".json", ".csv"):
-            data = (to_json if kind == ".json" else to_csv)([Named(result, arguments.name) for result in results])
+            data = (to_json if kind == ".json" else to_csv)(
+                [Named(result, arguments.name, offer=offer) for result in results]
+            )
         elif kind == ".xlsx" and not several:
             from estimator.exports.workbook import to_workbook
 

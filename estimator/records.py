@@ -83,10 +83,13 @@ def _cells(row: tables.Row) -> Mapping[str, Any]:
     return row.values(lambda column: column not in _WORDS and not column.startswith(RESULT_PREFIX))
 
 
-def read_saved(data: bytes) -> tuple[Scenario, list[str]]:
+def read_saved(data: bytes, from_visitor: bool = False) -> tuple[Scenario, list[str]]:
     """The one scenario in an exported JSON or CSV file."""
     found = records(tables.text_of(data, MAX_FILE_BYTES))
     first, second = next(found, None), next(found, None)
     if not first or second:
         raise InputError("the file must hold exactly one scenario; `llm-estimator batch` reads several")
-    return scenario_of(first())
+    scenario, notes = scenario_of(first())
+    if from_visitor and scenario.config:
+        raise InputError("an uploaded scenario never names a file; load the config.json itself", "config")
+    return scenario, notes

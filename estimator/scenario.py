@@ -232,6 +232,6 @@ class Scenario(Form):
 
     def but(self, /, **changes: Any) -> "Scenario":
         """With these fields edited; None clears one. Frozen defaults that depended on them give way."""
-        edited = {name for name, value in changes.items() if value != getattr(self, name, None)}
+        edited = {name for name, value in changes.items() if value != getattr(self, name, None) or name in self.auto}
         auto = {key: value for key, value in self.auto.items() if not edited & {key, *FROZEN[key]}}
         return Scenario.parse(self.typed | changes | {"auto": auto})

@@ -10,7 +10,6 @@ from estimator.fitted import TYPICAL, Reach
 from estimator.stages.training import Training
 from estimator.trail import formula
 
-Z_90 = 1.2816  # the normal distribution's 90th percentile
 FAR_DOUBLINGS = 1.5  # past the largest measurement, where a warning starts
 MEASURED_GRPO_CAP = 8192
 
@@ -36,6 +35,7 @@ def log_spread(
 
 @formula("P90 over the central estimate", "factor", "finished-runs")
 def p90_factor(log_spread: Num) -> Num:
+    """1.2816 standard deviations is the normal distribution's 90th percentile."""
     return exp(1.2816 * log_spread)
 
 
@@ -63,7 +63,7 @@ def _speed_spread(stage: Training) -> float:
     spreads = stage.fit.spreads
     spread = spreads.typical_framework if stage.setup.framework == TYPICAL else spreads.named_framework
     if stage.gpu.id not in stage.fit.measured_gpus:
-        spread = max(spread, spreads.unmeasured_generation)
+        spread = sqrt(spread**2 + max(0, spreads.unmeasured_generation**2 - spreads.named_framework**2))
     return max(spread, spreads.grpo) if stage.setup.stage == "grpo" else spread
 
 

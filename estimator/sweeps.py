@@ -57,3 +57,9 @@ def tunings(result: Estimate, same_workload: bool) -> list[Estimate]:
     auto = {name: value for name, value in scenario.auto.items() if name not in WORKLOAD}
     base = scenario.parse(scenario.typed | changes | {"auto": auto})
     return estimate_all([base.but(tuning=tuning) for tuning in ("full", "lora", "qlora")])
+
+
+def both_placements(result: Estimate) -> list[Estimate]:
+    """GRPO as it is, and with the other placement on the same GPUs."""
+    other = "async" if result.working.setup.placement == "colocated" else "colocated"
+    return [result, *estimate_all([result.scenario.but(placement=other, gpus=result.gpus, **dict.fromkeys(PILOT))])]

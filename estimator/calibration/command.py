@@ -10,13 +10,14 @@ from multiprocessing import get_context
 from estimator import catalog, predictions
 from estimator.calculation import calculate
 from estimator.calibration import folds
-from estimator.calibration.finished import Implied, fit_finished, implied_by, others, robust_spread
+from estimator.calibration.finished import Implied, fit_finished, implied_by, others
 from estimator.calibration.inputs import inputs_hash
 from estimator.calibration.rl import fit_rl
 from estimator.calibration.training import fit_training
 from estimator.fitted import FITTED, Fit, Spreads
 from estimator.predictions import SHUFFLES, Cells
 from estimator.scenario import Scenario
+from estimator.weighing import robust_spread
 
 
 def calibrate(progress: Callable[[int, int], None]) -> None:

@@ -1,6 +1,6 @@
 """Planning factors and the spread between projects, from whole runs that finished."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import log, sqrt
 from typing import NamedTuple
@@ -12,8 +12,7 @@ from estimator.catalog.constants import ASSUMED
 from estimator.catalog.schema import FinishedRun
 from estimator.fitted import BORROWED_GENERATION, MOE, POST_TRAINING, Fit, planning_key
 from estimator.scenario import Scenario
-from estimator.spread import Z_90
-from estimator.weighing import group_weights, quantile
+from estimator.weighing import group_weights
 
 
 class Implied(NamedTuple):
@@ -27,11 +26,6 @@ class Implied(NamedTuple):
 def implied_by(run: FinishedRun, fit: Fit) -> Implied:
     working = calculate(Scenario.parse(run.fields | {"planning_factor_pct": 100}), fit)
     return Implied(run, planning_key(working.setup), working.figures["gpu_hours"] / (run.gpu_hours or 0))
-
-
-def robust_spread(log_errors: Sequence[float], groups: Sequence[Hashable]) -> float:
-    """The standard deviation of a normal distribution whose P10 to P90 would hold as many of the errors."""
-    return quantile(np.abs(log_errors).tolist(), groups, 0.8) / Z_90
 
 
 def _shrunk(rows: Sequence[Implied], prior: float, prior_runs: float) -> float:
@@ -51,10 +45,13 @@ def _with_factors(rows: Sequence[Implied], fit: Fit) -> Fit:
 
 
 def fit_finished(rows: Sequence[Implied], fit: Fit) -> Fit:
-    """The spread is of each run against factors fitted without it, less what the error of speed explains."""
+    """The spread is of each run against factors fitted without it, less what the error of speed explains.
+
+    With so few runs, a root mean square is steadier than a quantile.
+    """
     ordinary = [row for row in rows if not row.run.covers]
     errors = [log(row.factor / _with_factors(others(ordinary, row), fit).planning_factor(row.key)) for row in ordinary]
-    whole = robust_spread(errors, [row.run.group for row in ordinary])
+    whole = sqrt(np.average(np.square(errors), weights=group_weights([row.run.group for row in ordinary])))
     project = sqrt(max(whole**2 - fit.spreads.typical_framework**2, whole**2 / 4))
     return replace(_with_factors(ordinary, fit), spreads=fit.spreads._replace(project=project))
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from estimator import links
+from estimator.planning.reservation import Reservation
 from estimator.records import RESULT_PREFIX
 from estimator.result import Estimate
 
@@ -15,6 +16,10 @@ class Named(NamedTuple):
     result: Estimate
     name: str = ""
     repeat: int | None = None
+    offer: Reservation | None = None
+
+    def beside(self) -> dict[str, Any]:
+        return self.offer.figures() if self.offer else {}
 
 
 def _record(one: Named) -> dict[str, Any]:
@@ -28,7 +33,9 @@ def _scenario(one: Named) -> Mapping[str, str]:
 
 def to_json(named: Sequence[Named]) -> bytes:
     """One object, or a list of several."""
-    records = [_record(one) | {"scenario": _scenario(one), "result": one.result.to_dict()} for one in named]
+    records = [
+        _record(one) | {"scenario": _scenario(one), "result": one.result.to_dict() | one.beside()} for one in named
+    ]
     return json.dumps(records[0] if len(records) == 1 else records, indent=1, allow_nan=False).encode()
 
 
@@ -44,8 +51,8 @@ def to_csv(named: Sequence[Named]) -> bytes:
     """A row each: the scenario's keys, then the result's."""
     inputs = [_record(one) | dict(_scenario(one)) for one in named]
     outputs = []
-    for result, *_ in named:
-        figures = result.figures()
+    for one in named:
+        result, figures = one.result, one.result.figures() | one.beside()
         figures |= {f"layout.{name}": value for name, value in (figures.pop("layout") or {}).items()}
         figures |= {"warnings": " ".join(result.warnings), "link": result.link}
         outputs.append({RESULT_PREFIX + name: value for name, value in figures.items()})

@@ -7,11 +7,10 @@ from html import escape
 import plotly.graph_objects as go
 import plotly.io
 
-from estimator import accuracy, catalog
+from estimator import catalog
 from estimator.catalog.constants import SOURCES
 from estimator.charts.bars import memory_bar, step_bar
 from estimator.charts.sensitivity import gpus_chart, mfu_chart
-from estimator.figures import percent
 from estimator.planning.reservation import Reservation
 from estimator.presentation import evidence_rows, markup, rows, sentences
 from estimator.presentation.rows import Link, Rows
@@ -57,7 +56,10 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[tuple[str
     table, placement, step = markup.html_table, result.working.placement, result.working.step
     if offer:
         yield "Reservation", _says(sentences.reservation_verdict(offer)) + table(rows.reservation(offer))
-    yield "From benchmark to budget", table(rows.margins(result)) + _says(sentences.planning_basis(result))
+    yield (
+        "From benchmark to budget",
+        _says(sentences.basis(result)) + table(rows.margins(result)) + _says(sentences.planning_basis(result)),
+    )
     yield "Time and cost against MFU", _chart(mfu_chart(result), with_library=True)
     yield "Time and cost against GPU count", _chart(gpus_chart(result, against_gpus(result)))
     if placement and step:
@@ -67,9 +69,7 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[tuple[str
         layout += _says(sentences.VERIFIED * result.verified, sentences.pools(result))
         yield "Layout and memory", layout + _chart(memory_bar(step, placement.job.cluster.capacity_bytes))
         yield "A step's time", _says(sentences.bottleneck(result)) + _chart(step_bar(step, result.step_seconds or 0))
-        error = accuracy.headline()
-        tested = f"Over {error.runs} measured runs, the median error in training speed is {percent(error.median)}."
-        yield "The nearest measured runs", _says(evidence_rows.NEAREST, tested) + table(evidence_rows.nearest(result))
+        yield "The nearest measured runs", _says(evidence_rows.NEAREST) + table(evidence_rows.nearest(result))
     yield "More figures", table(rows.details(result))
     yield "Assumptions", table(rows.inputs(result))
     yield "Sources", table(_sources(result))

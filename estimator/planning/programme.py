@@ -10,12 +10,13 @@ from estimator.result import Estimate
 from estimator.scenario import Form, field
 
 MAX_STAGES = 6
+MAX_REPEATS = 100_000
 MAX_NAME_LENGTH = 60
 MAX_LINK_LENGTH = 30_000
 
 
 class Repeat(Form):
-    repeat: Count | None = field("Repeats", "How many times the programme runs this stage.", 1, 100_000)
+    repeat: Count | None = field("Repeats", "How many times the programme runs this stage.", 1, MAX_REPEATS)
 
 
 class Entry(NamedTuple):

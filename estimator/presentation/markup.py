@@ -22,8 +22,8 @@ def html(cell: Any, base: str | None = "") -> str:
         inside = bool(cell.url and cell.url.startswith("/"))
         if not cell.url or (inside and base is None):
             return escape(cell.text)
-        target = 'target="_self"' if inside else 'target="_blank" rel="noopener noreferrer"'
-        return f'<a href="{escape(f"{base}{cell.url}" if inside else cell.url)}" {target}>{escape(cell.text)}</a>'
+        address = escape(f"{base}{cell.url}" if inside else cell.url)
+        return f'<a href="{address}" target="_blank" rel="noopener noreferrer">{escape(cell.text)}</a>'
     if isinstance(cell, list):
         return "".join(f"<div>{html(line, base)}</div>" for line in cell if line)
     tag = {Code: "code", Marked: "strong"}.get(type(cell))

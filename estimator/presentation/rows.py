@@ -11,7 +11,7 @@ from estimator.planning.reservation import Reservation
 from estimator.presentation import sentences
 from estimator.result import Estimate
 from estimator.scenario import Scenario
-from estimator.sweeps import against_mfu
+from estimator.sweeps import against_mfu, both_placements
 from estimator.vocabulary import label
 from estimator.work import count_flops
 
@@ -49,10 +49,10 @@ def answer(result: Estimate) -> Rows:
 
 
 def details(result: Estimate) -> Rows:
-    setup, placement = result.working.setup, result.working.placement
+    setup = result.working.setup
     mfu = "Model FLOP/s over the dense BF16 peak, " + ("as typed" if setup.mfu_pct else "predicted for a real project")
-    if placement and (gain := placement.job.cluster.precision_gain) != 1:
-        mfu += f"; {percent(result.mfu_pct / 100 / gain)} of the {label(setup.precision)} peak"
+    if own_peak := sentences.own_peak(result):
+        mfu += f"; {own_peak}"
     rows = [
         ("MFU", percent(result.mfu_pct / 100), mfu),
         ("Parameters", count(result.total_params), f"{count(result.active_params)} of them active for each token"),
@@ -222,6 +222,22 @@ def tunings(results: list[Estimate], current: Estimate) -> Rows:
             "": Link("Open", links.write(one.scenario)),
         }
         for one in results
+    ]
+
+
+def placements(result: Estimate) -> Rows:
+    """GRPO colocated and async, on the same GPUs."""
+    return [
+        {
+            "Placement": (Marked if one.working.setup.placement == result.working.setup.placement else str)(
+                label(one.working.setup.placement) + ", does not fit" * (one.fits is False)
+            ),
+            "GPUs": sentences.split(one),
+            "A step": f"{digits(one.step_seconds or 0)} s",
+            "Wall time": duration(one.wall_hours),
+            "Cost": usd(one.cost_usd),
+        }
+        for one in both_placements(result)
     ]
 
 

@@ -1,9 +1,9 @@
 """What an estimate says, in plain text."""
 
-from estimator import catalog
+from estimator import accuracy, catalog
 from estimator.catalog.schema import GIB, Recipe
 from estimator.figures import count, digits, duration, gib, percent, usd
-from estimator.fitted import MOE, POST_TRAINING, planning_key
+from estimator.fitted import MOE, POST_TRAINING, TYPICAL, planning_key
 from estimator.layout import recipes
 from estimator.planning.reservation import Reservation
 from estimator.resolve import CATALOG, FROM_LINK, TYPED
@@ -17,6 +17,10 @@ VERIFIED = "Verified means that a published run fitted in memory on this layout:
 AXES = (
     "TP splits each matrix, PP the layers, CP each sequence and EP the experts, among so many GPUs. "
     "The remaining GPUs are replicas."
+)
+SETTINGS = (
+    "Sharding (ZeRO, FSDP) splits the training state among replicas, and recomputation redoes forward work to save "
+    "memory."
 )
 _BOTTLENECKS = {
     "Weight matmuls": "weight matmuls, so only a faster GPU or a lower precision helps much",
@@ -72,6 +76,33 @@ def verdict(result: Estimate) -> str:
     return f"{expected}. Budget for {safe} (P90): nine projects in ten stay within that."
 
 
+def own_peak(result: Estimate) -> str:
+    """At FP8 or FP4, MFU as a share of that precision's own peak."""
+    placement = result.working.placement
+    if not placement or result.working.work.method.matmul_bits == 16:
+        return ""
+    share = result.mfu_pct / 100 / placement.job.cluster.precision_gain
+    return f"{percent(share)} of the {label(result.working.setup.precision)} peak"
+
+
+def basis(result: Estimate) -> str:
+    """The whole argument, for a reader who will not follow formulas."""
+    work = (
+        f"The job is {count(result.working.work.trained_tokens)} tokens at {count(result.flops_per_token)} FLOPs each"
+    )
+    if not result.wall_hours_p90:
+        return f"{work}, at the typed {percent(result.mfu_pct / 100)} of the GPUs' peak."
+    setup = result.working.setup
+    speed = f"{count(result.benchmark_tokens_per_s_per_gpu)} tokens/s on each GPU"
+    if setup.pilot_gpus or setup.vendor_mfu_pct:
+        return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
+    error = accuracy.grpo_error() if setup.stage == "grpo" else accuracy.speed_error(setup.framework != TYPICAL)
+    return (
+        f"{work}. We predict that a tuned job runs at {speed}, by a model fitted to {error.runs} published runs. On "
+        f"runs that it had not seen, its median error is {percent(error.median)}. The margins below come on top."
+    )
+
+
 def price_basis(result: Estimate) -> str:
     setup = result.working.setup
     listed = catalog.list_prices().get(setup.gpu)
@@ -97,17 +128,19 @@ def bottleneck(result: Estimate) -> str:
     return f"The largest part of a step, {percent(parts[largest])}, goes to {advice[largest]}."
 
 
-def pools(result: Estimate) -> str:
+def split(result: Estimate) -> str:
     """How GRPO divides the GPUs."""
-    placement, step = result.working.placement, result.working.step
-    if not (placement and step and (engines := step.generation)):
-        return ""
-    training = placement.job.cluster.gpus
-    split = "All GPUs take turns to generate and train"
+    training = result.working.placement.job.cluster.gpus if result.working.placement else result.gpus
     if training < result.gpus:
-        split = f"{training:,} GPUs train and {engines.gpus:,} generate"
+        return f"{training:,} train and {result.gpus - training:,} generate"
+    return "All take turns to generate and train"
+
+
+def pools(result: Estimate) -> str:
+    if not ((step := result.working.step) and (engines := step.generation)):
+        return ""
     return (
-        f"{split}. Each engine spans {engines.engine_gpus} (TP {engines.engine_gpus}), holds "
+        f"GPUs: {split(result).lower()}. Each inference engine spans {engines.engine_gpus}, holds "
         f"{gib(engines.engine_bytes / engines.engine_gpus / GIB)} of weights on each, and decodes "
         f"{digits(engines.concurrency)} sequences at once. Generation takes "
         f"{digits(engines.floor_seconds)} s for the longest response, of {count(engines.longest_len)} tokens, and "

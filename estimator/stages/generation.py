@@ -78,6 +78,12 @@ def longest_len(seq_len: Num, prompt_len: Num, response_len: Num, longest_over_m
     return minimum(seq_len - prompt_len, longest_over_mean * response_len)
 
 
+@formula("Context of the average decoded token", "token", "rl-model")
+def context_len(prompt_len: Num, response_len: Num, longest_len: Num, length_variance: Num) -> Num:
+    """Long responses hold more than their share of the tokens, as far as the cap lets lengths vary."""
+    return prompt_len + response_len / 2 * (1 + length_variance * (1 - response_len / longest_len))
+
+
 @formula("Reading an engine's weights once", "s", "rl-model")
 def weights_read_seconds(engine_bytes: Num, engine_gpus: Num, memory_bytes_per_s: Num, decode_efficiency: Num) -> Num:
     return engine_bytes / (engine_gpus * memory_bytes_per_s * decode_efficiency)
@@ -169,7 +175,9 @@ def generation_of(setup: Setup, job: Job, gpus: int, k: Any) -> Generation:
     body, method, cluster, shape = job.body, job.method, job.cluster, setup.architecture
     prompt, response, card = setup.prompt_len, setup.response_len, ASSUMED.engine_card_share
     capacity, bandwidth = cluster.capacity_bytes, cluster.memory_bytes_per_s
-    capped_cache, mean_cache = shape.cache_bytes(setup.seq_len), max(1, shape.cache_bytes(prompt + response / 2))
+    longest = longest_len(setup.seq_len, prompt, response, k.longest_over_mean)
+    capped_cache = shape.cache_bytes(setup.seq_len)
+    mean_cache = max(1, shape.cache_bytes(context_len(prompt, response, longest, k.length_variance)))
     active = shape.active_params / shape.total_params
 
     weights = engine_bytes(setup.total_params, method.weight_bytes, method.matmul_bits)
@@ -180,7 +188,6 @@ def generation_of(setup: Setup, job: Job, gpus: int, k: Any) -> Generation:
     token = token_seconds(
         body.blocks, k.decode_block_seconds, size, setup.gpus_per_node, k.cross_node_decode, read, active
     )
-    longest = longest_len(setup.seq_len, prompt, response, k.longest_over_mean)
     further = batch_share(active, at_once, body.chosen_experts, body.experts)
     bulk = bulk_seconds(
         waves_seconds(response, sequences, at_once, token, read, further),

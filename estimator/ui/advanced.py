@@ -1,0 +1,94 @@
+"""The folded inputs, one group at a time; and a line that names whatever is set out of sight."""
+
+import streamlit as st
+
+from estimator.evidence import current_fit
+from estimator.fitted import TYPICAL
+from estimator.presentation.rows import shown
+from estimator.scenario import FAILURES, LAYOUT, PILOT
+from estimator.ui import widgets
+from estimator.ui.draft import Draft
+from estimator.ui.elements import folded, say
+
+NETWORKS_GBIT = {
+    "InfiniBand, 8 × 800 Gbit/s": 6400,
+    "InfiniBand, 8 × 400 Gbit/s": 3200,
+    "InfiniBand, 8 × 200 Gbit/s": 1600,
+    "RDMA over Ethernet, 4 × 100 Gbit/s": 400,
+    "Ethernet, 100 Gbit/s": 100,
+    "Ethernet, 25 Gbit/s": 25,
+    "Plain Ethernet, 10 Gbit/s": 10,
+}
+NOTES = {
+    "Layout": "Whatever you leave blank is searched.",
+    "Pilot": "Give one measurement. The estimate rescales to a pilot run, and its range narrows.",
+}
+
+
+def _groups(draft: Draft) -> dict[str, tuple[str, ...]]:
+    stage, adapters = draft.value("stage"), draft.value("tuning") in ("lora", "qlora")
+    batch = ("global_batch",) * (stage != "grpo")
+    training = ("precision", "optimizer", "flops", "mtp_depth", "routing", "software_date")
+    training += ("lora_rank", "lora_targets") * adapters + ("precomputed_reference",) * (stage == "dpo")
+    margins = ("gpus", "mfu_pct", "planning_factor_pct", "attended_len", "runtime_buffer_pct", "cost_buffer_pct")
+    rollouts = ("samples_per_prompt", "prompt_len", "reward_seconds", "reward_gpus", "kl_reference")
+    rollouts += ("steps_in_flight", "generation_gpus") * (draft.value("placement") == "async")
+    return (
+        {"General": margins + ("epochs",) * (stage == "pretrain")}
+        | ({"GRPO": rollouts} if stage == "grpo" else {})
+        | {
+            "Training": training,
+            "Layout": (*LAYOUT, *batch),
+            "Cluster": ("gpus_per_node", "network_gbit_per_node"),
+            "Failures": FAILURES,
+            "Pilot": (*PILOT, *batch),
+        }
+    )
+
+
+def show(draft: Draft) -> None:
+    with (section := folded("Advanced", f"{draft.page}.advanced")):
+        if section.open:
+            groups = _groups(draft)
+            group = (
+                st.pills(
+                    "Group",
+                    groups,
+                    default="General",
+                    required=True,
+                    label_visibility="collapsed",
+                    size="small",
+                    key=f"{draft.page}.group",
+                )
+                or "General"
+            )
+            say("small", NOTES.get(group))
+            if group == "Cluster":
+                _network_preset(draft)
+            widgets.grid(draft, groups.get(group, ()))
+            if group == "Training":
+                widgets.optional(draft, "framework", [TYPICAL, *current_fit().frameworks])
+
+
+def _network_preset(draft: Draft) -> None:
+    current = next((name for name, gbit in NETWORKS_GBIT.items() if gbit == draft.scenario.network_gbit_per_node), None)
+    state = widgets.bound(
+        draft, "network", current, lambda name: draft.edit(network_gbit_per_node=NETWORKS_GBIT.get(name))
+    )
+    st.selectbox("Network", NETWORKS_GBIT, None, placeholder="The accelerator's usual one", **state)
+
+
+def out_of_sight(draft: Draft) -> None:
+    """Call it after every input is drawn."""
+    hidden = {name: value for name, value in draft.scenario.typed.items() if name not in draft.drawn | {"stage"}}
+    listed = ", ".join(f"{widgets.FIELDS[name].title} {shown(name, value)}" for name, value in hidden.items())
+    say("small", f"Also set: {listed}." if hidden else "")
+
+    def start_over() -> None:
+        draft.start_over()
+        draft.address.edited = True
+
+    with st.container(horizontal=True):
+        if hidden:
+            st.button("Clear these", type="tertiary", on_click=lambda: draft.edit(**dict.fromkeys(hidden)))
+        st.button("Start over", type="tertiary", icon=":material/restart_alt:", on_click=start_over)

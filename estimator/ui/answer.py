@@ -1,0 +1,104 @@
+"""The answer: four cards, one sentence, the warnings, and what would make a job fit."""
+
+import streamlit as st
+
+from estimator.errors import InputError
+from estimator.figures import count, days, duration, percent, usd
+from estimator.fixes import fixes_for
+from estimator.layout import recipes
+from estimator.presentation import sentences
+from estimator.presentation.rows import Link, Marked, between
+from estimator.result import Estimate, verifying_recipe
+from estimator.scenario import LAYOUT
+from estimator.ui import widgets
+from estimator.ui.draft import Draft
+from estimator.ui.elements import literal, say
+
+
+def _card(title: str, value: str, meaning: str, *lines: str) -> None:
+    st.metric(title, literal(value), help=literal(meaning))
+    say("small", *lines)
+
+
+def cards(draft: Draft, result: Estimate) -> None:
+    setup, ranged = result.working.setup, result.wall_hours_p90 is not None
+    with st.container(key="cards"):
+        gpus, time, hours, cost = st.columns([1, 1.1, 1.1, 1.25], border=True, gap="xsmall")
+    with gpus:
+        title = "GPUs" if setup.gpus or setup.stage == "pretrain" else "GPUs needed"
+        rule = "Unless you type it: a round count that fits and takes about a month."
+        if setup.stage != "pretrain":
+            rule = "Unless you type it: the fewest that fit with a tenth of the card to spare, or a published recipe's."
+        fit = {True: "Fits in memory", False: Marked("Does not fit"), None: "Fit not checked"}[result.fits]
+        judges = f"and {setup.reward_gpus:,} for rewards" if setup.reward_gpus else ""
+        _card(title, f"{result.gpus:,}", rule, judges, setup.gpu_name, fit)
+    with time:
+        short = result.wall_hours < 48
+        beside = days(result.wall_hours) if short else f"{count(result.wall_hours)} hours"
+        spread = between(result.wall_hours_p10, result.wall_hours_p90, duration) * ranged
+        _card("Wall time", duration(result.wall_hours), f"{sentences.NOT_A_QUOTE} {sentences.RANGE}", beside, spread)
+    with hours:
+        mfu = f"MFU {percent(result.mfu_pct / 100)}, {'predicted' if ranged else 'as typed'}"
+        meaning = "GPUs × wall time. MFU is the share of the GPUs' dense BF16 peak that goes into the model."
+        spread = between(result.gpu_hours_p10, result.gpu_hours_p90, count) * ranged
+        _card("GPU-hours", count(result.gpu_hours), meaning, mfu, sentences.own_peak(result), spread)
+    with cost:
+        spread = between(result.cost_usd_p10, result.cost_usd_p90, usd) * bool(result.cost_usd_p90)
+        _card("Cost", usd(result.cost_usd), f"{sentences.RENTAL_ONLY} {sentences.NOT_A_QUOTE}", spread)
+        hidden = "visible" if result.price is None else "collapsed"
+        widgets.text(draft, "price", blank="such as 2.50", label_visibility=hidden, unit="Your rate ({} listed)")
+
+
+def show(draft: Draft, result: Estimate) -> None:
+    say("title", sentences.title(result))
+    cards(draft, result)
+    say("lead", sentences.verdict(result))
+    say("small", f"{sentences.price_basis(result)} {sentences.RENTAL_ONLY if result.cost_usd else ''}")
+    say("error" if result.fits is False else "warning", *result.warnings)
+    with st.container():
+        _fixes(draft, result)
+        _setting(draft, result)
+
+
+def _fixes(draft: Draft, result: Estimate) -> None:
+    if result.fits is not False:
+        return
+    fixes = fixes_for(result)
+    with st.container(horizontal=True, vertical_alignment="center", key="fixes", gap="xsmall"):
+        st.markdown("**Each of these fits:**" if fixes else "No single change makes it fit.", width="content")
+        for number, fix in enumerate(fixes):
+            st.button(literal(fix.label), key=f"fix{number}", on_click=draft.edit, kwargs=fix.changes, size="small")
+
+
+def _setting(draft: Draft, result: Estimate) -> None:
+    """The layout, and the published recipe that verifies it or could."""
+    setup, placement = result.working.setup, result.working.placement
+    if not placement or setup.stage == "pretrain":
+        return
+    recipe = verifying_recipe(result.working)
+    source = Link("a published run", recipe.url) if recipe else ""
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        state = " · **verified**" if recipe else ""
+        st.markdown(
+            f"Training setting: {placement.layout.axes()}{state}",
+            help=f"{sentences.AXES} {sentences.VERIFIED}",
+            width="content",
+        )
+        if recipe:
+            say("small", ("by ", source, ", as a starting point that fitted in memory"))
+        elif covering := recipes.covering(setup):
+            changes = dict.fromkeys(LAYOUT) | recipes.axes_of(covering[0]) | {"gpus": covering[0].gpus}
+            use = f"Use the verified recipe on {covering[0].gpus:,}"
+            st.button(
+                use, help=sentences.recipe_setting(covering[0]), on_click=draft.edit, kwargs=changes, size="small"
+            )
+
+
+def refusal(draft: Draft, error: InputError) -> None:
+    """In place of an answer, with a way back for each field at fault."""
+    say("error", f"No estimate: {error}")
+    with st.container(horizontal=True):
+        for name in [name for name in error.fields if name in draft.scenario.typed or name in draft.scenario.auto]:
+            st.button(
+                f"Clear {widgets.FIELDS[name].title}", key=f"clear.{name}", on_click=draft.edit, kwargs={name: None}
+            )

@@ -1,0 +1,144 @@
+"""What lies under the answer: one open tab, and folded sections. Nothing closed is computed."""
+
+import streamlit as st
+
+from estimator import catalog, links
+from estimator.catalog.constants import SOURCES
+from estimator.charts.bars import memory_bar, step_bar
+from estimator.charts.sensitivity import gpus_chart, mfu_chart
+from estimator.layout import recipes
+from estimator.presentation import evidence_rows, rows, sentences
+from estimator.presentation.rows import Link
+from estimator.result import Estimate
+from estimator.sweeps import against_gpus, tunings
+from estimator.ui.elements import chart, folded, say, table
+
+EXAMPLES = {
+    links.PRETRAINING: Link(
+        "7B parameters on 2T tokens, on 512 A100s at 40% MFU and $2 an hour",
+        "/pretraining?v=1&params=7B&tokens=2T&gpu=a100-80gb&gpus=512&mfu_pct=40&price=2",
+    ),
+    links.POST_TRAINING: Link(
+        "QLoRA of Llama 3.1 8B on 50,000 examples, on one RTX 4090",
+        "/post-training?v=1&stage=sft&tuning=qlora&model=llama-3.1-8b&examples=50000&seq_len=2048&gpu=rtx-4090&owned=true",
+    ),
+}
+REFERENCES = ("megatron-flops", "palm-flops", "chinchilla", "nvidia-calculator", "meta-reliability", "llama-3")
+_NO_CARD = "A peak alone says nothing of memory or of a step's time. Pick an accelerator to see them."
+
+
+def show(page: str, result: Estimate) -> None:
+    tabs = {"Time and cost": _sensitivity, "Memory and layout": _memory, "Speed": _speed, "More figures": _figures}
+    if page == links.POST_TRAINING:
+        tabs |= {"LoRA or full?": _tunings}
+    for tab, draw in zip(st.tabs(list(tabs), key=f"{page}.tab", on_change="rerun"), tabs.values(), strict=True):
+        if tab.open:
+            with tab:
+                draw(result)
+    sections = {
+        "Where the number comes from": _margins,
+        "Calculation trail": _trail,
+        "Benchmark calibration": _calibration,
+    } | ({"Reference runs": _reference_runs} if page == links.PRETRAINING else {})
+    for title, draw in sections.items():
+        with (section := folded(title, f"{page}{draw.__name__}")):
+            if section.open:
+                draw(result)
+
+
+def _sensitivity(result: Estimate) -> None:
+    left, right = st.columns(2)
+    with left:
+        chart(mfu_chart(result), "mfu", "Wall time and cost against MFU")
+    with right:
+        chart(gpus_chart(result, against_gpus(result)), "gpus", "Wall time and cost against GPU count")
+    if result.working.setup.mfu_pct:
+        say("small", "Cost is flat against GPU count because a typed MFU is assumed to hold at every count.")
+    else:
+        say("small", "Each GPU count has its own searched layout, so cost rises where scaling falls off.")
+
+
+def _memory(result: Estimate) -> None:
+    placement, step = result.working.placement, result.working.step
+    if not (placement and step):
+        return say("prompt", _NO_CARD)
+    say("plain", (rows.Marked(placement.layout.axes()), f"; {placement.layout.settings()}."), sentences.pools(result))
+    chart(memory_bar(step, placement.job.cluster.capacity_bytes), "memory", "Peak memory by part, against the card")
+    covering = recipes.covering(result.working.setup)
+    say(
+        "small",
+        f"{sentences.AXES} {sentences.SETTINGS}",
+        f"{sentences.fabric(result)} CPU offload is not modelled.",
+        *(
+            (Link("A published recipe", r.url), f" covers this job: {sentences.recipe_setting(r)}.")
+            for r in covering[:1]
+        ),
+    )
+    with (section := folded("Next-best layouts", "layouts")):
+        if section.open:
+            table(found := rows.next_layouts(result))
+            say("small", "" if found else "No layout fits with what is pinned.")
+    return None
+
+
+def _speed(result: Estimate) -> None:
+    if step := result.working.step:
+        say("plain", sentences.bottleneck(result))
+        chart(step_bar(step, result.step_seconds or 0), "step", "Where a step's time goes")
+        say("small", sentences.pools(result))
+    if result.working.setup.stage == "grpo":
+        table(rows.placements(result))
+    table(rows.mfu_sensitivity(result))
+
+
+def _figures(result: Estimate) -> None:
+    table(rows.details(result))
+    table(rows.flop_counts(result))
+
+
+def _tunings(result: Estimate) -> None:
+    own, mine = "Each method's defaults", "My workload"
+    workload = st.segmented_control("Workload", (own, mine), default=own, required=True, label_visibility="collapsed")
+    table(rows.tunings(tunings(result, workload == mine), result))
+    say(
+        "small",
+        "Each is on the GPUs that it needs. Full tuning finishes sooner than LoRA only by using many more GPUs.",
+    )
+
+
+def _margins(result: Estimate) -> None:
+    say("plain", sentences.basis(result))
+    table(rows.margins(result))
+    say("small", sentences.planning_basis(result), f"{sentences.RANGE} Export gives a report to hand on.")
+
+
+def _trail(result: Estimate) -> None:
+    parts = ("FLOPs to budget", "Memory and step time", "Inputs")
+    part = st.segmented_control("Part", parts, default=parts[0], required=True, label_visibility="collapsed")
+    table(rows.inputs(result) if part == parts[2] else rows.trail(result, detailed=part == parts[1]))
+
+
+def _calibration(result: Estimate) -> None:
+    table(found := evidence_rows.nearest(result))
+    say("small", evidence_rows.NEAREST if found else _NO_CARD)
+
+
+def _reference_runs(_: Estimate) -> None:
+    table(evidence_rows.reference_runs())
+    say("small", evidence_rows.IMPLIED)
+
+
+def how_to_use(page: str) -> None:
+    with (section := folded("How to use", f"{page}.how")):
+        if section.open:
+            say(
+                "plain",
+                "1. Name a model, a workload and a GPU. Grey values are chosen for you.",
+                "2. Read the expected cost, and budget for the P90. Type your own rate in the cost card.",
+                "3. Copy the link, or export a report.",
+                ("A worked example: ", EXAMPLES[page], "."),
+                "Leave MFU blank to have it predicted. Large tuned runs typically reach 30 to 50%, and whole projects "
+                "less. The Calibration page shows how far off we are.",
+            )
+            cited = [part for name in REFERENCES for part in (Link(SOURCES[name].title, SOURCES[name].url), ". ")]
+            say("small", ("References: ", *cited), f"The catalogs date from {catalog.date()}.")

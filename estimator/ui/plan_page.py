@@ -1,0 +1,217 @@
+"""The Plan page: options for a job, the model that a budget buys, or a reservation's check."""
+
+from contextlib import suppress
+
+import streamlit as st
+
+from estimator import catalog, links
+from estimator.catalog.constants import ASSUMED
+from estimator.charts.scatters import options_chart
+from estimator.errors import InputError
+from estimator.exports.data import Named
+from estimator.figures import count, duration, percent, usd
+from estimator.planning import reservation, size
+from estimator.planning import terms as plans
+from estimator.planning.options import plan_for, safe_cost, safe_hours
+from estimator.presentation import plan_rows, rows, sentences
+from estimator.presentation.rows import Link
+from estimator.resolve import resolve
+from estimator.result import Estimate
+from estimator.scenario import Scenario
+from estimator.ui import advanced, answer, job_inputs, model_inputs, sharing, widgets
+from estimator.ui.draft import Draft, draft_of
+from estimator.ui.elements import chart, folded, say, table
+from estimator.vocabulary import label
+
+QUESTIONS = {
+    "options": "Which GPUs for my job?",
+    "size": "What can my budget train?",
+    "reservation": "Is this reservation right?",
+}
+SHOWN_OPTIONS = 8
+
+
+def show() -> None:
+    draft = draft_of(plans.PAGE)
+    draft.follow_url()
+    question = draft.terms.question or "options"
+    _freeze(draft, question)
+    draft.address.write(plans.query(draft.scenario, draft.terms))
+
+    def asked(new: str) -> None:
+        draft.edit(question=new, **dict.fromkeys(("gpu", "price") if new == "options" else ()))
+
+    state = widgets.bound(draft, "question", question, asked)
+    st.segmented_control(
+        "Question", QUESTIONS, format_func=QUESTIONS.__getitem__, required=True, label_visibility="collapsed", **state
+    )
+    inputs, output = st.columns([1, 2.25], gap="medium")
+    ask, tell = {"options": (_ask_options, _options), "size": (_ask_size, _size), "reservation": (_ask_offer, _offer)}[
+        question
+    ]
+    with inputs:
+        ask(draft)
+        if question != "size":
+            advanced.out_of_sight(draft)
+    with output:
+        say("error", *draft.messages())
+        try:
+            tell(draft)
+        except InputError as error:
+            answer.refusal(draft, error)
+
+
+def _freeze(draft: Draft, question: str) -> None:
+    """A list of options spans every accelerator, so its link freezes no one GPU's defaults."""
+    draft.setup = None
+    with suppress(InputError):
+        draft.setup = resolve(draft.scenario)
+        frozen = draft.setup.frozen()
+        loose = ("gpu", "price") if question == "options" and not frozen.gpu else ()
+        draft.scenario = Scenario.parse(
+            frozen.typed | {"auto": {k: v for k, v in frozen.auto.items() if k not in loose}}
+        )
+
+
+def _job(draft: Draft) -> None:
+    model_inputs.show(draft)
+    stages = {stage: label(stage) for stage in widgets.choices("stage")}
+    stage = draft.scenario.stage or "pretrain"
+    widgets.pick(draft, "stage", stages, stage)
+    if stage != "pretrain":
+        widgets.buttons(draft, "tuning", size="small")
+    job_inputs.workload(draft)
+
+
+def _ask_options(draft: Draft) -> None:
+    widgets.grid(draft, ("deadline_days", "budget_usd"))
+    _job(draft)
+    with (section := folded("Narrow it", "plan.narrow")):
+        if section.open:
+            names = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
+            state = widgets.bound(draft, "only", draft.terms.only_gpus)
+            listed = [*dict.fromkeys([*names, *draft.terms.only_gpus])]
+            st.multiselect(
+                widgets.FIELDS["only"].title or "",
+                listed,
+                format_func=lambda gpu: names.get(gpu, gpu),
+                placeholder="All",
+                **state,
+            )
+            widgets.text(draft, "max_gpus")
+            widgets.text(draft, "prices", blank="h100-sxm:2.10, b200:4.50")
+            say("small", f"Ids: {', '.join(draft.terms.only_gpus or names)}.")
+    narrowed = [
+        f"{name} {draft.terms.typed[name]}" for name in ("only", "max_gpus", "prices") if name in draft.terms.typed
+    ]
+    say("small", "" if section.open or not narrowed else f"Narrowed by: {'; '.join(narrowed)}.")
+
+
+def _share(draft: Draft, results: list[Estimate], offer: reservation.Reservation | None = None) -> None:
+    terms = draft.terms.parse(draft.terms.typed | {"prices": None, "reserved_price": None})
+    scenario = draft.scenario if draft.scenario.price is None else draft.scenario.but(price=None)
+    with st.container(horizontal=True, gap="xsmall"):
+        sharing.copy_link(
+            *(
+                links.address(plans.PAGE, plans.query(*pair))
+                for pair in ((draft.scenario, draft.terms), (scenario, terms))
+            )
+        )
+        if offer:
+            sharing.export_one(offer.result, offer)
+        elif results:
+            sharing.export_many("plan", [Named(result) for result in results])
+
+
+def _options(draft: Draft) -> None:
+    if not (draft.terms.deadline_days or draft.terms.budget_usd):
+        return say("prompt", "Give a deadline, a budget or both.")
+    options, miss, advice = plan_for(draft.scenario, draft.terms)
+    first = miss or options[0]
+    say("title", f"{sentences.approach(first)} of {first.working.setup.model_name}: {sentences.workload(first)}")
+    if miss:
+        say("warning", advice)
+        table(plan_rows.options([miss]))
+        return _share(draft, [])
+    say(
+        "lead",
+        (
+            f"{'Cheapest' if first.cost_usd else 'Fastest'}: ",
+            Link(sentences.cluster(first), first.link),
+            f". {sentences.verdict(first)}",
+        ),
+    )
+    if any(option.cost_usd for option in options):
+        chart(options_chart(options), "options", "Cost against time for each option, with the frontier")
+    everything = len(options) > SHOWN_OPTIONS and st.toggle(f"Show all {len(options)} options")
+    table(plan_rows.options(options)[: None if everything else SHOWN_OPTIONS])
+    say(
+        "small",
+        "Each option fits in memory, meets the limits at P90 (nine projects in ten) and opens as a scenario. Thin "
+        "evidence means an unmeasured GPU or size, or an assumed hardware figure. Rates are list prices unless yours, "
+        f"and a GPU with none cannot be held against a budget. {sentences.RENTAL_ONLY}",
+    )
+    return _share(draft, options)
+
+
+def _ask_size(draft: Draft) -> None:
+    widgets.grid(draft, ("budget_usd", "deadline_days"))
+    job_inputs.accelerator(draft)
+    widgets.text(draft, "price")
+    widgets.text(draft, "served_tokens", blank="optional, such as 5T")
+    with (section := folded("Advanced", "plan.size")):
+        if section.open:
+            widgets.grid(draft, ("law", "max_gpus", "precision", "seq_len"))
+
+
+def _size(draft: Draft) -> None:
+    if not draft.terms.budget_usd:
+        return say("prompt", "Give a budget, such as 200K.")
+    bought = size.purchases(draft.scenario, draft.terms)
+    best = bought[0]
+    say("title", f"About {count(best.params)} parameters on {count(best.tokens)} tokens")
+    safe = f"{duration(safe_hours(best.result))} and {usd(safe_cost(best.result))}"
+    expected = f"{duration(best.result.wall_hours)} and {usd(best.result.cost_usd)}"
+    say(
+        "lead",
+        f"On {sentences.cluster(best.result)}, expect {expected}. Nine projects in ten stay within {safe} (P90).",
+    )
+    table(plan_rows.purchases(bought))
+    serving = ""
+    if draft.terms.served_tokens:
+        found = (
+            "The smaller model costs more to train, past the budget, and less overall."
+            if bought[1:]
+            else "Serving this little does not pay for a smaller model."
+        )
+        serving = f"{found} Serving is costed on the same GPU at an assumed {percent(ASSUMED.inference_mfu)} MFU."
+    say("warning", *best.result.warnings)
+    say(
+        "small",
+        f"{plan_rows.DENSE_LAWS} Loss is the law's, in nats a token.",
+        serving,
+        sentences.price_basis(best.result),
+    )
+    return _share(draft, [one.result for one in bought])
+
+
+def _ask_offer(draft: Draft) -> None:
+    widgets.grid(draft, (*reservation.NEEDED, "spare_nodes"))
+    left, right = st.columns(2, wrap=False)
+    with left:
+        job_inputs.accelerator(draft)
+    with right:
+        widgets.text(draft, "price", "On-demand rate")
+    _job(draft)
+
+
+def _offer(draft: Draft) -> None:
+    if any(name not in draft.terms.typed for name in reservation.NEEDED):
+        return say("prompt", "Give the offer's GPUs, days and rate.")
+    offer = reservation.reservation_of(draft.scenario, draft.terms)
+    say("title", Link(sentences.title(offer.result), offer.result.link))
+    say("lead", sentences.reservation_verdict(offer))
+    say("error" if offer.result.fits is False else "warning", *offer.result.warnings)
+    table(rows.reservation(offer))
+    say("small", f"On demand: {sentences.price_basis(offer.result)} {sentences.RENTAL_ONLY}")
+    return _share(draft, [], offer)

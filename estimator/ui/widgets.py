@@ -1,0 +1,110 @@
+"""One widget for each field. Titles, help and choices come from the field itself."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, get_args, get_origin
+
+import streamlit as st
+
+from estimator import links
+from estimator.planning.terms import Terms
+from estimator.presentation.rows import shown
+from estimator.scenario import Scenario
+from estimator.ui.draft import Draft
+from estimator.ui.elements import literal
+from estimator.vocabulary import label
+
+FIELDS = Scenario.model_fields | Terms.model_fields
+
+
+def _kinds(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for inner in get_args(annotation):
+        yield from _kinds(inner)
+
+
+def choices(name: str) -> tuple[str, ...]:
+    return next((get_args(kind) for kind in _kinds(FIELDS[name].annotation) if get_origin(kind) is Literal), ())
+
+
+def bound(draft: Draft, name: str, value: Any, changed: Callable[[Any], None] | None = None) -> dict[str, Any]:
+    """A widget's key and callback, with its value set. By default a change edits the field of that name."""
+    key = f"{draft.page}.{name}"
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    draft.drawn.add(name)
+
+    def on_change() -> None:
+        draft.address.edited = True
+        (changed or (lambda new: draft.edit(**{name: new})))(st.session_state[key])
+
+    return {"key": key, "on_change": on_change}
+
+
+def _described(name: str, title: str | None) -> dict[str, Any]:
+    return {"label": title or FIELDS[name].title, "help": literal(FIELDS[name].description or "")}
+
+
+def _entered(name: str, value: Any) -> str:
+    entered = "" if value is None else links.as_text(name, value)
+    return f"{int(entered):,}" if entered.isdecimal() and len(entered) > 4 else entered
+
+
+def text(
+    draft: Draft, name: str, title: str | None = None, blank: str = "", unit: str = "{} (auto)", **more: Any
+) -> None:
+    """Left empty, it shows in grey what was chosen."""
+    value = draft.rejected[name][0] if name in draft.rejected else _entered(name, draft.typed(name))
+    default = draft.default(name) if draft.typed(name) is None else None
+    hint = blank if default is None else unit.format(shown(name, default))
+    st.text_input(**_described(name, title), placeholder=hint, autocomplete="off", **bound(draft, name, value), **more)
+
+
+def switch(draft: Draft, name: str) -> None:
+    st.toggle(**_described(name, None), **bound(draft, name, bool(draft.value(name))))
+
+
+def buttons(draft: Draft, name: str, options: Sequence[str] = (), **more: Any) -> None:
+    value = draft.value(name) or (options or choices(name))[0]
+    settings = {"format_func": label, "required": True, "width": "stretch"} | _described(name, None) | more
+    st.segmented_control(options=options or choices(name), **settings, **bound(draft, name, value))
+
+
+def optional(draft: Draft, name: str, options: Sequence[str] = ()) -> None:
+    """A choice that may be cleared, and is then chosen for the user."""
+    typed, default, named = draft.typed(name), draft.default(name), str if options else label
+    listed = [*dict.fromkeys(filter(None, [*(options or choices(name)), typed]))]
+    hint = f"{named(default)} (auto)" if default else "auto"
+    settings = _described(name, None) | bound(draft, name, typed)
+    st.selectbox(options=listed, index=None, format_func=named, placeholder=hint, **settings)
+
+
+def pick(
+    draft: Draft, name: str, names: Mapping[str, str], value: str | None, changed: Any = None, **more: Any
+) -> None:
+    """One of a catalog. An id that this host lacks stays selected, and is shown as unknown."""
+    names = names if value is None or value in names else {value: f"{value[:40]} (unknown)", **names}
+    settings = _described(name, None) | more | bound(draft, name, value, changed)
+    st.selectbox(options=list(names), format_func=lambda one: names.get(one, one), **settings)
+
+
+def ways(draft: Draft, title: str, names: Sequence[str], current: str, changed: Callable[[str], None]) -> None:
+    """A heading with the ways in which the input below it can be given."""
+    with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute", wrap=False):
+        st.markdown(f"**{title}**", width="content")
+        state = bound(draft, f"{title.lower()}_way", current, changed)
+        st.segmented_control(
+            f"{title} given as", names, required=True, label_visibility="collapsed", size="small", **state
+        )
+
+
+def grid(draft: Draft, names: Sequence[str], across: int = 2) -> None:
+    """Whatever widget suits each field. Those already on the page are passed over."""
+    names = [name for name in names if name not in draft.drawn]
+    switches = [name for name in names if bool in _kinds(FIELDS[name].annotation)]
+    others = [name for name in names if name not in switches]
+    for start in range(0, len(others), across):
+        for column, name in zip(st.columns(across, wrap=across > 2), others[start : start + across], strict=False):
+            with column:
+                (optional if choices(name) else text)(draft, name)
+    for name in switches:
+        switch(draft, name)

@@ -1,0 +1,4 @@
+from estimator.ui import calibration_page, router
+
+router.ensure()
+calibration_page.show()

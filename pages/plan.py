@@ -1,0 +1,4 @@
+from estimator.ui import plan_page, router
+
+router.ensure()
+plan_page.show()

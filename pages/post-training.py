@@ -1,0 +1,4 @@
+from estimator.ui import estimate_page, router
+
+router.ensure()
+estimate_page.show("post-training")

@@ -1,0 +1,3 @@
+from estimator.ui import router
+
+router.run()
