@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from estimator import catalog
 from estimator.calculation import Working
 from estimator.catalog.schema import GIB
-from estimator.figures import count, digits, gib, percent, usd
+from estimator.figures import count, digits, gib, percent, rate
 from estimator.layout import recipes
 from estimator.resolve import FROM_LINK, TYPED
 from estimator.schedule import mfu_pct
@@ -40,7 +40,7 @@ def _fit(working: Working) -> Iterator[str]:
             f"{gib(needed - card)} more than the {gib(card)} there is."
         )
         for recipe in [recipe for recipe in recipes.published(working.setup) if recipe.offload][:1]:
-            yield f"CPU offload is not modelled here, but a published run used it to fit on {recipe.gpus:,} of these GPUs."
+            yield f"CPU offload is not modelled here, but with it a published run fitted on {recipe.gpus:,}."
     elif needed > card:
         yield f"A published recipe fitted this layout, though the memory model puts it at {gib(needed)} of {gib(card)}."
     elif needed > TIGHT_SHARE * card and (working.gpus <= working.setup.gpus_per_node or working.setup.recompute):
@@ -96,7 +96,7 @@ def _workload(working: Working) -> Iterator[str]:
     setup, work = working.setup, working.work
     if setup.dataset and (cut := setup.dataset.share_over(setup.seq_len)):
         lost = 1 - setup.dataset.mean(setup.seq_len) / setup.dataset.mean()
-        yield f"{percent(cut)} of the examples are cut at {setup.seq_len:,} tokens, losing {percent(lost)} of the tokens."
+        yield f"{percent(cut)} of examples are cut at {setup.seq_len:,}, losing {percent(lost)} of the tokens."
     if work.padding > 1.01:
         yield f"Without packing, {percent(1 - 1 / work.padding)} of the work is padding."
     if working.step and setup.stage != "grpo" and (steps := work.trained_tokens / working.step.tokens) < FEW_STEPS:
@@ -108,7 +108,7 @@ def _inputs(working: Working) -> Iterator[str]:
     setup = working.setup
     if setup.origins.get("price") == FROM_LINK:
         listed = catalog.list_prices().get(setup.gpu)
-        today = f"the median list price is now {usd(listed.median)}" if listed else "this host lists none"
-        yield f"The link keeps a price of {usd(setup.price)} a GPU-hour; {today}."
+        today = f"the median list price is now {rate(listed.median)}" if listed else "this host lists none"
+        yield f"The link keeps a price of {rate(setup.price)} a GPU-hour; {today}."
     for reason, names in setup.ignored.items():
         yield f"Not used {reason}: {', '.join(names)}."

@@ -28,16 +28,23 @@ def count(value: float | None) -> str:
 
 
 def usd(value: float | None) -> str:
-    """$1.79, $374K."""
+    """$1.79, $82, $374K."""
     if value is None:
         return NONE
-    return f"${value:.2f}" if 0.095 <= value < 9.995 else f"${count(value)}"
+    if 0.095 <= value < 99.5:
+        return f"${value:.2f}" if value < 9.995 else f"${value:.0f}"
+    return f"${count(value)}"
+
+
+def rate(value: float | None) -> str:
+    """A price for a GPU-hour keeps its cents."""
+    return f"${value:,.2f}" if value and value >= 0.095 else usd(value)
 
 
 def duration(hours: float) -> str:
     """In minutes, hours or days, whichever a person would say."""
-    if hours < 1:
-        return _plural(hours * 60, "minute")
+    if hours < 0.99:
+        return _plural(float(f"{hours * 60:.2g}"), "minute")
     return _plural(hours, "hour") if hours < 48 else days(hours)
 
 

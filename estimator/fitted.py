@@ -76,7 +76,7 @@ class Fit:
 
     def constants_for(self, framework: str, gpu: Accelerator) -> Any:
         if (key := (framework, gpu.id)) not in self._known:
-            values = {name: self.constants[name] for name in Constants._fields}
+            values = {name: self.constants[name] for name in (*MEMORY_PRIORS, *SPEED_PRIORS)}
             for level in levels(framework, gpu).values():
                 for name, factor in self.factors.get(level, {}).items():
                     values[name] *= factor

@@ -103,7 +103,8 @@ def sound(form: type[AnyForm], fields: Mapping[str, Any]) -> tuple[AnyForm, list
     try:
         return form.parse(fields), []
     except InputError:
-        kept, refusals = {}, []
+        kept: dict[str, Any] = {}
+        refusals = []
     for name, value in fields.items():
         try:
             kept |= form.parse({name: value}).typed

@@ -26,8 +26,15 @@ DEFAULT_EXAMPLE_LEN = 600
 CHINCHILLA_TOKENS_PER_PARAM = 20
 MAX_SPARSITY = 200  # total over active parameters, for a size alone
 
-_GRPO_ONLY = (*ROLLOUTS, "placement", "steps_in_flight", "generation_gpus", "kl_reference", "reward_seconds")
-_GRPO_ONLY += ("reward_gpus",)
+_GRPO_ONLY = (
+    *ROLLOUTS,
+    "placement",
+    "steps_in_flight",
+    "generation_gpus",
+    "kl_reference",
+    "reward_seconds",
+    "reward_gpus",
+)
 
 
 class Setup:

@@ -36,11 +36,8 @@ def place(stage: Training) -> Placement:
     if pooled and setup.gpus and setup.gpus <= (setup.generation_gpus or 1):
         raise InputError("async needs at least one GPU to train, besides those that generate", "gpus", "placement")
     check(stage.pins, None if pooled else setup.gpus, shape.heads, shape.layers, shape.experts)
-    if setup.gpus:
-        found = _typed(stage)
-    else:
-        found = _for_a_month(stage) if setup.stage == "pretrain" else _fewest(stage)
-    if found:
+    choose = _for_a_month if setup.stage == "pretrain" else _fewest
+    if found := _typed(stage) if setup.gpus else choose(stage):
         return found
     if setup.global_batch:
         raise InputError(f"{setup.global_batch:,} sequences do not divide among the replicas", "global_batch")

@@ -1,4 +1,4 @@
-"""How wide the range is: the spread of finished projects, the error of benchmark speed, and distance from the evidence."""
+"""How wide the range is: how projects differ, the error of benchmark speed, and distance from the evidence."""
 
 from math import log2
 from typing import NamedTuple
@@ -47,8 +47,9 @@ def p10_factor(p90_factor: Num, planned_speed: Num, peak_speed: Num) -> Num:
 
 def spread_of(stage: Training, gpus: int, planned_speed: float, peak_speed: float) -> Spread:
     setup, fit = stage.setup, stage.fit
+    thin: list[str] = []
     if setup.pilot_gpus:
-        speed, doublings, derived, thin = ASSUMED.fixed_spread, abs(log2(gpus / setup.pilot_gpus)), False, []
+        speed, doublings, derived = ASSUMED.fixed_spread, abs(log2(gpus / setup.pilot_gpus)), False
     else:
         doublings, thin = _distance(stage, gpus)
         speed, derived = _speed_spread(stage), _is_derived(stage)

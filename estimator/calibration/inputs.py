@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import Any
 
 import estimator.calculation  # noqa: F401  (registers the formulas)
 from estimator import catalog
@@ -14,7 +15,7 @@ DESCRIPTIVE = {"source", "name", "hub_id", "listed", "second_hand", "assumed", "
 
 def inputs_hash() -> str:
     """Of the measured runs, the models and accelerators that they name, priors, assumptions and formulas."""
-    runs = [*catalog.runs(), *catalog.layout_sweep(), *catalog.rl_runs(), *catalog.finished_runs()]
+    runs: list[Any] = [*catalog.runs(), *catalog.layout_sweep(), *catalog.rl_runs(), *catalog.finished_runs()]
     models = [catalog.model(name) for name in sorted({run.model for run in runs if run.model})]
     gpus = [catalog.accelerator(name) for name in sorted({run.gpu for run in runs if run.gpu})]
     places = tuple(f"estimator/{module}" for module in FITTED_MODULES)

@@ -35,7 +35,7 @@ class _Pooled(NamedTuple):
         return min(rounds, key=lambda timed: timed.seconds)
 
     def compared(self, k: Any) -> list[tuple[float, float, float]]:
-        """Predicted seconds, measured seconds and weight. An async run's generation is only its wait, so is left out."""
+        """Predicted seconds, measured seconds and weight. An async run's generation is only a wait, so is unused."""
         run, timed = self.run, self.round(k)
         generating = timed.generation.floor_seconds + timed.generation.bulk_seconds
         phases = [

@@ -15,7 +15,7 @@ Point = tuple[float, float, str]  # measured, predicted, and what it is
 
 
 def options_chart(options: Sequence[Estimate]) -> go.Figure:
-    """Options with a price. Those on thin evidence are hollow, and those on the frontier are named."""
+    """Options with a price. Those on thin evidence are hollow, and the frontier's ends are named."""
     priced = [option for option in options if option.cost_usd]
     name, hours = ("days", 24) if max(map(safe_hours, priced)) >= 48 else ("hours", 1)
 
@@ -26,6 +26,7 @@ def options_chart(options: Sequence[Estimate]) -> go.Figure:
 
     best = frontier(priced)
     names = [plain(cluster(one)) if one is best[0] or one is best[-1] else "" for one in best]
+    sides = ["bottom right", *["bottom left"] * (len(best) - 1)]
     traces = [
         trace("Option", [o for o in priced if not is_thin(o)], marker={"color": BLUE, "size": 8}),
         trace(
@@ -39,13 +40,13 @@ def options_chart(options: Sequence[Estimate]) -> go.Figure:
             mode="lines+text",
             line={"color": ORANGE},
             text=names,
-            textposition="bottom center",
+            textposition=sides,
             cliponaxis=False,
         ),
     ]
     x_axis = log_axis(f"Wall time at P90, {name}", [safe_hours(one) / hours for one in priced], count)
-    y_axis = log_axis("Cost at P90, USD", [safe_cost(one) or 0 for one in priced], usd)
-    return figure(traces, 340, xaxis=x_axis, yaxis=y_axis)
+    y_axis = log_axis("Cost at P90, USD", [(safe_cost(one) or 0) * room for one in priced for room in (0.9, 1)], usd)
+    return figure(traces, 300, xaxis=x_axis, yaxis=y_axis)
 
 
 def agreement_chart(series: Mapping[str, Sequence[Point]], unit: str) -> go.Figure:
@@ -69,7 +70,7 @@ def agreement_chart(series: Mapping[str, Sequence[Point]], unit: str) -> go.Figu
 def finished_chart(rows: Sequence[Finished]) -> go.Figure:
     """What each run spent, over our estimate, inside or outside our range."""
     names = [row.run.name for row in rows]
-    ranges = {
+    ranges: Spec = {
         "type": "scatter",
         "name": "Our P10 to P90",
         "x": [end for row in rows for end in (row.p10 / row.predicted, row.p90 / row.predicted, None)],
@@ -83,7 +84,9 @@ def finished_chart(rows: Sequence[Finished]) -> go.Figure:
     ratios = [row.spent / row.predicted for row in rows]
     marker = {"color": ORANGE, "symbol": "diamond", "size": 10}
     spent = {"type": "scatter", "name": "Spent", "x": ratios, "y": names, "mode": "markers", "marker": marker}
-    x_axis = log_axis("GPU-hours spent over our estimate", ratios, lambda tick: f"{count(tick)}×")
+    x_axis = log_axis(
+        "GPU-hours spent over our estimate", [*ratios, *filter(None, ranges["x"])], lambda tick: f"{count(tick)}×"
+    )
     return figure(
         [ranges, spent | hovering(told)],
         90 + 22 * len(rows),

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
-from estimator.charts.style import BANDS, BLUE, GREY, ORANGE, RED, Spec, axis, figure, hovering, log_axis
+from estimator.charts.style import BANDS, BLUE, GREY, ORANGE, RED, Spec, axis, figure, hovering, linear_axis, log_axis
 from estimator.figures import count, digits, duration, usd
 from estimator.result import Estimate
 from estimator.sweeps import against_mfu
 
-HEIGHT = 380
+HEIGHT = 340
 
 
 class Panel(NamedTuple):
@@ -56,8 +56,12 @@ def _current(panel: Panel, x: float, result: Estimate) -> Spec:
     return _trace(panel, "This scenario", [x], panel.values([result]), mode="markers", marker=marker, hoverinfo="skip")
 
 
+def _drawn(panel: Panel, traces: list[Spec]) -> list[float]:
+    return [value for trace in traces if trace["yaxis"] == panel.axis for value in trace["y"]]
+
+
 def _stacked(traces: list[Spec], x_axis: Spec, time_axis: Spec, spend: Panel) -> go.Figure:
-    spend_axis = axis(spend.title, domain=[0, 0.46], rangemode="tozero")
+    spend_axis = linear_axis(spend.title, _drawn(spend, traces), count, domain=[0, 0.46])
     return figure(
         traces, HEIGHT, xaxis=x_axis | {"anchor": "y2"}, yaxis=time_axis | {"domain": [0.54, 1]}, yaxis2=spend_axis
     )
@@ -71,7 +75,9 @@ def mfu_chart(result: Estimate) -> go.Figure:
     for panel in (time, spend):
         traces += [_band(panel, [x[0], x[-1]], [result, result])] if result.wall_hours_p90 else []
         traces += [_line(panel, x, points, lines), _current(panel, result.mfu_pct, result)]
-    return _stacked(traces, axis("MFU, % of the dense BF16 peak"), axis(time.title, rangemode="tozero"), spend)
+    return _stacked(
+        traces, axis("MFU, % of the dense BF16 peak"), linear_axis(time.title, _drawn(time, traces), count), spend
+    )
 
 
 def gpus_chart(result: Estimate, points: Sequence[Estimate]) -> go.Figure:
@@ -91,4 +97,4 @@ def gpus_chart(result: Estimate, points: Sequence[Estimate]) -> go.Figure:
             [_trace(panel, "Does not fit", [p.gpus for p in unfit], panel.values(unfit), **cross)] if unfit else []
         )
     x_axis = axis("GPUs", type="log", tickvals=x, ticktext=[f"{gpus:,}" for gpus in x])
-    return _stacked(traces, x_axis, log_axis(time.title, time.values(points), count), spend)
+    return _stacked(traces, x_axis, log_axis(time.title, _drawn(time, traces), count), spend)

@@ -32,12 +32,21 @@ def axis(title: str, **more: Any) -> Spec:
     return {"title": {"text": title}, "automargin": True, "fixedrange": True} | more
 
 
+def linear_axis(title: str, values: Sequence[float], show: Callable[[float], str], **more: Any) -> Spec:
+    """From zero, with round ticks, written as the app writes its figures."""
+    unit = 10.0 ** floor(log10(max(values) / 4))
+    step = next(multiple * unit for multiple in (1, 2, 5, 10) if max(values) <= 4 * multiple * unit)
+    ticks = [step * position for position in range(6)]
+    return axis(title, range=[0, 1.1 * max(values)], tickvals=ticks, ticktext=[show(tick) for tick in ticks], **more)
+
+
 def log_axis(title: str, values: Sequence[float], show: Callable[[float], str], **more: Any) -> Spec:
     """With round ticks, written as the app writes its figures."""
-    low, high = min(values) / 1.3, max(values) * 1.3
-    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 200 else (1,)
+    low, high = min(values) / 1.2, max(values) * 1.2
+    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 60 else (1,)
     ticks = [step * 10.0**power for power in range(floor(log10(low)), ceil(log10(high))) for step in steps]
-    return axis(title, type="log", tickvals=ticks, ticktext=[show(tick) for tick in ticks], **more)
+    span = [log10(low), log10(high)]
+    return axis(title, type="log", range=span, tickvals=ticks, ticktext=[show(tick) for tick in ticks], **more)
 
 
 def hovering(lines: Sequence[str]) -> Spec:

@@ -36,7 +36,7 @@ def candidates(job: Job) -> np.ndarray:
     body, cluster = job.body, job.cluster
     layers = body.layers - body.output_heads + 1
     shape = (body.heads, layers, body.experts, job.method.seq_len, job.method.frozen)
-    return _candidates(cluster.gpus, min(MAX_TP, max(8, cluster.domain)), *shape, job.batch, job.pins)
+    return enumerated(cluster.gpus, min(MAX_TP, max(8, cluster.domain)), *shape, job.batch, job.pins)
 
 
 def _divisors(pin: int | None, number: int, limit: int) -> Iterable[int]:
@@ -55,7 +55,7 @@ def _axes(gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len
 
 
 @lru_cache(maxsize=96)
-def _candidates(
+def enumerated(
     gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len: int, frozen: int, batch: Batch, pins: Layout
 ) -> np.ndarray:
     axes = np.array(list(_axes(gpus, max_tp, heads, layers, experts, seq_len, pins)), dtype=float).reshape(-1, 5)

@@ -1,5 +1,7 @@
 """Published layouts that are known to have fitted, and when they speak for a job."""
 
+from typing import Any
+
 from estimator import catalog
 from estimator.catalog.schema import Recipe
 from estimator.layout.job import Layout, pins_of
@@ -35,7 +37,7 @@ def verifies(recipe: Recipe, gpus: int, layout: Layout) -> bool:
 def vouches(recipe: Recipe, setup: Setup) -> bool:
     """Whether the user's pins leave room for the recipe's layout, and none of them raises memory."""
     pins, own = pins_of(setup), pins_of(recipe)._asdict() | {"lora_rank": recipe.lora_rank}
-    used = {name: default if own[name] is None else own[name] for name, default in UNSTATED.items()}
+    used: dict[str, Any] = {name: default if own[name] is None else own[name] for name, default in UNSTATED.items()}
     return (
         all(getattr(pins, axis) in (None, size) for axis, size in axes_of(recipe).items())
         and (pins.micro_batch or 1) <= used["micro_batch"]

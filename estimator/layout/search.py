@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estimator.arrays import stack, take
-from estimator.layout.candidates import candidates
+from estimator.layout.candidates import candidates, enumerated
 from estimator.layout.job import Job, Layout
 from estimator.layout.memory import memory_of
 from estimator.layout.share import share_of
@@ -58,6 +58,8 @@ def _cached(jobs: Sequence[Job]) -> list[Found | None]:
 
 
 def forget() -> None:
+    """Empty the caches, as benchmarks must."""
+    enumerated.cache_clear()
     with _lock:
         _found.clear()
 
@@ -160,7 +162,7 @@ class _Table:
 
     def _jobs(self, rows: np.ndarray | slice) -> Job:
         owners = self.owner[rows]
-        return Job(*(take(part, owners) for part in self.jobs[:4]), *self.jobs[4:])
+        return Job._make([*(take(part, owners) for part in self.jobs[:4]), *self.jobs[4:]])
 
     def seconds_per_sequence(self, rows: np.ndarray) -> np.ndarray:
         layouts = take(self.layouts, rows)

@@ -104,11 +104,11 @@ def purchases(scenario: Scenario, terms: Terms) -> list[Purchase]:
         raise InputError("start-up alone takes more than the limits allow", "budget_usd", "deadline_days")
     served = terms.served_tokens or 0
     best = Purchase(result, params, tokens, loss(law, params, tokens), _serving_usd(setup, params, served))
-    smaller = _for_serving(base, best, law, served) if served else best
+    smaller = _for_serving(base, best, law, served, terms.max_gpus or MAX_GPUS) if served else best
     return [best, smaller] if smaller.lifetime_usd < best.lifetime_usd and smaller.params < params else [best]
 
 
-def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens: float) -> Purchase:
+def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens: float, most_gpus: int) -> Purchase:
     """At the same loss, the size for which training and serving together cost least."""
     setup = best.result.working.setup
     sizes = np.geomspace(max(SMALLEST_PARAMS, best.params / 30), best.params, 200)
@@ -120,5 +120,6 @@ def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens:
     )
     params = float(f"{sizes[total.argmin()]:.2g}")
     needed = float(f"{tokens_for_loss(law, params, best.loss):.3g}")
-    result = _fitting(base, params, needed, best.result.gpus)
+    as_soon = _round_count(setup, best.result.gpus * params * needed / (best.params * best.tokens))
+    result = _fitting(base, params, needed, min(most_gpus, as_soon))
     return Purchase(result, params, needed, loss(law, params, needed), _serving_usd(setup, params, served_tokens))

@@ -56,7 +56,7 @@ def nearest(result: Estimate) -> Rows:
         {
             "Benchmark": [
                 _cited(named(run), run),
-                f"{run.framework}, {label(run.tuning).replace('Full', 'full')}, {label(run.precision or 'bf16')}, {run.seq_len:,}",
+                f"{run.framework}, {label(run.tuning)}, {label(run.precision or 'bf16')}, {run.seq_len:,}",
                 _differences(run, result),
             ],
             "Reported tokens/s per GPU": count(run.tokens_per_s_per_gpu),

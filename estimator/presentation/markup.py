@@ -26,7 +26,7 @@ def html(cell: Any, base: str | None = "") -> str:
         return f'<a href="{address}" target="_blank" rel="noopener noreferrer">{escape(cell.text)}</a>'
     if isinstance(cell, list):
         return "".join(f"<div>{html(line, base)}</div>" for line in cell if line)
-    tag = {Code: "code", Marked: "strong"}.get(type(cell))
+    tag = "code" if isinstance(cell, Code) else "strong" if isinstance(cell, Marked) else None
     return f"<{tag}>{escape(cell)}</{tag}>" if tag else escape(cell)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from estimator.figures import NONE, count, digits, duration, percent, usd
+from estimator.figures import NONE, count, digits, duration, percent, rate, usd
 from estimator.planning.options import frontier, is_thin, safe_cost, safe_hours
 from estimator.planning.programme import Entry, total
 from estimator.planning.size import Purchase
@@ -19,7 +19,9 @@ TOTAL_RANGE = (
 DENSE_LAWS = "These scaling laws come from dense models, and overstate the gain of very long training."
 
 
-def options(results: Sequence[Estimate]) -> Rows:
+def options(results: Sequence[Estimate], every_count: bool = True) -> Rows:
+    """Without `every_count`, only the first of each accelerator."""
+    first = {option.gpu: option for option in reversed(results)}
     best = [id(option) for option in frontier(list(results))]
     return [
         {
@@ -28,7 +30,7 @@ def options(results: Sequence[Estimate]) -> Rows:
             "Time at P90": duration(safe_hours(option)),
             "Expected cost": usd(option.cost_usd),
             "Cost at P90": usd(safe_cost(option)),
-            "Rate": usd(option.price),
+            "Rate": rate(option.price),
             "MFU": percent(option.mfu_pct / 100),
             "Note": ", ".join(
                 ["frontier"] * (id(option) in best)
@@ -37,6 +39,7 @@ def options(results: Sequence[Estimate]) -> Rows:
             ),
         }
         for option in results
+        if every_count or option is first[option.gpu]
     ]
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from estimator import links
 from estimator.catalog.constants import SOURCES
-from estimator.figures import NONE, count, days, digits, duration, percent, usd
+from estimator.figures import NONE, count, days, digits, duration, percent, rate, usd
 from estimator.layout.search import ranking
 from estimator.margins import margins_of
 from estimator.planning.reservation import Reservation
@@ -33,7 +33,11 @@ Rows = list[dict[str, Any]]  # a cell is text, one of the three above, or a list
 
 
 def between(low: float | None, high: float | None, show: Any) -> str:
-    return NONE if low is None else f"{show(low)} to {show(high)}"
+    """21.2 to 51.7 days: a unit that both ends share is written once."""
+    if low is None:
+        return NONE
+    start, end = show(low), show(high)
+    return f"{start.removesuffix(' ' + end.rpartition(' ')[2])} to {end}"
 
 
 def answer(result: Estimate) -> Rows:
@@ -109,8 +113,9 @@ def shown(name: str, value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, str):
         return value if len(value) <= 40 else f"{value[:37]}..."
-    whole = value == int(value) and abs(value) < 1e6
-    return f"{int(value):,}" if whole else usd(value) if name == "price" and round(value, 2) == value else count(value)
+    if name == "price":
+        return rate(value)
+    return f"{int(value):,}" if value == int(value) and abs(value) < 1e6 else count(value)
 
 
 def input_values(result: Estimate) -> dict[str, Any]:
@@ -245,7 +250,7 @@ def reservation(offer: Reservation) -> Rows:
     terms = offer.terms
     reserved = f"{terms.reserved_gpus:,} GPUs and {terms.spare_nodes or 0:,} spare nodes"
     rows = {
-        "Reserved": f"{reserved}, for {days(24 * (terms.reserved_days or 0))} at {usd(terms.reserved_price)}",
+        "Reserved": f"{reserved}, for {days(24 * (terms.reserved_days or 0))} at {rate(terms.reserved_price)}",
         "Committed bill": usd(offer.bill_usd),
         "Share of it that this job uses": percent(offer.used_share),
         "As expected": sentences.slack(offer.days_left),

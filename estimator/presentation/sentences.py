@@ -2,7 +2,7 @@
 
 from estimator import accuracy, catalog
 from estimator.catalog.schema import GIB, Recipe
-from estimator.figures import count, digits, duration, gib, percent, usd
+from estimator.figures import count, digits, duration, gib, percent, rate, usd
 from estimator.fitted import MOE, POST_TRAINING, TYPICAL, planning_key
 from estimator.layout import recipes
 from estimator.planning.reservation import Reservation
@@ -12,7 +12,10 @@ from estimator.vocabulary import label
 
 NOT_A_QUOTE = "A planning estimate, not a quote or a guarantee."
 RENTAL_ONLY = "GPU rental only: no storage, networking or failed runs."
-RANGE = "P10 to P90 bound what eight in ten real projects would spend at this price. They say nothing of the price."
+RANGE = (
+    "The likely range, P10 to P90, is meant to hold what eight in ten real projects would spend at this price. "
+    "It says nothing of the price."
+)
 VERIFIED = "Verified means that a published run fitted in memory on this layout: a starting point, not a tuned one."
 AXES = (
     "TP splits each matrix, PP the layers, CP each sequence and EP the experts, among so many GPUs. "
@@ -28,7 +31,7 @@ _BOTTLENECKS = {
     "Memory-bound work": "memory-bound work, so memory bandwidth matters more than peak FLOP/s",
     "Kernel launches": "waiting for kernel launches, so a larger micro-batch would help",
     "Model-parallel traffic": "traffic between the GPUs that split the model, so a faster link would help",
-    "Data-parallel traffic": "moving weights and gradients between replicas, so a faster network or larger batch would help",
+    "Data-parallel traffic": "traffic between replicas, so a faster network or a larger batch would help",
     "Pipeline bubble": "the pipeline bubble, so a larger batch or fewer stages would help",
 }
 _SHORTENS = {
@@ -55,7 +58,7 @@ def workload(result: Estimate) -> str:
         lengths = f"mean response {setup.response_len:,}, cap {setup.seq_len:,}"
         return f"{setup.steps:,} steps of {setup.prompts_per_step:,} × {setup.samples_per_prompt:,}, {lengths}"
     epochs = "" if setup.epochs == 1 else f" × {digits(setup.epochs)} epochs"
-    return f"{count(setup.tokens)} tokens{epochs} at {setup.seq_len:,}"
+    return f"{count(setup.tokens)} tokens{epochs} at length {setup.seq_len:,}"
 
 
 def cluster(result: Estimate) -> str:
@@ -110,12 +113,12 @@ def price_basis(result: Estimate) -> str:
         return "Your own GPUs: time alone." if setup.owned else "No list price for this GPU: type your rate."
     if setup.origins["price"] != CATALOG or not listed:
         whose = "The link's" if setup.origins["price"] == FROM_LINK else "Your"
-        return f"{whose} rate of {usd(result.price)} a GPU-hour."
+        return f"{whose} rate of {rate(result.price)} a GPU-hour."
     providers = f"{listed.providers} provider{'s' * (listed.providers > 1)}"
     whose = "your team's" if listed.team else "the"
-    spread = f"{usd(listed.low)} to {usd(listed.high)}, " if listed.low < listed.high else ""
+    spread = f"{rate(listed.low)} to {rate(listed.high)}, " if listed.low < listed.high else ""
     return (
-        f"{usd(listed.median)} a GPU-hour is {whose} median on-demand list price "
+        f"{rate(listed.median)} a GPU-hour is {whose} median on-demand list price "
         f"({spread}{providers}, {listed.as_of or 'undated'}), not a live quote."
     )
 
@@ -198,5 +201,6 @@ def reservation_verdict(offer: Reservation) -> str:
     if offer.break_even is None:
         return f"{said} Give an on-demand price to compare with."
     if offer.break_even > 1:
-        return f"{said} It never beats on-demand at {usd(offer.result.price)}."
-    return f"{said} It beats on-demand at {usd(offer.result.price)} if the GPUs are busy over {percent(offer.break_even)} of the time."
+        return f"{said} It never beats on-demand at {rate(offer.result.price)}."
+    busy = f"the GPUs are busy over {percent(offer.break_even)} of the time"
+    return f"{said} It beats on-demand at {rate(offer.result.price)} if {busy}."

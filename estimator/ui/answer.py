@@ -1,5 +1,7 @@
 """The answer: four cards, one sentence, the warnings, and what would make a job fit."""
 
+from collections.abc import Callable
+
 import streamlit as st
 
 from estimator.errors import InputError
@@ -20,6 +22,10 @@ def _card(title: str, value: str, meaning: str, *lines: str) -> None:
     say("small", *lines)
 
 
+def _likely(low: float | None, high: float | None, show: Callable[[float], str]) -> str:
+    return f"Likely {between(low, high, show)}" if high else ""
+
+
 def cards(draft: Draft, result: Estimate) -> None:
     setup, ranged = result.working.setup, result.wall_hours_p90 is not None
     with st.container(key="cards"):
@@ -33,27 +39,32 @@ def cards(draft: Draft, result: Estimate) -> None:
         judges = f"and {setup.reward_gpus:,} for rewards" if setup.reward_gpus else ""
         _card(title, f"{result.gpus:,}", rule, judges, setup.gpu_name, fit)
     with time:
-        short = result.wall_hours < 48
-        beside = days(result.wall_hours) if short else f"{count(result.wall_hours)} hours"
-        spread = between(result.wall_hours_p10, result.wall_hours_p90, duration) * ranged
-        _card("Wall time", duration(result.wall_hours), f"{sentences.NOT_A_QUOTE} {sentences.RANGE}", beside, spread)
+        beside = f"{count(result.wall_hours)} hours" if result.wall_hours >= 48 else days(result.wall_hours)
+        spread = _likely(result.wall_hours_p10, result.wall_hours_p90, duration)
+        _card(
+            "Wall time",
+            duration(result.wall_hours),
+            f"{sentences.NOT_A_QUOTE} {sentences.RANGE}",
+            spread,
+            beside * (result.wall_hours >= 12),
+        )
     with hours:
         mfu = f"MFU {percent(result.mfu_pct / 100)}, {'predicted' if ranged else 'as typed'}"
         meaning = "GPUs × wall time. MFU is the share of the GPUs' dense BF16 peak that goes into the model."
-        spread = between(result.gpu_hours_p10, result.gpu_hours_p90, count) * ranged
-        _card("GPU-hours", count(result.gpu_hours), meaning, mfu, sentences.own_peak(result), spread)
+        spread = _likely(result.gpu_hours_p10, result.gpu_hours_p90, count)
+        _card("GPU-hours", count(result.gpu_hours), meaning, spread, mfu, sentences.own_peak(result))
     with cost:
-        spread = between(result.cost_usd_p10, result.cost_usd_p90, usd) * bool(result.cost_usd_p90)
+        spread = _likely(result.cost_usd_p10, result.cost_usd_p90, usd)
         _card("Cost", usd(result.cost_usd), f"{sentences.RENTAL_ONLY} {sentences.NOT_A_QUOTE}", spread)
         hidden = "visible" if result.price is None else "collapsed"
-        widgets.text(draft, "price", blank="such as 2.50", label_visibility=hidden, unit="Your rate ({} listed)")
+        widgets.text(draft, "price", blank="such as 2.50", label_visibility=hidden, unit="Your rate per GPU-hour ({})")
 
 
 def show(draft: Draft, result: Estimate) -> None:
     say("title", sentences.title(result))
     cards(draft, result)
     say("lead", sentences.verdict(result))
-    say("small", f"{sentences.price_basis(result)} {sentences.RENTAL_ONLY if result.cost_usd else ''}")
+    say("small", f"{sentences.price_basis(result)} {'GPU rental only.' * bool(result.cost_usd)}")
     say("error" if result.fits is False else "warning", *result.warnings)
     with st.container():
         _fixes(draft, result)
@@ -84,14 +95,19 @@ def _setting(draft: Draft, result: Estimate) -> None:
             help=f"{sentences.AXES} {sentences.VERIFIED}",
             width="content",
         )
-        if recipe:
-            say("small", ("by ", source, ", as a starting point that fitted in memory"))
-        elif covering := recipes.covering(setup):
+        if not recipe and (covering := recipes.covering(setup)):
             changes = dict.fromkeys(LAYOUT) | recipes.axes_of(covering[0]) | {"gpus": covering[0].gpus}
-            use = f"Use the verified recipe on {covering[0].gpus:,}"
+            use = f"Use the verified recipe: {covering[0].gpus:,} × {setup.gpu_name}"
             st.button(
-                use, help=sentences.recipe_setting(covering[0]), on_click=draft.edit, kwargs=changes, size="small"
+                literal(use),
+                help=sentences.recipe_setting(covering[0]),
+                on_click=draft.edit,
+                kwargs=changes,
+                size="small",
             )
+
+    vouched = (" Verified by ", source, ": a starting point that fitted in memory.") if recipe else ()
+    say("small", (f"With {placement.layout.settings()}.", *vouched))
 
 
 def refusal(draft: Draft, error: InputError) -> None:

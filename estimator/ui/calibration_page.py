@@ -19,8 +19,9 @@ def show() -> None:
     say(
         "lead",
         f"On {error.runs} measured runs, each predicted by a fit that never saw it, our error in training speed is "
-        f"{percent(error.median)} at the median and {percent(error.p90)} at the 90th percentile, where the framework is named. "
-        f"The usual rule, 6ND at 40% MFU, has {percent(error.baseline_median)} and {percent(error.baseline_p90)}.",
+        f"{percent(error.median)} at the median and {percent(error.p90)} at the 90th percentile, where the "
+        f"framework is named. The usual rule, 6ND at 40% MFU, has {percent(error.baseline_median)} and "
+        f"{percent(error.baseline_p90)}.",
     )
     tabs = {
         "Training speed": _speed,

@@ -1,5 +1,7 @@
 """What lies under the answer: one open tab, and folded sections. Nothing closed is computed."""
 
+from collections.abc import Callable
+
 import streamlit as st
 
 from estimator import catalog, links
@@ -10,9 +12,10 @@ from estimator.layout import recipes
 from estimator.presentation import evidence_rows, rows, sentences
 from estimator.presentation.rows import Link
 from estimator.result import Estimate
-from estimator.sweeps import against_gpus, tunings
+from estimator.sweeps import WORKLOAD, against_gpus, tunings
 from estimator.ui.elements import chart, folded, say, table
 
+Part = Callable[[Estimate], None]
 EXAMPLES = {
     links.PRETRAINING: Link(
         "7B parameters on 2T tokens, on 512 A100s at 40% MFU and $2 an hour",
@@ -28,15 +31,20 @@ _NO_CARD = "A peak alone says nothing of memory or of a step's time. Pick an acc
 
 
 def show(page: str, result: Estimate) -> None:
-    tabs = {"Time and cost": _sensitivity, "Memory and layout": _memory, "Speed": _speed, "More figures": _figures}
+    tabs: dict[str, Part] = {
+        "Time and cost": _sensitivity,
+        "Memory and layout": _memory,
+        "Speed": _speed,
+        "Why this number": _margins,
+        "More figures": _figures,
+    }
     if page == links.POST_TRAINING:
         tabs |= {"LoRA or full?": _tunings}
     for tab, draw in zip(st.tabs(list(tabs), key=f"{page}.tab", on_change="rerun"), tabs.values(), strict=True):
         if tab.open:
             with tab:
                 draw(result)
-    sections = {
-        "Where the number comes from": _margins,
+    sections: dict[str, Part] = {
         "Calculation trail": _trail,
         "Benchmark calibration": _calibration,
     } | ({"Reference runs": _reference_runs} if page == links.PRETRAINING else {})
@@ -98,7 +106,8 @@ def _figures(result: Estimate) -> None:
 
 def _tunings(result: Estimate) -> None:
     own, mine = "Each method's defaults", "My workload"
-    workload = st.segmented_control("Workload", (own, mine), default=own, required=True, label_visibility="collapsed")
+    first = mine if result.scenario.typed.keys() & {*WORKLOAD} else own
+    workload = st.segmented_control("Workload", (own, mine), default=first, required=True, label_visibility="collapsed")
     table(rows.tunings(tunings(result, workload == mine), result))
     say(
         "small",
@@ -109,7 +118,12 @@ def _tunings(result: Estimate) -> None:
 def _margins(result: Estimate) -> None:
     say("plain", sentences.basis(result))
     table(rows.margins(result))
-    say("small", sentences.planning_basis(result), f"{sentences.RANGE} Export gives a report to hand on.")
+    say(
+        "small",
+        sentences.planning_basis(result),
+        sentences.RANGE,
+        "The trail below has every step, and Export gives a report to hand on.",
+    )
 
 
 def _trail(result: Estimate) -> None:

@@ -1,6 +1,7 @@
 """Output. Whatever may hold a user's text is written as escaped HTML, since Markdown would act on it."""
 
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 import plotly.graph_objects as go
@@ -14,13 +15,15 @@ CSS = """
 [data-testid="stMainBlockContainer"] [data-testid="stVerticalBlock"] { gap: .65rem; }
 [data-testid="stElementContainer"]:has(> .stHtml > .nothing) { display: none; }
 .stHtml a { color: inherit; text-decoration: underline; text-decoration-color: #3d85d1; text-underline-offset: .2em; }
+[data-testid="stCode"] div:has(button) { opacity: 1; visibility: visible; }
+[data-testid="stCode"] pre { padding-right: 3rem; }
 .say { overflow-wrap: anywhere; }
 .say p { margin: 0; font-size: inherit; }
 .say p + p { margin-top: .25rem; }
 .say.title p { font-size: 1.1rem; font-weight: 600; }
 .say.lead p { font-size: 1.05rem; }
 .say.small { font-size: .86rem; opacity: .8; }
-.say.warning, .say.error, .say.prompt { font-size: .9rem; padding: .4rem .7rem; border-left: 4px solid; border-radius: 4px; }
+.say.warning, .say.error, .say.prompt { font-size: .9rem; padding: .4rem .7rem; border-left: 4px solid; }
 .say.warning { border-color: #d97b1f; background: rgba(217, 123, 31, .11); }
 .say.error { border-color: #d9534f; background: rgba(217, 83, 79, .13); }
 .say.prompt { border-color: #3d85d1; background: rgba(61, 133, 209, .12); }
@@ -33,6 +36,7 @@ Kind = Literal["title", "lead", "plain", "small", "warning", "error", "prompt"]
 
 
 def style() -> None:
+    st.logo(Path(__file__).with_name("logo.svg"))
     st.html(f"<style>{CSS}{markup.TABLE_CSS}</style>")
 
 

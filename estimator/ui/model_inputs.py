@@ -17,7 +17,10 @@ from estimator.ui.draft import Draft
 from estimator.ui.elements import say
 
 CATALOG, BY_SIZE, BY_SHAPE, BY_CONFIG = WAYS = ("Catalog", "Size", "Shape", "Config")
-STARTS = {BY_SIZE: {"params": 7e9}, BY_SHAPE: {"layers": 32, "hidden": 4096, "heads": 32, "vocab": 128_256}}
+STARTS: dict[str, dict[str, float]] = {
+    BY_SIZE: {"params": 7e9},
+    BY_SHAPE: {"layers": 32, "hidden": 4096, "heads": 32, "vocab": 128_256},
+}
 FIRST_FOR_TUNING = (
     "nemotron-3-nano-30b",
     "nemotron-3.5-lightning-30b",
@@ -68,7 +71,12 @@ def _load(draft: Draft, read: Callable[[], bytes]) -> None:
 def _config(draft: Draft) -> None:
     def loading(name: str, read: Callable) -> dict:
         key = f"{draft.page}.config_{name}"
-        return {"key": key, "on_change": lambda: (given := st.session_state[key]) and _load(draft, lambda: read(given))}
+
+        def changed() -> None:
+            if given := st.session_state[key]:
+                _load(draft, lambda: read(given))
+
+        return {"key": key, "on_change": changed}
 
     upload, paste, hub = st.tabs(["Upload", "Paste", "Hugging Face"])
     limit = MAX_CONFIG_BYTES // MB

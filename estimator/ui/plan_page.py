@@ -12,7 +12,7 @@ from estimator.exports.data import Named
 from estimator.figures import count, duration, percent, usd
 from estimator.planning import reservation, size
 from estimator.planning import terms as plans
-from estimator.planning.options import plan_for, safe_cost, safe_hours
+from estimator.planning.options import is_thin, plan_for, safe_cost, safe_hours
 from estimator.presentation import plan_rows, rows, sentences
 from estimator.presentation.rows import Link
 from estimator.resolve import resolve
@@ -123,6 +123,18 @@ def _share(draft: Draft, results: list[Estimate], offer: reservation.Reservation
             sharing.export_many("plan", [Named(result) for result in results])
 
 
+def _recommend(title: str, option: Estimate) -> None:
+    thin = ", on thin evidence" * is_thin(option)
+    say(
+        "plain",
+        (
+            rows.Marked(f"{title}{thin}: "),
+            Link(sentences.cluster(option), option.link),
+            f". {sentences.verdict(option)}",
+        ),
+    )
+
+
 def _options(draft: Draft) -> None:
     if not (draft.terms.deadline_days or draft.terms.budget_usd):
         return say("prompt", "Give a deadline, a budget or both.")
@@ -133,18 +145,15 @@ def _options(draft: Draft) -> None:
         say("warning", advice)
         table(plan_rows.options([miss]))
         return _share(draft, [])
-    say(
-        "lead",
-        (
-            f"{'Cheapest' if first.cost_usd else 'Fastest'}: ",
-            Link(sentences.cluster(first), first.link),
-            f". {sentences.verdict(first)}",
-        ),
-    )
+    solid = next((option for option in options if not is_thin(option)), None)
+    _recommend("Cheapest" if first.cost_usd else "Fastest", first)
+    if solid and solid is not first:
+        _recommend("First on solid evidence", solid)
     if any(option.cost_usd for option in options):
         chart(options_chart(options), "options", "Cost against time for each option, with the frontier")
-    everything = len(options) > SHOWN_OPTIONS and st.toggle(f"Show all {len(options)} options")
-    table(plan_rows.options(options)[: None if everything else SHOWN_OPTIONS])
+    many = len(options) > SHOWN_OPTIONS
+    everything = not many or st.toggle(f"Show all {len(options)} options, not only each accelerator's cheapest")
+    table(plan_rows.options(options, everything)[: None if everything else SHOWN_OPTIONS])
     say(
         "small",
         "Each option fits in memory, meets the limits at P90 (nine projects in ten) and opens as a scenario. Thin "

@@ -28,8 +28,8 @@ _TYPES = {
 def copy_link(link: str, without_price: str) -> None:
     with st.popover("Copy link", icon=":material/link:", type="primary"):
         private = link != without_price and st.toggle("Copy without my price")
-        st.code(base_url() + (without_price if private else link), language=None, wrap_lines=True, width=420)
-        say("small", f"Use the copy button in the box's corner. {PRIVACY}")
+        st.code(base_url() + (without_price if private else link), language=None, wrap_lines=True)
+        say("small", PRIVACY)
 
 
 def without_price(result: Estimate) -> str:

@@ -65,7 +65,9 @@ def switch(draft: Draft, name: str) -> None:
 
 def buttons(draft: Draft, name: str, options: Sequence[str] = (), **more: Any) -> None:
     value = draft.value(name) or (options or choices(name))[0]
-    settings = {"format_func": label, "required": True, "width": "stretch"} | _described(name, None) | more
+    settings: dict[str, Any] = (
+        {"format_func": label, "required": True, "width": "stretch"} | _described(name, None) | more
+    )
     st.segmented_control(options=options or choices(name), **settings, **bound(draft, name, value))
 
 
