@@ -16,7 +16,7 @@ from estimator.layout.share import share_of
 from estimator.layout.step import step_of
 from estimator.trail import recording
 
-CACHED_JOBS = 8192
+CACHED_JOBS = 4096
 ROWS_PER_PASS = 40_000  # keeps the arrays in the processor's cache, and memory bounded
 
 
