@@ -18,14 +18,23 @@ from tests.samples import LLAMA_CONFIG, WORKED_LINK
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 MODELS, GPUS = st.sampled_from(sorted(catalog.models())), st.sampled_from(sorted(catalog.accelerators()))
-JUNK = st.one_of(st.text(max_size=8), st.floats(), st.integers(), st.sampled_from(["nan", "1e999", "-0", "7B", [], {}, True]))
+JUNK = st.one_of(
+    st.text(max_size=8), st.floats(), st.integers(), st.sampled_from(["nan", "1e999", "-0", "7B", [], {}, True])
+)
 METHODS = [("pretrain", "full"), *((stage, tuning) for stage in choices("stage")[1:] for tuning in choices("tuning"))]
-FUNCTIONS = {name: getattr(arrays, name) for name in ("maximum", "minimum", "where", "ceil", "floor", "sqrt", "exp", "log2")}
+FUNCTIONS = {
+    name: getattr(arrays, name) for name in ("maximum", "minimum", "where", "ceil", "floor", "sqrt", "exp", "log2")
+}
 
 
 def within_bounds(name):
     """A field's choices, or its ends and numbers of every size between them."""
-    bounds = [getattr(rule, end) for rule in Scenario.model_fields[name].metadata for end in ("ge", "le") if hasattr(rule, end)]
+    bounds = [
+        getattr(rule, end)
+        for rule in Scenario.model_fields[name].metadata
+        for end in ("ge", "le")
+        if hasattr(rule, end)
+    ]
     if choices(name):
         return st.sampled_from(choices(name))
     if not bounds:
@@ -34,7 +43,9 @@ def within_bounds(name):
         return (known | {"lengths": st.sampled_from(["1x1", "600x90-99999x10"])}).get(name, st.booleans())
     low, high = bounds
     usual = [n for n in (1, 2, 3, 4, 8, 12, 16, 40, 64, 512, 4096, 32768, 7e9, 2e12) if low <= n <= high]
-    return st.sampled_from([low, high, *usual, *usual]) | st.floats(0, 1).map(lambda x: round(max(low, 1) * (high / max(low, 1)) ** x))
+    return st.sampled_from([low, high, *usual, *usual]) | st.floats(0, 1).map(
+        lambda x: round(max(low, 1) * (high / max(low, 1)) ** x)
+    )
 
 
 VALUES = {name: within_bounds(name) for name in Scenario.model_fields if name not in ("auto", "config", "arch")}
@@ -56,7 +67,14 @@ def jobs(draw, grpo=True):
     """Always valid."""
     stage, tuning = draw(st.sampled_from([method for method in METHODS if grpo or method[0] != "grpo"]))
     gpus, seq_len = draw(st.sampled_from([1, 2, 8, 24, 64, 512])), draw(st.sampled_from([512, 4096, 32768]))
-    return {"stage": stage, "tuning": tuning, "model": draw(MODELS), "gpu": draw(GPUS), "gpus": gpus, "seq_len": seq_len}
+    return {
+        "stage": stage,
+        "tuning": tuning,
+        "model": draw(MODELS),
+        "gpu": draw(GPUS),
+        "gpus": gpus,
+        "seq_len": seq_len,
+    }
 
 
 def answer_or_named_error(run):
@@ -82,7 +100,9 @@ def test_a_scenario_gives_finite_figures_and_a_link_to_them_or_names_a_field(fie
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from([*VALUES, "v", "arch", "auto.price", "auto.gpu", "auto", "x"]), JUNK), max_size=3),
+    st.lists(
+        st.tuples(st.sampled_from([*VALUES, "v", "arch", "auto.price", "auto.gpu", "auto", "x"]), JUNK), max_size=3
+    ),
     st.integers(0, 140),
     st.text(max_size=4),
 )
@@ -93,15 +113,27 @@ def test_a_mangled_link_opens_with_what_is_sound(extra, cut, tail):
 
 CONFIG_KEYS = [*LLAMA_CONFIG, "head_dim", "num_experts", "num_experts_per_tok", "moe_intermediate_size", "layer_types"]
 CONFIG_KEYS += ["sliding_window", "text_config", "hybrid_override_pattern", "kv_lora_rank", "first_k_dense_replace"]
-CONFIG_KEYS += ["decoder_sparse_step", "mlp_only_layers", "full_attention_interval", "n_groups", "sliding_window_pattern"]
-EVERY_FAMILY = LLAMA_CONFIG | dict.fromkeys(("num_experts", "n_routed_experts", "mamba_num_heads", "linear_num_key_heads"), 16)
-EVERY_FAMILY |= dict.fromkeys(("moe_intermediate_size", "kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"), 64)
+CONFIG_KEYS += [
+    "decoder_sparse_step",
+    "mlp_only_layers",
+    "full_attention_interval",
+    "n_groups",
+    "sliding_window_pattern",
+]
+EVERY_FAMILY = LLAMA_CONFIG | dict.fromkeys(
+    ("num_experts", "n_routed_experts", "mamba_num_heads", "linear_num_key_heads"), 16
+)
+EVERY_FAMILY |= dict.fromkeys(
+    ("moe_intermediate_size", "kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"), 64
+)
 EVERY_FAMILY |= {"num_experts_per_tok": 2}
 
 
 @given(
     st.sampled_from(sorted(FAMILIES)),
-    st.dictionaries(st.sampled_from(CONFIG_KEYS), JUNK | st.none() | st.integers(0, 64) | st.lists(JUNK, max_size=2), max_size=3),
+    st.dictionaries(
+        st.sampled_from(CONFIG_KEYS), JUNK | st.none() | st.integers(0, 64) | st.lists(JUNK, max_size=2), max_size=3
+    ),
 )
 def test_a_config_is_understood_or_refused_by_name(family, changes):
     data = json.dumps(EVERY_FAMILY | {"model_type": family} | changes).encode()

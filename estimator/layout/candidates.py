@@ -62,7 +62,7 @@ def enumerated(
     least = batch.min_micro_batch
     sizes = [pins.micro_batch] if pins.micro_batch else [least << n for n in range(MAX_MICRO_BATCH.bit_length())]
     shardings = [pins.sharding] if pins.sharding is not None else [0, 3] if frozen else [0, 1, 2, 3]
-    index, micro_batch, sharding = (grid.ravel() for grid in np.meshgrid(range(len(axes)), sizes, shardings))
+    index, micro_batch, sharding = (grid.ravel() for grid in np.meshgrid(np.arange(len(axes)), sizes, shardings))
     tp, pp, _, cp, _ = axes[index].T
     dp = gpus / (tp * pp * cp)
 

@@ -19,7 +19,7 @@ from estimator.scenario import PILOT, Scenario
 
 FASTER_RUNGS = 2  # shown past the first that meets the deadline, where no budget ends the climb
 LEAST_GAIN = 0.9  # a doubling must bring the time below this share, or the climb ends
-MOST_BETWEEN = 7
+MOST_BETWEEN, FEW_NODES = 7, 8
 BEST_P90_MFU = 0.6  # of the precision's peak. No estimate reaches it, so fewer GPUs than it needs are not tried
 
 
@@ -72,7 +72,7 @@ class _Climb:
         peak = (stage.gpu.peak_tflops(setup.precision) or 0) * 1e12 * (1 if setup.mfu_pct else BEST_P90_MFU)
         timely = working.work.total_flops / (peak * 86400 * terms.deadline_days) if terms.deadline_days else 0
         self.least = max(sizing.least_gpus(stage), timely)
-        unit = stage.pins.unit
+        unit, self.few_nodes = stage.pins.unit, FEW_NODES * setup.gpus_per_node
         rungs = [gpus for gpus in self.counts if (gpus // unit).bit_count() == 1 or gpus == self.counts[-1]]
         self.rungs = [gpus for gpus in rungs if gpus >= self.least] or rungs[-1:]
 
@@ -85,8 +85,13 @@ class _Climb:
         rung, self.rungs = self.rungs[:1], self.rungs[1:]
         return [] if stalled or too_dear or enough else rung
 
-    def between(self) -> Iterator[int]:
-        """The counts below each rung at which the verdict changes."""
+    def between(self) -> list[int]:
+        """Every count of a few nodes or less, where each changes what fits; and those near a change of verdict."""
+        tried = {result.gpus for result in self.tried}
+        small = [gpus for gpus in self.counts if self.least <= gpus <= min(self.few_nodes, max(tried, default=0))]
+        return sorted({*small, *self._near_a_change()} - tried)
+
+    def _near_a_change(self) -> Iterator[int]:
         below, before = 0, (False, True)
         for result in self.tried:
             time, dollars = _overruns(result, self.terms)
@@ -136,7 +141,7 @@ def plan_for(scenario: Scenario, terms: Terms) -> Plan:
     climbs = _climbs(scenario, terms)
     while wanted := {climb: rung for climb in climbs if (rung := climb.next_rung())}:
         _try(wanted)
-    _try({climb: list(climb.between()) for climb in climbs})
+    _try({climb: climb.between() for climb in climbs})
     tried = [result for climb in climbs for result in climb.tried]
     if not tried:
         estimate(climbs[0].scenario)  # raises the cause, where the job itself is at fault

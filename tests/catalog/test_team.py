@@ -1,0 +1,94 @@
+from pathlib import Path
+
+import pytest
+
+from estimator import InputError, catalog, estimate, evidence, plan
+from estimator.presentation import evidence_rows, markup
+
+EXAMPLE = {
+    path.name.replace(".", "_"): path.read_text()
+    for path in (Path(__file__).parents[2] / "docs/team-catalogs").iterdir()
+}
+PRICES = "gpu,provider,usd_per_gpu_hour,kind,as_of,source\n"
+RUNS = "model,gpu,gpus,seq_len,tokens_per_s_per_gpu,source\n"
+
+
+def test_the_default_price_is_the_median_on_demand_one(team):
+    team(
+        prices_csv=PRICES
+        + "".join(
+            f"b200,{p},{usd},{kind},2026-12-01,quote\n"
+            for p, usd, kind in [("A", 1, "spot"), ("B", 3, ""), ("C", 4, ""), ("C", 9, "")]
+        )
+    )
+    assert catalog.list_prices()["b200"][:4] == (4, 3, 9, 2)
+    assert estimate(gpu="b200").price == 4
+
+
+def test_the_example_folder(team):
+    team(**EXAMPLE)
+    result = estimate(model="our-3b", gpu="our-h100", gpus=16)
+    assert (result.price, estimate(gpu="h100-sxm").price) == (1.4, 2.1)
+    assert markup.text(evidence_rows.nearest(result)[0]["Benchmark"]).startswith("Your team's: Our 3B")
+    assert plan(model="our-3b", deadline_days=30, only=["our-h100", "h100-sxm"])[0].gpu == "our-h100"
+
+
+def test_a_link_to_an_id_that_this_host_lacks_says_so():
+    with pytest.raises(InputError, match="gpu: 'our-h100' is not in this host's catalog"):
+        estimate("/pretraining?v=1&gpu=our-h100")
+
+
+def test_a_teams_run_moves_estimates_near_it_and_not_others(team):
+    near, far = (
+        {"model": "qwen3-8b", "gpu": "h200", "gpus": 16},
+        {"model": "deepseek-v3", "gpu": "tpu-v7", "gpus": 1024},
+    )
+    before = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in (near, far)]
+    team(runs_csv=f"{RUNS}qwen3-8b,h200,16,4096,{0.7 * before[0]},our log\n")
+    after = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in (near, far)]
+    assert 0.7 <= after[0] / before[0] < 0.8
+    assert after[1] == pytest.approx(before[1], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        f"{PRICES}b200,Société,2.5,,2026-11-28,quote\n,,,,,\n".replace("\n", "\r\n").encode("utf-8-sig"),
+        f"{PRICES.replace(',', ';')}B200;Société;2,50;;28.11.2026;quote\n".encode("cp1252"),
+        f"{PRICES}b200,Société,$2.50,,11/28/2026,quote\n".replace(",", "\t").encode("utf-16"),
+    ],
+)
+def test_files_saved_from_excel(team, data):
+    team(prices_csv=data)
+    assert catalog.list_prices()["b200"] == (2.5, 2.5, 2.5, 1, "2026-11-28", True)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"prices_csv": f"{PRICES}b200,A,2,,,q\nb200,A,cheap,,,q\n"}, "prices.csv: row 3, usd_per_gpu_hour: 'cheap'"),
+        ({"prices_csv": f"{PRICES}b2000,A,2,,,q\n"}, "prices.csv: row 2, gpu: 'b2000'"),
+        ({"prices_csv": f"{PRICES}b200,A,2,,,\n"}, "prices.csv: row 2, source: is missing"),
+        (
+            {"runs_csv": f"{RUNS}gpt2,t4,8,1024,9e9,q\n"},
+            "runs.csv: row 2, tokens_per_s_per_gpu: is past the hardware's peak",
+        ),
+        ({"models_json": '[{"id": "x"}]'}, "models.json: entry 1, source: is missing"),
+        ({"price_csv": PRICES}, "price.csv: a catalog folder holds only"),
+    ],
+)
+def test_a_bad_row_is_reported_by_file_row_and_field(team, files, message):
+    team(**files)
+    with pytest.raises(InputError, match=message):
+        catalog.models(), catalog.list_prices(), evidence.current_fit()
+
+
+def test_shipped_rows_name_only_what_the_catalogs_hold():
+    rows = [
+        *catalog.runs(),
+        *catalog.layout_sweep(),
+        *catalog.rl_runs(),
+        *(r for some in catalog.recipes().values() for r in some),
+    ]
+    assert {row.model for row in rows} <= catalog.models().keys()
+    assert {row.gpu for row in rows} | catalog.list_prices().keys() <= catalog.accelerators().keys()

@@ -1,0 +1,51 @@
+import plotly.graph_objects as go
+import pytest
+
+from estimator import accuracy, estimate, plan
+from estimator.charts import bars, scatters, sensitivity
+from estimator.sweeps import against_gpus
+from tests.samples import WORKED, WORKED_GPU_HOURS
+
+
+def validated(figure):
+    """The app skips Plotly's validation, for speed."""
+    return go.Figure(figure.to_dict())
+
+
+def named(figure, name):
+    return [trace for trace in validated(figure).data if trace.name == name]
+
+
+def test_the_current_scenario_is_marked_in_days_and_dollars():
+    result = estimate(**WORKED)
+    for figure, x in ((sensitivity.mfu_chart(result), 40), (sensitivity.gpus_chart(result, against_gpus(result)), 512)):
+        time, cost = named(figure, "This scenario")
+        assert (time.x[0], time.y[0], cost.y[0]) == pytest.approx(
+            (x, WORKED_GPU_HOURS / 512 / 24, 2 * WORKED_GPU_HOURS)
+        )
+        assert (figure.layout.yaxis.title.text, figure.layout.yaxis2.title.text) == ("Wall time, days", "Cost, USD")
+        assert not named(figure, "P10 to P90")
+
+
+def test_a_prediction_has_a_band_and_counts_that_do_not_fit_are_crossed():
+    result = estimate(model="llama-3.1-70b", gpus=32, owned=True)
+    figure = sensitivity.gpus_chart(result, against_gpus(result))
+    assert (len(named(figure, "P10 to P90")), named(figure, "Does not fit")[0].x[:2]) == (2, (4, 8))
+    assert figure.layout.yaxis2.title.text == "GPU-hours"
+
+
+@pytest.mark.parametrize("stage", ["pretrain", "grpo"])
+def test_bars_add_up_and_differ_in_more_than_colour(stage):
+    working = estimate(stage=stage).working
+    step, memory = validated(bars.step_bar(working.step, 1)), validated(bars.memory_bar(working.step, 8e10))
+    assert sum(trace.x[0] for trace in step.data) == pytest.approx(100, abs=1)
+    assert sum(trace.x[0] for trace in memory.data) == pytest.approx(working.step.memory.needed / 2**30, rel=0.01)
+    assert len({trace.marker.pattern.shape for trace in memory.data}) == len(memory.data)
+
+
+def test_scatters_draw_every_point():
+    options = plan(deadline_days=30, only="h100-sxm,gh200")
+    figure = scatters.options_chart(options)
+    assert len(named(figure, "Option")[0].x) + len(named(figure, "Thin evidence")[0].x) == len(options)
+    assert len(named(scatters.finished_chart(accuracy.finished()), "Spent")[0].x) == len(accuracy.finished())
+    assert named(scatters.agreement_chart({"A": [(1, 2, "<b>x")]}, "s"), "A")[0].hovertext[0].startswith("&lt;b&gt;x")

@@ -1,0 +1,86 @@
+from itertools import product
+
+import pytest
+
+from estimator import InputError, Scenario, catalog, estimate
+from estimator.layout import search
+from estimator.result import estimate_all
+from tests.samples import PLAIN
+
+SUPER = {"stage": "sft", "tuning": "lora", "model": "nemotron-3-super-120b"}
+
+
+def test_the_search_beats_every_layout_pinned_by_hand():
+    job = {"model": "llama-3.1-70b", "gpus": 32, "global_batch": 64}
+    best, speeds = estimate(**job), []
+    for tp, pp, recompute, sharding in product((1, 2, 4, 8), (1, 2, 4), ("none", "full"), ("zero1", "fsdp")):
+        if sharding == "zero1" or pp == 1:
+            result = estimate(**job | PLAIN | {"tp": tp, "pp": pp, "recompute": recompute, "sharding": sharding})
+            speeds += [result.benchmark_tokens_per_s_per_gpu] * result.fits
+    assert best.fits
+    assert best.benchmark_tokens_per_s_per_gpu >= max(speeds) * (1 - 1e-9)
+
+
+def test_one_pass_over_many_jobs_gives_what_each_gives_alone():
+    jobs = [
+        {"model": m, "gpu": g, "gpus": n} for m in ("qwen3-30b-a3b", "gpt2") for g in ("t4", "gb200") for n in (4, 72)
+    ]
+    search.forget()
+    together = [result.figures() for result in estimate_all([Scenario.parse(job) for job in jobs])]
+    search.forget()
+    assert together == [estimate(**job).figures() for job in jobs]
+
+
+def test_pins_are_kept_even_where_they_do_not_fit():
+    result = estimate(model="llama-3.1-405b", gpus=16, tp=2, recompute="none")
+    assert (result.layout["tp"], result.layout["recompute"], result.fits) == (2, "none", False)
+    assert result.wall_hours > 0
+
+
+def test_price_buffers_and_mfu_are_no_part_of_the_cache_key():
+    job = {"model": "qwen3-8b", "gpus": 16}
+    assert (
+        estimate(**job).working.placement.job
+        == estimate(**job, price=9, mfu_pct=9, cost_buffer_pct=9).working.placement.job
+    )
+
+
+def test_a_collective_pays_for_the_slowest_link_that_it_spans():
+    def slowdown(gpus):
+        job = PLAIN | {"gpus": gpus, "tp": gpus, "sharding": "none"}
+        return estimate(**job, network_gbit_per_node=10).step_seconds / estimate(**job).step_seconds
+
+    assert slowdown(8) == pytest.approx(1)
+    assert slowdown(16) > 5
+
+
+@pytest.mark.parametrize("model", ["llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b"])
+def test_post_training_takes_the_fewest_gpus_with_a_tenth_to_spare(model):
+    def has_room(gpus):
+        needed = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus).working.step.memory.needed
+        return needed <= 0.9 * catalog.accelerator("l40s").capacity_bytes
+
+    gpus = estimate(stage="sft", model=model, gpu="l40s").gpus
+    assert has_room(gpus)
+    assert not has_room(gpus - (8 if gpus > 8 else 1))
+
+
+def test_pretraining_takes_a_round_count_and_about_a_month():
+    result = estimate(model="llama-3.1-70b", tokens="2T")
+    assert result.gpus.bit_count() == 1
+    assert 18 < result.wall_hours / 24 < 48
+
+
+def test_verified_means_a_covering_recipes_own_layout():
+    recipes = catalog.recipes()["nemotron-3-super-120b", "h100-sxm", "sft", "lora"]
+    recipe = next(recipe for recipe in recipes if recipe.proves_fit and recipe.seq_len >= 4096)
+    axes = {axis: getattr(recipe, axis) or 1 for axis in ("tp", "pp", "cp", "ep")}
+    assert estimate(**SUPER, **axes, gpus=recipe.gpus).verified
+    assert not estimate(**SUPER, **axes, gpus=recipe.gpus * 5).verified
+    assert not estimate(**SUPER, **axes, gpus=recipe.gpus, seq_len="1M").verified
+    assert not estimate(**SUPER, **axes, gpus=recipe.gpus, micro_batch=128, recompute="none").fits
+
+
+def test_async_needs_a_gpu_for_each_pool():
+    with pytest.raises(InputError, match="async needs at least one GPU to train"):
+        estimate(stage="grpo", placement="async", gpus=1)

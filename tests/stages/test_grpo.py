@@ -1,0 +1,78 @@
+import pytest
+
+from estimator import estimate
+
+JOB = {"stage": "grpo", "model": "llama-3.1-8b", "gpus": 16}
+DEEPSEEK = {
+    "stage": "grpo",
+    "model": "deepseek-v3",
+    "prompts_per_step": 32,
+    "prompt_len": 98,
+    "response_len": 727,
+    "seq_len": 1536,
+}
+
+
+def generating(**fields):
+    generation = estimate(**fields).working.step.generation
+    return generation.floor_seconds + generation.bulk_seconds
+
+
+def test_doubling_deepseek_v3s_gpus_barely_shortens_generation():
+    """Measured: 39.0 s on 256 H100s and 36.1 s on 512."""
+    fewer, more = generating(**DEEPSEEK, gpus=256), generating(**DEEPSEEK, gpus=512)
+    assert (fewer, more) == pytest.approx((39.0, 36.1), rel=0.1)
+    assert 0.88 < more / fewer < 1
+
+
+def test_the_floor_follows_the_cap_and_not_the_gpus():
+    def floor(**fields):
+        return estimate(**JOB | {"response_len": 2000} | fields).working.step.generation.floor_seconds
+
+    assert floor(gpus=512) == pytest.approx(floor())
+    assert floor(seq_len=8128) == pytest.approx(2 * floor(seq_len=4128))
+
+
+def test_tokens_and_mfu_are_over_the_whole_step():
+    result = estimate(**JOB)
+    assert result.total_flops / result.flops_per_token == pytest.approx(50 * 16 * 16 * (128 + 3072))
+    assert result.benchmark_tokens_per_s_per_gpu == pytest.approx(16 * 16 * 3200 / result.step_seconds / 16)
+
+
+def test_colocated_phases_add():
+    assert estimate(**JOB, reward_seconds=30).step_seconds == pytest.approx(estimate(**JOB).step_seconds + 30)
+    assert sum(estimate(**JOB).working.step.phases.values()) == pytest.approx(1)
+
+
+def test_steps_in_flight_divide_the_floor():
+    one, two = (
+        estimate(**JOB | {"gpus": 256}, placement="async", generation_gpus=128, steps_in_flight=n) for n in (1, 2)
+    )
+    assert two.step_seconds == pytest.approx(one.step_seconds / 2)
+
+
+def test_the_split_between_pools_is_the_best_one():
+    job = JOB | {"gpus": 32, "placement": "async", "prompts_per_step": 128}
+    assert estimate(**job).step_seconds == pytest.approx(
+        min(estimate(**job, generation_gpus=n).step_seconds for n in (8, 16, 24))
+    )
+
+
+def test_a_small_cache_decodes_in_waves():
+    """256 sequences of about 1,900 tokens at 128 KiB a token are 64 GB; a 48 GB card has 27 GB beside the weights."""
+    small, large = (
+        estimate(**JOB | {"tuning": "lora", "gpus": 1}, gpu=gpu).working.step.generation for gpu in ("l40s", "b300")
+    )
+    assert (small.waves, large.waves) == pytest.approx((64 / 27, 1), rel=0.1)
+
+
+def test_a_kl_reference_costs_time_and_memory():
+    job = JOB | estimate(**JOB).layout | {"global_batch": None}
+    without, with_kl = estimate(**job), estimate(**job, kl_reference=True)
+    assert with_kl.step_seconds > without.step_seconds
+    assert with_kl.memory_gib > without.memory_gib
+
+
+def test_reward_gpus_are_billed_and_do_not_train():
+    plain, judged = estimate(**JOB), estimate(**JOB, reward_gpus=4)
+    assert (judged.wall_hours, judged.cost_usd) == pytest.approx((plain.wall_hours, plain.cost_usd * 20 / 16))

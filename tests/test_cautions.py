@@ -1,0 +1,42 @@
+import pytest
+
+from estimator import estimate
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({"model": "llama-3.1-405b", "gpus": 8}, "does not fit: it needs"),
+        ({"flops": "6nd", "seq_len": 131072}, "6ND count leaves out 67%"),  # 48.2 of 148.1 GFLOP
+        ({"gpu": "gaudi3"}, "no training speed was measured on the Gaudi 3"),
+        ({"gpu": "gb200", "gpus": 65536, "tokens": "15T"}, "measured only up to"),
+        (
+            {"stage": "sft", "tuning": "qlora", "gpu": "dgx-spark"},
+            "Assumed, not sourced, for the DGX Spark (GB10): its peak",
+        ),
+        ({"stage": "dpo"}, "derived from SFT"),
+        ({"stage": "grpo", "seq_len": 16384}, "caps above 8,192 tokens are thinly measured"),
+        ({"params": "7B"}, "typical shape"),
+        ({"mfu_pct": 0.4}, "means 0.4%, not 40%"),
+        ({"mfu_pct": 95}, "well above"),
+        (
+            {"stage": "sft", "tokens": 2**21, "epochs": 1, "seq_len": 4096, "global_batch": 128},
+            "about 4 optimizer steps",
+        ),
+        (
+            {"stage": "sft", "examples": 5e4, "example_len": 1024, "seq_len": 4096, "packing": False},
+            "75% of the work is padding",
+        ),
+        (
+            {"stage": "sft", "lengths": "1000x9-11000x1", "seq_len": 1000},
+            "10% of examples are cut at 1,000, losing 50%",
+        ),
+        ({"lora_rank": 8}, "Not used without LoRA: lora_rank"),
+    ],
+)
+def test_doubts_are_said(fields, warning):
+    assert warning in " ".join(estimate(**fields).warnings)
+
+
+def test_an_ordinary_job_has_none():
+    assert estimate(model="llama-3.1-8b", tokens="2T", gpus=256).warnings == []
