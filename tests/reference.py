@@ -1,0 +1,79 @@
+"""python -m tests.reference
+
+Rewrites the marked tables of docs/reference.md from the code.
+"""
+
+import re
+
+from estimator import cli, evidence, links, records
+from estimator.architecture import blocks, configs, families, hub
+from estimator.catalog import files
+from estimator.planning import programme
+from estimator.planning.terms import Terms
+from estimator.scenario import FROZEN, Scenario
+from estimator.stages import lengths
+from estimator.tables import MB
+from tests.server import ROOT
+
+PAGE = ROOT / "docs/reference.md"
+
+
+def table(*rows):
+    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def code(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def values(schema):
+    kind = schema["anyOf"][0]
+    if "enum" in kind:
+        return code(kind["enum"])
+    ends = [kind.get(bound, kind.get(rule)) for bound, rule in (("minimum", "ge"), ("maximum", "le"))]
+    if None not in ends:
+        return " to ".join(f"{end:,.10g}" if end < 1e8 else f"{end:.0e}".replace("+", "") for end in ends)
+    return code(["true", "false"]) if kind["type"] == "boolean" else "text"
+
+
+def fields(form):
+    described = {name: one for name, one in form.model_json_schema()["properties"].items() if name != "auto"}
+    rows = ([f"`{name}`", one["title"], values(one), one["description"]] for name, one in described.items())
+    return table(["Key", "Label", "Values", "Meaning"], *rows)
+
+
+def commands():
+    parsers = next(action for action in cli.parser()._actions if action.choices).choices.values()
+    usages = [(" ".join(one.format_usage().replace("[-h]", "").split()[2:]), one.description) for one in parsers]
+    return table(["Command", "Does"], *([f"`{usage}`", does] for usage, does in usages))
+
+
+def limits():
+    return table(
+        ["Input", "Limit"],
+        ["A link", f"{links.MAX_LINK_LENGTH:,} characters; a Compare link, {programme.MAX_LINK_LENGTH:,}"],
+        ["A `config.json`", f"{configs.MAX_CONFIG_BYTES // MB} MB and {blocks.MAX_LAYERS:,} layers"],
+        ["A fetch from Hugging Face", f"{hub.TIMEOUT_SECONDS} seconds"],
+        ["A CSV of lengths", f"{lengths.MAX_FILE_BYTES // MB} MB"],
+        ["A batch", f"{records.MAX_FILE_BYTES // MB} MB; a JSON line, {records.MAX_LINE_LENGTH:,} characters"],
+        ["A team's catalog file", f"{files.MAX_FILE_BYTES // MB} MB; {evidence.MAX_TEAM_RUNS:,} measured runs"],
+        ["Compare", f"{programme.MAX_STAGES} scenarios, each repeated up to {programme.MAX_REPEATS:,} times"],
+    )
+
+
+def fresh():
+    parts = {
+        "scenario": fields(Scenario),
+        "terms": fields(Terms),
+        "commands": commands(),
+        "limits": limits(),
+        "frozen": code(FROZEN),
+        "families": code(sorted(families.FAMILIES)),
+    }
+    marked = r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)"
+    return re.sub(marked, lambda m: f"{m[1]}{parts[m[2]]}\n{m[3]}", PAGE.read_text(encoding="utf-8"), flags=re.S)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(fresh(), encoding="utf-8")

@@ -1,0 +1,77 @@
+"""The three ways to install, in a new environment outside the checkout. They need the package index."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+import venv
+
+import psutil
+import pytest
+
+from tests.samples import WORKED, WORKED_GPU_HOURS, WORKED_LINK
+from tests.server import ROOT, serving
+from tests.visitor import visiting
+
+
+def run(*words, cwd=None):
+    return subprocess.run(words, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The working tree, as a repository of one commit."""
+    folder = tmp_path_factory.mktemp("source")
+    ignored = [line.rstrip("/") for line in (ROOT / ".gitignore").read_text().split()]
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", *ignored), dirs_exist_ok=True)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for words in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "All"]):
+        run("git", *words, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def environment(source, tmp_path_factory):
+    """The bin folder of one that holds requirements.txt alone."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, with_pip=True)
+    run(folder / "bin/pip", "install", "-q", "-r", source / "requirements.txt")
+    yield folder / "bin"
+    shutil.rmtree(folder)
+
+
+def check_pages(url):
+    async def visit():
+        async with visiting(url) as visitor:
+            await visitor.open(WORKED_LINK)
+            assert visitor.cards["Wall time"] == "15.2 days"
+            for page in ("post-training", "plan", "compare", "calibration"):
+                await visitor.open(f"/{page}")
+                assert visitor.of_kind("heading")
+                assert not visitor.of_kind("exception")
+
+    asyncio.run(visit())
+
+
+def test_streamlit_runs_it_from_the_requirements_alone(source, environment):
+    with serving(
+        [environment / "streamlit", "run", "streamlit_app.py", "--server.address=127.0.0.1"], cwd=source
+    ) as up:
+        check_pages(up.url)
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_the_installed_command_estimates_and_opens_the_app(way, source, environment, tmp_path):
+    pip, command = environment / "pip", environment / "llm-estimator"
+    if way == "wheel":
+        run(pip, "wheel", "-q", "--no-deps", "-w", tmp_path, source)
+    run(pip, "install", "-q", next(tmp_path.glob("*.whl")) if way == "wheel" else f"git+{source.as_uri()}")
+    try:
+        answer = run(command, "estimate", "--json", *(f"{key}={value}" for key, value in WORKED.items()), cwd=tmp_path)
+        assert json.loads(answer)["gpu_hours"] == pytest.approx(WORKED_GPU_HOURS)
+        with serving([command], cwd=tmp_path) as up:
+            check_pages(up.url)
+            listening = [one.laddr.ip for one in psutil.Process(up.pid).net_connections() if one.status == "LISTEN"]
+            assert listening == ["127.0.0.1"]
+    finally:
+        run(pip, "uninstall", "-qy", "llm-training-estimator")
