@@ -30,7 +30,7 @@ class Formula:
         definition = cast(ast.FunctionDef, ast.parse(inspect.getsource(self.function)).body[0])
         match definition.body:
             case [ast.Expr(), ast.Return(value=ast.expr() as value)] | [ast.Return(value=ast.expr() as value)]:
-                return ast.unparse(value)
+                return re.sub(r"\b1(0{4,})\.0\b", lambda power: f"1e{len(power[1])}", ast.unparse(value))
         raise TypeError(f"formula {self.name} must be a single return statement")
 
 

@@ -19,7 +19,7 @@ def _bar(parts: Mapping[str, float], unit: str, x_axis: dict[str, Any], **layout
         {
             "type": "bar",
             "orientation": "h",
-            "name": f"{name} {digits(value, 2 if value < 10 else 3)}{unit}",
+            "name": f"{name} {digits(value, 2 if value < 100 else 3)}{unit}",
             "x": [value],
             "y": [0],
             "marker": {

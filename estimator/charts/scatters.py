@@ -25,7 +25,7 @@ def options_chart(options: Sequence[Estimate]) -> go.Figure:
         return {"type": "scatter", "name": label, "x": x, "y": y, "mode": "markers", **hovering(told)} | more
 
     best = frontier(priced)
-    names = [plain(cluster(one)) if one is best[0] or one is best[-1] else "" for one in best]
+    names = [f"<br>{plain(cluster(one))}" if one is best[0] or one is best[-1] else "" for one in best]
     sides = ["bottom right", *["bottom left"] * (len(best) - 1)]
     traces = [
         trace("Option", [o for o in priced if not is_thin(o)], marker={"color": BLUE, "size": 8}),
@@ -45,7 +45,7 @@ def options_chart(options: Sequence[Estimate]) -> go.Figure:
         ),
     ]
     x_axis = log_axis(f"Wall time at P90, {name}", [safe_hours(one) / hours for one in priced], count)
-    y_axis = log_axis("Cost at P90, USD", [(safe_cost(one) or 0) * room for one in priced for room in (0.9, 1)], usd)
+    y_axis = log_axis("Cost at P90, USD", [(safe_cost(one) or 0) * room for one in priced for room in (0.8, 1)], usd)
     return figure(traces, 300, xaxis=x_axis, yaxis=y_axis)
 
 

@@ -17,7 +17,7 @@ SPEED = ("total_flops", "achieved_tflops", "tokens_per_s_per_gpu", "running_hour
 TOTALS = ("wall_hours", "billed_gpus", "gpu_hours", "cost_usd")
 RANGE = tuple(f"{name}_{end}" for name in ("wall_hours", "gpu_hours", "cost_usd") for end in ("p10", "p90"))
 RESERVATION = ("reserved_hours", "bill_usd", "used_share", "days_left", "days_left_p90", "break_even")
-NEEDS_PRICE = ("cost_usd", "cost_usd_p10", "cost_usd_p90", "break_even")
+BLANK_IF_PRICE = dict.fromkeys(("cost_usd", "cost_usd_p10", "cost_usd_p90"), '=""') | {"break_even": "<=0"}
 HOW = (
     "Change the shaded cells and the rest recompute. The MFU stays as it is: for other GPUs, counts or lengths, "
     "open the link, which searches the layout and checks the fit."
@@ -90,11 +90,8 @@ def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Rese
         shape = "0.0%" if formula and formula.unit == "share" else shape
         if formula and name in live:
             body = re.sub(r"\b[a-z_]\w*", lambda found: cells[found[0]], formula.expression)
-            body = (
-                f'IF({cells["price"]}{"<=0" if name == "break_even" else "=" + chr(34) * 2},"",{body})'
-                if name in NEEDS_PRICE
-                else body
-            )
+            if name in BLANK_IF_PRICE:
+                body = f'IF({cells["price"]}{BLANK_IF_PRICE[name]},"",{body})'
             sheet.write_formula(
                 row, 1, f"={body}", book.add_format({"num_format": shape, "bold": True}), "" if value is None else value
             )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from estimator import catalog, sizing
-from estimator.calculation import Working, prepare
+from estimator.calculation import prepare
 from estimator.cautions import assumed_figures
 from estimator.errors import InputError
 from estimator.evidence import current_fit
@@ -16,6 +16,7 @@ from estimator.figures import duration, usd
 from estimator.planning.terms import Terms, split
 from estimator.result import Estimate, estimate, estimate_all
 from estimator.scenario import PILOT, Scenario
+from estimator.stages.training import Training
 
 FASTER_RUNGS = 2  # shown past the first that meets the deadline, where no budget ends the climb
 LEAST_GAIN = 0.9  # a doubling must bring the time below this share, or the climb ends
@@ -60,9 +61,8 @@ def _overruns(result: Estimate, terms: Terms) -> tuple[float, float]:
 class _Climb:
     """One accelerator's counts."""
 
-    def __init__(self, working: Working, terms: Terms) -> None:
-        setup, stage = working.setup, working.stage
-        assert stage
+    def __init__(self, stage: Training, terms: Terms) -> None:
+        setup = stage.setup
         self.scenario, self.terms = setup.scenario, terms
         self.tried: list[Estimate] = []
         usual = [gpus for gpus in sizing.usual_counts(setup) if gpus % stage.pins.unit == 0]
@@ -70,7 +70,7 @@ class _Climb:
         whole_cap = cap - cap % setup.gpus_per_node if 0 < cap <= sizing.most_gpus(setup) else 0
         self.counts = sorted({gpus for gpus in [*usual, whole_cap] if 0 < gpus <= cap})
         peak = (stage.gpu.peak_tflops(setup.precision) or 0) * 1e12 * (1 if setup.mfu_pct else BEST_P90_MFU)
-        timely = working.work.total_flops / (peak * 86400 * terms.deadline_days) if terms.deadline_days else 0
+        timely = stage.work.total_flops / (peak * 86400 * terms.deadline_days) if terms.deadline_days else 0
         self.least = max(sizing.least_gpus(stage), timely)
         unit, self.few_nodes = stage.pins.unit, FEW_NODES * setup.gpus_per_node
         rungs = [gpus for gpus in self.counts if (gpus // unit).bit_count() == 1 or gpus == self.counts[-1]]
@@ -128,7 +128,7 @@ def _climbs(scenario: Scenario, terms: Terms) -> list[_Climb]:
         raise refusals[0]
     if terms.budget_usd and not (prepared := [working for working in prepared if working.setup.price is not None]):
         raise InputError("none of these accelerators has a price to hold against the budget; give yours", "prices")
-    return [_Climb(working, terms) for working in prepared]
+    return [_Climb(working.stage, terms) for working in prepared if working.stage]
 
 
 def _try(wanted: dict[_Climb, list[int]]) -> None:

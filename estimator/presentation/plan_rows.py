@@ -67,7 +67,7 @@ def headings(entries: Sequence[Entry]) -> list[str]:
 
 def side_by_side(entries: Sequence[Entry], results: Sequence[Estimate]) -> Rows:
     figures: dict[str, Any] = {
-        "Job": lambda r: Link(f"{sentences.approach(r)} of {r.working.setup.model_name}", r.link),
+        "Job": lambda r: Link(sentences.job(r), r.link),
         "GPUs": lambda r: Marked(f"{sentences.cluster(r)}: does not fit") if r.fits is False else sentences.cluster(r),
         "Wall time": lambda r: [Marked(duration(r.wall_hours)), between(r.wall_hours_p10, r.wall_hours_p90, duration)],
         "GPU-hours": lambda r: [Marked(count(r.gpu_hours)), between(r.gpu_hours_p10, r.gpu_hours_p90, count)],

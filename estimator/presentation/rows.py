@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from estimator import links
+from estimator import catalog, links
 from estimator.catalog.constants import SOURCES
 from estimator.figures import NONE, count, days, digits, duration, percent, rate, usd
 from estimator.layout.search import ranking
@@ -12,7 +12,7 @@ from estimator.presentation import sentences
 from estimator.result import Estimate
 from estimator.scenario import Scenario
 from estimator.sweeps import against_mfu, both_placements
-from estimator.vocabulary import label
+from estimator.vocabulary import LABELS, label
 from estimator.work import count_flops
 
 
@@ -111,8 +111,10 @@ def shown(name: str, value: Any) -> str:
     """A field's value for reading rather than for a link."""
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if name in ("model", "gpu"):
+        return (catalog.model if name == "model" else catalog.accelerator)(value).name
     if isinstance(value, str):
-        return value if len(value) <= 40 else f"{value[:37]}..."
+        return LABELS.get(value, value) if len(value) <= 40 else f"{value[:37]}..."
     if name == "price":
         return rate(value)
     return f"{int(value):,}" if value == int(value) and abs(value) < 1e6 else count(value)
@@ -187,7 +189,7 @@ def _number(value: float) -> str:
 def trail(result: Estimate, detailed: bool) -> Rows:
     """With `detailed`, the memory and step models; without it, the way from FLOPs to the budget."""
     rows = []
-    for step, entry in zip(result.working.steps, result.trail, strict=True):
+    for step, entry in dict(zip(result.working.steps, result.trail, strict=True)).items():  # a repeat shows once
         formula, source = step.formula, SOURCES[step.formula.source]
         if detailed != formula.place.startswith(("estimator/layout/", "estimator/stages/g")):
             continue

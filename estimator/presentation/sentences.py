@@ -65,8 +65,13 @@ def cluster(result: Estimate) -> str:
     return f"{result.gpus:,} × {result.working.setup.gpu_name}"
 
 
+def job(result: Estimate) -> str:
+    setup = result.working.setup
+    return f"{approach(result)} of {'' if setup.entry else 'your '}{setup.model_name}"
+
+
 def title(result: Estimate) -> str:
-    return f"{approach(result)} of {result.working.setup.model_name}: {workload(result)}, on {cluster(result)}"
+    return f"{job(result)}: {workload(result)}, on {cluster(result)}"
 
 
 def verdict(result: Estimate) -> str:

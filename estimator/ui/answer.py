@@ -56,8 +56,9 @@ def cards(draft: Draft, result: Estimate) -> None:
     with cost:
         spread = _likely(result.cost_usd_p10, result.cost_usd_p90, usd)
         _card("Cost", usd(result.cost_usd), f"{sentences.RENTAL_ONLY} {sentences.NOT_A_QUOTE}", spread)
-        hidden = "visible" if result.price is None else "collapsed"
-        widgets.text(draft, "price", blank="such as 2.50", label_visibility=hidden, unit="Your rate per GPU-hour ({})")
+        hidden = "visible" if result.price is None or result.scenario.price is not None else "collapsed"
+        title = "Your rate, $/GPU-hour"
+        widgets.text(draft, "price", title, "such as 2.50", "Your rate per GPU-hour ({})", label_visibility=hidden)
 
 
 def show(draft: Draft, result: Estimate) -> None:

@@ -82,15 +82,15 @@ def show() -> None:
 
 def _inputs(state: Comparison) -> None:
     for position, entry in enumerate(state.entries):
-        name, repeat, remove = st.columns([5, 2, 1], vertical_alignment="bottom", gap="xsmall", wrap=False)
+        row = st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False)
         bound: dict[str, dict[str, Any]] = {}
         for field in ("name", "repeat"):
             if st.session_state.get(key := f"compare.{field}{position}") != getattr(entry, field):
                 st.session_state[key] = getattr(entry, field)
             bound[field] = {"key": key, "on_change": state.change, "args": (position, field, key)}
-        name.text_input(f"Scenario {position + 1}", max_chars=MAX_NAME_LENGTH, **bound["name"])
-        repeat.number_input("Repeats", 1, programme.MAX_REPEATS, **bound["repeat"])
-        remove.button("✕", key=f"remove{position}", help="Remove", on_click=state.remove, args=(position,))
+        row.text_input(f"Scenario {position + 1}", max_chars=MAX_NAME_LENGTH, **bound["name"])
+        row.number_input("Repeats", 1, programme.MAX_REPEATS, width=72, **bound["repeat"])
+        row.button("✕", key=f"remove{position}", help="Remove", on_click=state.remove, args=(position,))
     st.text_input(
         "Paste a link to add it", key="compare.link", on_change=state.paste, disabled=len(state.entries) == MAX_STAGES
     )

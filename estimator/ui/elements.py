@@ -27,9 +27,18 @@ CSS = """
 .say.warning { border-color: #d97b1f; background: rgba(217, 123, 31, .11); }
 .say.error { border-color: #d9534f; background: rgba(217, 83, 79, .13); }
 .say.prompt { border-color: #3d85d1; background: rgba(61, 133, 209, .12); }
+@media (min-width: 641px) { [data-testid="stLayoutWrapper"]:has(> .st-key-phone-pages) { display: none; } }
 @media (max-width: 640px) {
   [data-testid="stMainBlockContainer"] { padding: 4rem .9rem 3rem; }
-  .rows table { min-width: 34rem; }
+  .stHtml .rows table { font-size: .8rem; }
+  .stHtml .rows :is(td, th) { padding-right: .4rem; }
+  .rows table:has(th:nth-child(8)), .rows table:has(code) { min-width: 40rem; }
+  [data-testid="stSidebar"], [data-testid="stExpandSidebarButton"] { display: none; }
+  .st-key-phone-pages { justify-content: space-between; margin-bottom: .5rem; }
+  .st-key-phone-pages a { padding: 0 .2rem; }
+  .st-key-phone-pages p { font-size: .9rem; }
+  .st-key-cards [data-testid="stColumn"] { flex: 1 1 40%; min-width: 40%; }
+  .st-key-cards [data-testid="stMetricValue"] { font-size: 1.5rem; }
 }
 """
 Kind = Literal["title", "lead", "plain", "small", "warning", "error", "prompt"]

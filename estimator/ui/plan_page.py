@@ -140,7 +140,7 @@ def _options(draft: Draft) -> None:
         return say("prompt", "Give a deadline, a budget or both.")
     options, miss, advice = plan_for(draft.scenario, draft.terms)
     first = miss or options[0]
-    say("title", f"{sentences.approach(first)} of {first.working.setup.model_name}: {sentences.workload(first)}")
+    say("title", f"{sentences.job(first)}: {sentences.workload(first)}")
     if miss:
         say("warning", advice)
         table(plan_rows.options([miss]))
@@ -148,7 +148,7 @@ def _options(draft: Draft) -> None:
     solid = next((option for option in options if not is_thin(option)), None)
     _recommend("Cheapest" if first.cost_usd else "Fastest", first)
     if solid and solid is not first:
-        _recommend("First on solid evidence", solid)
+        _recommend("Next, on solid evidence", solid)
     if any(option.cost_usd for option in options):
         chart(options_chart(options), "options", "Cost against time for each option, with the frontier")
     many = len(options) > SHOWN_OPTIONS

@@ -34,6 +34,9 @@ def run() -> None:
     pages = [st.Page(_root, default=True, visibility="hidden"), *map(page, PAGES)]
     chosen = st.navigation(pages, position="top")
     elements.style()
+    with st.container(horizontal=True, gap="xxsmall", key="phone-pages"):  # there, Streamlit folds its own bar away
+        for listed in pages[1:]:
+            st.page_link(listed)
     try:
         catalog.models(), catalog.accelerators(), catalog.list_prices(), evidence.current_fit()
     except CatalogError as error:

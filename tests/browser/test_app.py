@@ -127,3 +127,11 @@ def test_under_a_prefix_from_the_bare_address_links_keep_the_prefix(visit):
         page.get_by_role("button", name="Plan this job").click()
         expect(page.get_by_text("Cheapest").first).to_be_visible()
         expect(page).to_have_url(re.compile(f"{url}/plan.*deadline_days=30"))
+
+
+def test_on_a_phone_the_pages_are_one_tap_away_and_nothing_overflows(server, visit):
+    page = visit(server, viewport={"width": 390, "height": 844})
+    shows(page, "/pretraining")
+    page.get_by_role("link", name="Post-training").click()
+    shows(page, "/post-training")
+    assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth") <= 390
