@@ -24,12 +24,13 @@ RlConstants: Any = namedtuple("RlConstants", RL_PRIORS)  # type: ignore[misc]
 
 
 class Spreads(NamedTuple):
-    """Standard deviations of log time. The first four are out-of-sample errors of benchmark speed."""
+    """Standard deviations of log time. All but the last are out-of-sample errors of benchmark speed."""
 
     named_framework: float = 0
     typical_framework: float = 0
     unmeasured_generation: float = 0
-    grpo: float = 0
+    colocated_grpo: float = 0
+    async_grpo: float = 0
     project: float = 0  # between finished runs, beyond what the error of benchmark speed explains
 
 

@@ -151,7 +151,9 @@ class Scenario(Form):
         "Peak TFLOP/s", "Dense BF16, not the sparsity or FP8 figure. It needs a typed MFU.", 0.1, 1e6
     )
     gpus: Count | None = field("GPUs", "Left blank, a count that fits is chosen.", 1, MAX_GPUS)
-    price: Usd | None = field("Your rate, USD per GPU-hour", "By default the median on-demand list price.", 0, 10_000)
+    price: Usd | None = field(
+        "Price, USD per GPU-hour", "Your rate; by default the median on-demand list price.", 0, 10_000
+    )
     owned: Switch | None = field("I own these GPUs", "Takes no list price, so gives time alone unless you type a rate.")
     gpus_per_node: Count | None = field("GPUs per node", "By default the accelerator's usual node.", 1, 1024)
     network_gbit_per_node: Number | None = field(

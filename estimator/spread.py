@@ -65,7 +65,7 @@ def _speed_spread(stage: Training) -> float:
     spread = spreads.typical_framework if stage.setup.framework == TYPICAL else spreads.named_framework
     if stage.gpu.id not in stage.fit.measured_gpus:
         spread = sqrt(spread**2 + max(0, spreads.unmeasured_generation**2 - spreads.named_framework**2))
-    return max(spread, spreads.grpo) if stage.setup.stage == "grpo" else spread
+    return max(spread, {"colocated": spreads.colocated_grpo, "async": spreads.async_grpo}.get(stage.setup.placement, 0))
 
 
 def _is_derived(stage: Training) -> bool:

@@ -68,7 +68,10 @@ def _spreads(cells: Cells) -> Spreads:
         errors = [log(predicted / (run.tokens_per_s_per_gpu or 0)) for run, predicted in rows]
         return robust_spread(errors, [run.group for run, _ in rows])
 
-    rl = catalog.rl_runs()
-    rl_errors = [log(cells["rl_runs", index, "predicted"] / run.step_seconds) for index, run in enumerate(rl)]
-    grpo = robust_spread(rl_errors, [run.group for run in rl])
-    return Spreads(spread(SHUFFLES), spread(["new_framework"]), spread(["new_generation"]), grpo)
+    def grpo(placement: str) -> float:
+        rows = [(index, run) for index, run in enumerate(catalog.rl_runs()) if run.placement == placement]
+        errors = [log(cells["rl_runs", index, "predicted"] / run.step_seconds) for index, run in rows]
+        return robust_spread(errors, [run.group for _, run in rows])
+
+    training = spread(SHUFFLES), spread(["new_framework"]), spread(["new_generation"])
+    return Spreads(*training, grpo("colocated"), grpo("async"))

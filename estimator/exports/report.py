@@ -25,6 +25,7 @@ h2 {{ font-size: 1.15rem; margin: 1.8rem 0 .4rem; break-after: avoid; }}
 .verdict {{ font-size: 1.15rem; font-weight: 600; }}
 .warning {{ border-left: 3px solid #d97b1f; padding-left: .6rem; }}
 a {{ color: #1f62a8; overflow-wrap: anywhere; }}
+p:has(+ figure) {{ break-after: avoid; }}
 figure {{ margin: .5rem 0; break-inside: avoid; }}
 @page {{ margin: 14mm; }}
 @media print {{ body {{ margin: 0 auto; }} .rows {{ overflow: visible; }} }}
@@ -75,7 +76,8 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[tuple[str
     yield "Sources", table(_sources(result))
     yield "Calculation trail", table(rows.trail(result, detailed=False))
     if step:
-        yield "Calculation trail: memory and step time", table(rows.trail(result, detailed=True))
+        folded = "<details><summary>Every formula; open it to include it in print</summary>{}</details>"
+        yield "Calculation trail: memory and step time", folded.format(table(rows.trail(result, detailed=True)))
 
 
 def to_report(result: Estimate, name: str = "", offer: Reservation | None = None, base: str = "") -> bytes:

@@ -63,7 +63,10 @@ def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = No
             HOW,
         ]
         for line, text in enumerate(heading):
-            sheet.write_string(line, 0, text, book.add_format({"bold": line == 0, "font_size": 11 if line else 14}))
+            style = book.add_format({"text_wrap": True, "valign": "top"} if line else {"bold": True, "font_size": 14})
+            sheet.merge_range(line, 0, line, 3, "", style)
+            sheet.write_string(line, 0, text, style)
+            sheet.set_row(line, 32 if len(text) > 90 else 20)
         _calculation(book, sheet, len(heading) + 1, result, offer)
         about = [
             ("Date", date.today().isoformat()),
@@ -74,6 +77,8 @@ def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = No
         _table(book, "About", [{"About": key, "As exported": value} for key, value in about], (12, 140))
         _table(book, "Assumptions", rows.inputs(result), (32, 24, 18))
         _table(book, "Trail", rows.trail(result, False) + rows.trail(result, True), (50, 90, 24, 60))
+        for page in book.worksheets():
+            page.fit_to_pages(1, 0)
     return output.getvalue()
 
 
@@ -96,7 +101,7 @@ def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Rese
                 row, 1, f"={body}", book.add_format({"num_format": shape, "bold": True}), "" if value is None else value
             )
         else:
-            shape = shape if abs(value or 0) >= 1000 or (value or 0) % 1 else "General"
+            shape = shape if abs(value or 0) >= 1000 else "0.00#" if (value or 0) % 1 else "General"
             sheet.write(row, 1, value, book.add_format({"num_format": shape, "bg_color": "#FFF4D6", "border": 4}))
         sheet.write_string(row, 0, formula.label if formula and name in live else _label(name, offer))
         sheet.write_string(row, 2, formula.unit if formula else "")

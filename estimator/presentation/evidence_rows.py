@@ -65,7 +65,7 @@ def nearest(result: Estimate) -> Rows:
             "Tokens/s from those two": count(reproduced),
             "MFU our way": percent(mfu / 100),
             "Our prediction": count(predicted),
-            "Error": percent((run.tokens_per_s_per_gpu or 0) / predicted - 1, signed=True),
+            "Error in time": percent((run.tokens_per_s_per_gpu or 0) / predicted - 1, signed=True),
         }
         for run, predicted, flops, reproduced, mfu in evidence.nearest(result.working)
     ]
@@ -80,7 +80,7 @@ def grpo_runs(runs: list[tuple[RlRun, float]]) -> Rows:
             "Mean / cap": f"{run.response_len:,} / {run.seq_len:,}",
             "Measured step": f"{digits(run.step_seconds)} s",
             "Our prediction": f"{digits(predicted)} s",
-            "Error": percent(predicted / run.step_seconds - 1, signed=True),
+            "Error in time": percent(predicted / run.step_seconds - 1, signed=True),
         }
         for run, predicted in runs
     ]

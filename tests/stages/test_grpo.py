@@ -76,3 +76,8 @@ def test_a_kl_reference_costs_time_and_memory():
 def test_reward_gpus_are_billed_and_do_not_train():
     plain, judged = estimate(**JOB), estimate(**JOB, reward_gpus=4)
     assert (judged.wall_hours, judged.cost_usd) == pytest.approx((plain.wall_hours, plain.cost_usd * 20 / 16))
+
+
+def test_async_has_the_wider_range_since_its_measured_steps_are_predicted_worse():
+    colocated, pooled = (estimate(**JOB, placement=placement) for placement in ("colocated", "async"))
+    assert pooled.wall_hours_p90 / pooled.wall_hours > 1.05 * colocated.wall_hours_p90 / colocated.wall_hours
