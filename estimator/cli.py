@@ -1,6 +1,7 @@
 """`llm-estimator` and `python -m estimator`: a thin shell over the package."""
 
 import argparse
+import io
 import json
 import os
 import sys
@@ -75,6 +76,8 @@ def main(words: Sequence[str] | None = None) -> int:
     if rest and ("words" not in arguments or any(word.startswith("-") for word in rest)):
         parser().error(f"unrecognized arguments: {' '.join(rest)}")
     arguments.words = [*getattr(arguments, "words", []), *rest]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console may lack a name's letters
     try:
         arguments.run(arguments)
         sys.stdout.flush()
@@ -199,6 +202,8 @@ def _batch(arguments: argparse.Namespace) -> None:
     )
     read = records.json_lines if piped else records.records
     total = sum(1 for _ in read(text))
+    if not (total or piped):
+        raise InputError("the file holds no scenario")
     current_fit()  # a fault in the team's catalogs is no one line's
     for done, record in enumerate(read(text), 1):
         print(json.dumps(_answer(record)))

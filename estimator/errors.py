@@ -30,6 +30,8 @@ def _fault(detail: ErrorDetails) -> str:
         reason = "is missing"
     elif detail["type"] == "extra_forbidden":
         reason = "is not a known field"
+    elif detail["type"] == "string_pattern_mismatch":
+        reason = f"must be a short name of letters, digits, dots and dashes, not {quoted(detail['input'])}"
     elif detail["type"] != "value_error":
         reason += f", not {quoted(detail['input'])}"
     return f"{field}: {reason}" if field else reason

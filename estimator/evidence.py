@@ -50,7 +50,7 @@ def team_runs() -> list[tuple[Run, float]]:
 
     def check(run: Run) -> None:
         if len(predicted) == MAX_TEAM_RUNS:
-            raise CatalogError(f"the file is past the limit of {MAX_TEAM_RUNS:,} runs")
+            raise CatalogError(f"runs.csv: the file is past the limit of {MAX_TEAM_RUNS:,} runs")
         working = calculate(Scenario.parse(run.fields), knowing(run.framework))
         if (run.tokens_per_s_per_gpu or 0) > working.figures["peak_speed"]:
             raise InputError("is past the hardware's peak; give the speed of one GPU", "tokens_per_s_per_gpu")

@@ -14,7 +14,7 @@ MAX_FILE_BYTES = 20 * tables.MB
 MAX_LINE_LENGTH = 100_000
 RESULT_PREFIX = "result."
 _WORDS = {"name", "link", "model", "gpu", "config", "arch", "lengths", "framework", "software_date"}
-_BESIDE = ("name", "repeat", "result")  # what an export holds beside the scenario
+_BESIDE = ("name", "repeat", "result", *tables.REMARKS)  # what a file may hold beside the scenario
 
 Record = Callable[[], Mapping[str, Any]]  # raises InputError, so that one bad line does not end a batch
 
@@ -68,11 +68,11 @@ def json_lines(text: str) -> Iterator[Record]:
 
 def records(text: str) -> Iterator[Record]:
     """One JSON document (an export, or a list), JSON Lines, or CSV."""
-    first = text.lstrip()[:MAX_LINE_LENGTH].partition("\n")[0].strip()
-    if first == "{" or first.startswith("["):
+    first, *more = [line.strip() for line in text.lstrip()[:MAX_LINE_LENGTH].splitlines()[:5]] or [""]
+    if first == "{" or (first.startswith("[") and not text.rstrip().endswith("}")):
         document = _json(text)
         return (partial(_object, entry) for entry in (document if isinstance(document, list) else [document]))
-    if first.startswith("{") or not first:
+    if not first or any(line.startswith("{") for line in (first, *more)):
         return json_lines(text)
     return (partial(_cells, row) for row in tables.rows(text, [*Scenario.model_fields, "link"]))
 
@@ -87,9 +87,11 @@ def read_saved(data: bytes, from_visitor: bool = False) -> tuple[Scenario, list[
     """The one scenario in an exported JSON or CSV file."""
     found = records(tables.text_of(data, MAX_FILE_BYTES))
     first, second = next(found, None), next(found, None)
-    if not first or second:
-        raise InputError("the file must hold exactly one scenario; `llm-estimator batch` reads several")
+    if not first:
+        raise InputError("the file holds no scenario")
     scenario, notes = scenario_of(first())
+    if second:
+        raise InputError("the file must hold exactly one scenario; `llm-estimator batch` reads several")
     if from_visitor and scenario.config:
         raise InputError("an uploaded scenario never names a file; load the config.json itself", "config")
     return scenario, notes

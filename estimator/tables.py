@@ -14,6 +14,9 @@ from estimator.errors import InputError, quoted
 
 MB = 10**6
 HEADER_WITHIN_LINES = 20
+# Columns for people, which are passed over. Any other unknown one may be a misspelt field, and is refused.
+REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_bytes(path: str | Path, limit_bytes: int) -> bytes:
@@ -44,14 +47,20 @@ class Row(NamedTuple):
     header: list[str]
     delimiter: str
 
+    @property
+    def is_totals(self) -> bool:
+        return self.cells[0].lower().rstrip(":") in _TOTALS
+
     def values(self, numeric: Callable[[str], bool] = lambda _: True) -> dict[str, str]:
         """The cells that are not blank, by column, with decimal commas read where the file uses them."""
+        if self.is_totals:
+            raise InputError("this is a row of totals; remove it")
         if any(self.cells[len(self.header) :]):
             raise InputError("the row has more cells than the header; put quotes around a value that holds a comma")
         return {
             column: self._plain(column, cell) if self.delimiter != "," and numeric(column) else cell
             for column, cell in zip(self.header, self.cells, strict=False)
-            if cell and column
+            if cell and column and column not in REMARKS
         }
 
     def _plain(self, column: str, cell: str) -> str:

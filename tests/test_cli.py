@@ -96,6 +96,21 @@ def test_a_batch_in_csv_as_excel_saves_it(batch):
     assert (results[0]["cost_usd"], results[1]["error"][:7]) == (pytest.approx(2.5 * WORKED_GPU_HOURS), "tokens:")
 
 
+@pytest.mark.parametrize("first", ["# runs for March", "[1]"])
+def test_a_bad_first_line_loses_no_other(batch, first):
+    assert ["error" in result for result in batch(f"{first}\n{json.dumps(WORKED)}\n".encode())] == [True, False]
+
+
+def test_remarks_are_passed_over_and_a_row_of_totals_is_no_scenario(batch):
+    first, totals = batch(b"name,gpus,notes\nSmall,8,ask finance\nTotal,8,\n")
+    assert (first["gpus"], totals) == (8, {"error": "this is a row of totals; remove it"})
+
+
+def test_an_empty_batch_file_is_an_error(run, tmp_path):
+    (tmp_path / "empty.csv").write_text("model,gpus\n")
+    assert run("batch", tmp_path / "empty.csv") == (2, "", "error: the file holds no scenario\n")
+
+
 def test_a_batch_shows_progress_on_a_terminal():
     ours, theirs = pty.openpty()
     done = subprocess.run(

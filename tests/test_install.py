@@ -13,6 +13,8 @@ from tests.samples import WORKED, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import ROOT, serving
 from tests.visitor import visiting
 
+PAGES = {"post-training": "Expect", "plan": "Cheapest", "compare": "Paste", "calibration": "measured runs"}
+
 
 def run(*words, cwd=None):
     return subprocess.run(words, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -45,9 +47,9 @@ def check_pages(url):
         async with visiting(url) as visitor:
             await visitor.open(WORKED_LINK)
             assert visitor.cards["Wall time"] == "15.2 days"
-            for page in ("post-training", "plan", "compare", "calibration"):
+            for page, words in PAGES.items():
                 await visitor.open(f"/{page}")
-                assert visitor.of_kind("heading")
+                assert any(words in part.body for part in visitor.of_kind("html"))
                 assert not visitor.of_kind("exception")
 
     asyncio.run(visit())

@@ -41,15 +41,26 @@ def team_rows(name: str, schema: type[AnyRow], check: Callable[[AnyRow], object]
     return [row for path in tables if path.name.lower() == name for row in read_rows(path, schema, True, check)]
 
 
-def _by_id(name: str, schema: type[Entry]) -> dict[str, Entry]:
+def _with_the_teams(
+    name: str, schema: type[Entry], check: Callable[[Entry, list[Entry]], None] = lambda *_: None
+) -> dict[str, Entry]:
+    """By id. `check` is given each of the team's entries, and the shipped ones."""
+    shipped = read_rows(CATALOGS / name, schema)
     own: dict[str, Entry] = {}
 
     def add(entry: Entry) -> None:
+        check(entry, shipped)
         if own.setdefault(entry.id, entry) != entry:
             raise InputError(f"{entry.id} stands twice, with different figures", "id")
 
     team_rows(name, schema, add)
-    return {entry.id: entry for entry in read_rows(CATALOGS / name, schema)} | own
+    return {entry.id: entry for entry in shipped} | own
+
+
+def _not_misspelt(gpu: Accelerator, shipped: list[Accelerator]) -> None:
+    near = get_close_matches(gpu.generation, {known.generation for known in shipped}, 1, 0.8)
+    if near and near[0] != gpu.generation:
+        raise InputError(f"would count as a new one, with no fitted figures. Did you mean {near[0]}?", "generation")
 
 
 def _look_up(entries: Mapping[str, Entry], name: str, field: str) -> Entry:
@@ -62,12 +73,12 @@ def _look_up(entries: Mapping[str, Entry], name: str, field: str) -> Entry:
 
 @cache
 def models() -> dict[str, Model]:
-    return _by_id("models.json", Model)
+    return _with_the_teams("models.json", Model)
 
 
 @cache
 def accelerators() -> dict[str, Accelerator]:
-    return _by_id("accelerators.csv", Accelerator)
+    return _with_the_teams("accelerators.csv", Accelerator, _not_misspelt)
 
 
 def model(name: str) -> Model:

@@ -38,6 +38,8 @@ def read_rows(
                 faults.append(f"{place}, {error}")
             if len(faults) == MAX_REPORTED:
                 break
+    except CatalogError:
+        raise
     except InputError as error:
         faults.append(str(error))
     if faults:
@@ -58,4 +60,4 @@ def _entries(text: str) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError("the file must hold a list of objects")
     for number, entry in enumerate(entries, 1):
-        yield f"entry {number}", entry.copy
+        yield f"entry {number}", {key: value for key, value in entry.items() if key not in tables.REMARKS}.copy

@@ -85,10 +85,10 @@ def _only_column(header: list[str]) -> str:
 
 def _length(row: tables.Row, column: str, index: int) -> int:
     cell = row.cells[index] if index < len(row.cells) == len(row.header) else ""
-    if row.cells[0].lower() in ("total", "sum", "mean", "average"):
-        raise ValueError("a row of totals would count as an example; remove it")
-    if not cell.isdecimal() or len(cell) > 9:
+    if not cell.isdecimal() or len(cell) > 9 or row.is_totals:
         cell = row.values(lambda name: name == column).get(column, "")
+    if not cell:
+        raise ValueError(f"its {column} is missing")
     length = int(cell) if cell.isdecimal() and len(cell) <= 9 else number(cell)
     if not 1 <= length <= MAX_EXAMPLE_LEN or length % 1:
         raise ValueError(f"{quoted(cell)} is not a whole number of tokens from 1 to {MAX_EXAMPLE_LEN:,}")

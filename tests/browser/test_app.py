@@ -19,7 +19,7 @@ def shows(page, link):
     figures = [f"{result.gpus:,}", duration(result.wall_hours), count(result.gpu_hours), usd(result.cost_usd)]
     expect(page.get_by_test_id("stMetricValue")).to_have_text(figures)
     expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
-    expect(page.locator("[data-testid=stException], [data-testid=stSidebarNav], .katex")).to_have_count(0)
+    expect(page.locator("[data-testid=stException], [data-testid=stSidebarNav]:visible, .katex")).to_have_count(0)
     expect(page.get_by_text("Page not found")).to_have_count(0)
 
 

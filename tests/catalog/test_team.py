@@ -56,6 +56,7 @@ def test_a_teams_run_moves_estimates_near_it_and_not_others(team):
         f"{PRICES}b200,Société,2.5,,2026-11-28,quote\n,,,,,\n".replace("\n", "\r\n").encode("utf-8-sig"),
         f"{PRICES.replace(',', ';')}B200;Société;2,50;;28.11.2026;quote\n".encode("cp1252"),
         f"{PRICES}b200,Société,$2.50,,11/28/2026,quote\n".replace(",", "\t").encode("utf-16"),
+        f"Our prices\n\nNotes,{PRICES}ask again,b200,A,2.5,,2026-11-28,quote\n".encode(),
     ],
 )
 def test_files_saved_from_excel(team, data):
@@ -74,13 +75,15 @@ def test_files_saved_from_excel(team, data):
             "runs.csv: row 2, tokens_per_s_per_gpu: is past the hardware's peak",
         ),
         ({"models_json": '[{"id": "x"}]'}, "models.json: entry 1, source: is missing"),
+        (EXAMPLE | {"prices_csv": f"{PRICES}our-h100,A,cheap,,,q\n"}, "^prices.csv: row 2"),
+        ({"accelerators_csv": EXAMPLE["accelerators_csv"].replace("hopper", "hoper")}, "row 2, generation: .* hopper"),
         ({"price_csv": PRICES}, "price.csv: a catalog folder holds only"),
     ],
 )
 def test_a_bad_row_is_reported_by_file_row_and_field(team, files, message):
     team(**files)
     with pytest.raises(InputError, match=message):
-        catalog.models(), catalog.list_prices(), evidence.current_fit()
+        evidence.current_fit(), catalog.models(), catalog.accelerators(), catalog.list_prices()
 
 
 def test_shipped_rows_name_only_what_the_catalogs_hold():

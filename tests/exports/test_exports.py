@@ -75,7 +75,8 @@ def recalculated(tmp_path, books):
     for number, (data, changes) in enumerate(books):
         book = openpyxl.load_workbook(io.BytesIO(data))
         for _, value, _, name in book["Estimate"].iter_rows():
-            value.value = changes.get(name.value, value.value)
+            if name.value in changes:
+                value.value = changes[name.value]
         book.save(tmp_path / f"{number}.xlsx")
     profile, paths = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}", sorted(tmp_path.glob("*.xlsx"))
     command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", tmp_path / "out", *paths]
