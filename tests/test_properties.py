@@ -5,7 +5,7 @@ import math
 from urllib.parse import urlencode
 
 import pytest
-from hypothesis import given
+from hypothesis import event, given
 from hypothesis import strategies as st
 
 from estimator import InputError, Scenario, arrays, catalog, estimate, links
@@ -82,6 +82,7 @@ def answer_or_named_error(run):
         result = run()
     except InputError as error:
         refusal = error
+        event("refused")  # --hypothesis-show-statistics gives the share
     else:
         json.dumps(result.to_dict(), allow_nan=False)
         assert result.wall_hours > 0
