@@ -7,11 +7,13 @@ from estimator.calculation import Working
 from estimator.catalog.schema import GIB
 from estimator.figures import count, digits, gib, percent, rate
 from estimator.layout import recipes
+from estimator.layout.job import Layout
 from estimator.resolve import FROM_LINK, TYPED
 from estimator.schedule import mfu_pct
-from estimator.vocabulary import label
+from estimator.vocabulary import RECOMPUTES, label
 
 FEW_STEPS = 25
+RAISED_BATCH = 4  # times the default
 LEFT_OUT_FLOPS = 0.2
 TIGHT_SHARE = 0.95  # of the card: past it, the memory model's own error decides the fit
 HOPEFUL_MFU = 1.25  # a typed MFU over the predicted benchmark's
@@ -43,8 +45,14 @@ def _fit(working: Working) -> Iterator[str]:
             yield f"CPU offload is not modelled here, but with it a published run fitted on {recipe.gpus:,}."
     elif needed > card:
         yield f"A published recipe fitted this layout, though the memory model puts it at {gib(needed)} of {gib(card)}."
-    elif needed > TIGHT_SHARE * card and (working.gpus <= working.setup.gpus_per_node or working.setup.recompute):
+    elif needed > TIGHT_SHARE * card and not _can_give_way(working, placement.layout):
         yield f"The fit is tight, {gib(needed)} of {gib(card)}: try a step before you commit."
+
+
+def _can_give_way(working: Working, layout: Layout) -> bool:
+    """A large job that turns out tight can recompute more, for a little time."""
+    setup = working.setup
+    return working.gpus > setup.gpus_per_node and not setup.recompute and RECOMPUTES[layout.recompute] != "full"
 
 
 def _evidence(working: Working) -> Iterator[str]:
@@ -102,6 +110,13 @@ def _workload(working: Working) -> Iterator[str]:
     if working.step and setup.stage != "grpo" and (steps := work.trained_tokens / working.step.tokens) < FEW_STEPS:
         few = f"only about {round(steps)} optimizer steps" if steps >= 1.5 else "one optimizer step at most"
         yield f"This is {few}, at {count(working.step.tokens)} tokens a step; a smaller global batch would give more."
+    if placement := working.placement:
+        usual, raised = placement.job.batch.sequences, placement.layout.global_batch
+        if raised > RAISED_BATCH * usual:
+            yield (
+                f"To give every replica work, the batch is raised from {usual:,} to {raised:,} sequences, which may "
+                "train worse. Type a global batch to see what a smaller one costs."
+            )
 
 
 def _inputs(working: Working) -> Iterator[str]:

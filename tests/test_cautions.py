@@ -9,7 +9,9 @@ from estimator import estimate
         ({"model": "llama-3.1-405b", "gpus": 8}, "does not fit: it needs"),
         ({"flops": "6nd", "seq_len": 131072}, "6ND count leaves out 67%"),  # 48.2 of 148.1 GFLOP
         ({"gpu": "gaudi3"}, "no training speed was measured on the Gaudi 3"),
-        ({"gpu": "gb200", "gpus": 65536, "tokens": "15T"}, "measured only up to"),
+        ({"gpu": "gb200", "gpus": 65536, "tokens": "15T"}, "measured only up to 512 GPUs"),
+        ({"stage": "sft", "gpus": 1024, "tp": 1, "pp": 1, "cp": 1}, "raised from 128 to 1,024 sequences"),
+        ({"model": "llama-3.1-70b", "gpus": 16, "seq_len": 49152}, "The fit is tight"),
         (
             {"stage": "sft", "tuning": "qlora", "gpu": "dgx-spark"},
             "Assumed, not sourced, for the DGX Spark (GB10): its peak",

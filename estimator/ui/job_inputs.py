@@ -100,9 +100,7 @@ def _dataset(draft: Draft) -> None:
         widgets.grid(draft, ("examples", "example_len"))
     left, right = st.columns(2, wrap=False)
     with left:
-        widgets.text(draft, "tokens", "Dataset tokens") if way == TOKENS else widgets.text(
-            draft, "seq_len", "Maximum length"
-        )
+        widgets.text(draft, *(("tokens", "Dataset tokens") if way == TOKENS else ("seq_len", "Maximum length")))
     with right:
         widgets.text(draft, "epochs")
     if way == TOKENS:
