@@ -28,6 +28,7 @@ def test_the_reference_explains_every_result_key():
 def test_the_method_quotes_the_current_fit():
     for row in evidence_rows.errors(next(iter(accuracy.errors().values()))):
         assert f"| {row['Runs']} | {row['Median error']} | {row['90th percentile']} |" in TEXT["method.md"]
+    assert " | ".join(map(str, evidence_rows.coverage()[0].values())) in TEXT["method.md"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

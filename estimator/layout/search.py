@@ -18,6 +18,8 @@ from estimator.trail import recording
 
 CACHED_JOBS = 4096
 ROWS_PER_PASS = 40_000  # keeps the arrays in the processor's cache, and memory bounded
+# A batch raised past the default may train worse, so each doubling must buy this much speed. It steers the choice only.
+RAISED_BATCH_HANDICAP = 1.07
 
 
 class Found(NamedTuple):
@@ -76,7 +78,7 @@ def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
     rows = np.flatnonzero(table.fits)
     seconds = table.seconds_per_sequence(rows)
     best: dict[tuple[int, ...], tuple[Layout, float]] = {}
-    for position in np.argsort(seconds, kind="stable"):
+    for position in np.argsort(seconds * table.handicap(rows), kind="stable"):
         if len(best) == most:
             break
         layout = table.layout(rows[position])
@@ -113,7 +115,7 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     table = _Table(jobs, templates)
     rows = np.flatnonzero(table.fits)
     score = np.full(len(table.fits), np.inf)
-    score[rows] = table.seconds_per_sequence(rows)
+    score[rows] = table.seconds_per_sequence(rows) * table.handicap(rows)
     found: list[Found | None] = []
     for job, start, end in zip(jobs, table.starts, table.starts[1:], strict=False):
         ranked = (score if table.fits[start:end].any() else table.needed)[start:end]
@@ -146,6 +148,7 @@ class _Table:
         self.owner = np.repeat(np.arange(len(jobs)), np.diff(self.starts))
         self.layouts = Layout(*np.concatenate(templates).T.astype(float, order="C"))
         self.shares = share_of(self._jobs(slice(None)), self.layouts)
+        self.usual_batch = np.array([job.batch.sequences for job in jobs])[self.owner]
         self.needed = np.zeros(len(self.owner))
         self.fits = np.zeros(len(self.owner), dtype=bool)
         room = np.array([job.cluster.capacity_bytes * (1 - job.spare_share) for job in jobs])
@@ -167,6 +170,9 @@ class _Table:
     def seconds_per_sequence(self, rows: np.ndarray) -> np.ndarray:
         layouts = take(self.layouts, rows)
         return step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled / layouts.global_batch
+
+    def handicap(self, rows: np.ndarray) -> np.ndarray:
+        return RAISED_BATCH_HANDICAP ** np.log2(np.maximum(1, self.layouts.global_batch[rows] / self.usual_batch[rows]))
 
     def layout(self, row: int) -> Layout:
         return Layout(*(int(column[row]) for column in self.layouts))

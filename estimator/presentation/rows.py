@@ -176,7 +176,7 @@ def next_layouts(result: Estimate, most: int = 5) -> Rows:
         {
             "Layout": layout.axes(),
             "Settings": layout.settings(),
-            "Training time": percent(seconds / ranked[0][1] - 1, True) if position else "fastest",
+            "Training time": percent(seconds / ranked[0][1] - 1, True) if position else "best",
         }
         for position, (layout, seconds) in enumerate(ranked)
     ]

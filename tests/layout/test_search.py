@@ -84,3 +84,8 @@ def test_verified_means_a_covering_recipes_own_layout():
 def test_async_needs_a_gpu_for_each_pool():
     with pytest.raises(InputError, match="async needs at least one GPU to train"):
         estimate(stage="grpo", placement="async", gpus=1)
+
+
+def test_the_batch_is_not_raised_for_a_near_tie():
+    """Meta trained this job with 2,048 sequences a step; plain FSDP would need one for each GPU."""
+    assert estimate(model="llama-3.1-405b", tokens="15T", gpus=16384, seq_len=8192).layout["global_batch"] <= 4096
