@@ -62,8 +62,9 @@ def enumerated(
     least = batch.min_micro_batch
     sizes = [pins.micro_batch] if pins.micro_batch else [least << n for n in range(MAX_MICRO_BATCH.bit_length())]
     shardings = [pins.sharding] if pins.sharding is not None else [0, 3] if frozen else [0, 1, 2, 3]
-    index, micro_batch, sharding = (grid.ravel() for grid in np.meshgrid(np.arange(len(axes)), sizes, shardings))
-    tp, pp, _, cp, _ = axes[index].T
+    # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
+    micro_batch, sharding = np.array(sizes)[:, None, None], np.array(shardings)
+    tp, pp, _, cp, _ = axes.T[:, :, None]
     dp = gpus / (tp * pp * cp)
 
     keep = batch.sequences % dp == 0 if batch.rule == "pinned" else dp > 0
@@ -73,13 +74,14 @@ def enumerated(
             if batch.rule == "ragged"
             else micro_batch * dp <= batch.sequences
         )
-        keep &= (micro_batch == least) | useful & (micro_batch * seq_len / cp <= MAX_MICRO_TOKENS)
+        keep = keep & ((micro_batch == least) | useful & (micro_batch * seq_len / cp <= MAX_MICRO_TOKENS))
     if pins.sharding is None:  # ZeRO-1 is free wherever there are replicas, and a pipeline can shard no further
         plainest = np.where((dp * cp == 1) | bool(frozen), 0, 1)
-        keep &= (sharding == plainest) | (sharding > 1) & (pp == 1) & (dp * cp > 1)
+        keep = keep & ((sharding == plainest) | (sharding > 1) & (pp == 1) & (dp * cp > 1))
 
-    round_of = dp * micro_batch
-    rounded = np.maximum(1, batch.sequences // round_of) * round_of
-    global_batch = rounded if batch.rule == "about" else np.full_like(dp, batch.sequences)
-    unset = np.zeros_like(dp)
-    return np.column_stack([axes[index], micro_batch, sharding, unset, unset, global_batch])[keep].astype(np.float32)
+    kept_size, kept_axes, kept_sharding = np.nonzero(keep.reshape(len(sizes), len(axes), len(shardings)))
+    rows = np.zeros((len(kept_axes), len(Layout._fields)), dtype=np.float32)
+    rows[:, :5], rows[:, 5], rows[:, 6] = axes[kept_axes], micro_batch.flat[kept_size], sharding[kept_sharding]
+    round_of = dp.flat[kept_axes] * micro_batch.flat[kept_size]
+    rows[:, -1] = np.maximum(1, batch.sequences // round_of) * round_of if batch.rule == "about" else batch.sequences
+    return rows
