@@ -81,13 +81,12 @@ def _distance(stage: Training, gpus: int) -> tuple[float, list[str]]:
     if not fit.reach:
         return 0, thin
     reach = fit.reach.get(gpu.generation) or Reach(*map(max, zip(*fit.reach.values(), strict=True)))
-    past = {
-        f"{reach.gpus:,} GPUs": log2(gpus / reach.gpus),
-        f"{reach.seq_len:,} tokens a sequence": log2(setup.seq_len / reach.seq_len),
-        f"{count(reach.params)} parameters": log2(setup.total_params / reach.params),
-    }
-    total = sum(max(0, doublings) for doublings in past.values())
-    if far := [most for most, doublings in past.items() if doublings >= FAR_DOUBLINGS]:
+    sizes = (gpus, setup.seq_len, setup.total_params)
+    past = [max(0, log2(size / most)) for size, most in zip(sizes, reach, strict=True)]
+    total = sum(past)
+    if max(past) >= FAR_DOUBLINGS:
+        limits = (f"{reach.gpus:,} GPUs", f"{reach.seq_len:,} tokens a sequence", f"{count(reach.params)} parameters")
+        far = [limit for limit, doublings in zip(limits, past, strict=True) if doublings >= FAR_DOUBLINGS]
         thin.append(f"runs on such GPUs were measured only up to {' and '.join(far)}")
     if setup.stage == "grpo" and setup.seq_len > MEASURED_GRPO_CAP:
         total += log2(setup.seq_len / MEASURED_GRPO_CAP)
