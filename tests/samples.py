@@ -1,6 +1,7 @@
 """Inputs that several tests share."""
 
 WORKED = {"params": "7B", "tokens": "2T", "gpu": "a100-80gb", "gpus": 512, "mfu_pct": 40, "price": 2}
+WORDS = [f"{key}={value}" for key, value in WORKED.items()]
 WORKED_LINK = "/pretraining?v=1&params=7B&tokens=2T&gpu=a100-80gb&gpus=512&mfu_pct=40&price=2"
 WORKED_GPU_HOURS = 6 * 7e9 * 2e12 / (312e12 * 0.4) / 3600
 

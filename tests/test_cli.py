@@ -11,10 +11,9 @@ import pytest
 
 from estimator import catalog
 from estimator.cli import main
-from tests.samples import LLAMA_CONFIG, LLAMA_PARAMS, WORKED, WORKED_GPU_HOURS, WORKED_LINK
+from tests.samples import LLAMA_CONFIG, LLAMA_PARAMS, WORDS, WORKED, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import ROOT
 
-WORDS = [f"{key}={value}" for key, value in WORKED.items()]
 COMMAND = [sys.executable, "-m", "estimator"]
 
 

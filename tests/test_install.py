@@ -9,7 +9,7 @@ import venv
 import psutil
 import pytest
 
-from tests.samples import WORKED, WORKED_GPU_HOURS, WORKED_LINK
+from tests.samples import WORDS, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import ROOT, serving
 from tests.visitor import visiting
 
@@ -69,7 +69,7 @@ def test_the_installed_command_estimates_and_opens_the_app(way, source, environm
         run(pip, "wheel", "-q", "--no-deps", "-w", tmp_path, source)
     run(pip, "install", "-q", next(tmp_path.glob("*.whl")) if way == "wheel" else f"git+{source.as_uri()}")
     try:
-        answer = run(command, "estimate", "--json", *(f"{key}={value}" for key, value in WORKED.items()), cwd=tmp_path)
+        answer = run(command, "estimate", "--json", *WORDS, cwd=tmp_path)
         assert json.loads(answer)["gpu_hours"] == pytest.approx(WORKED_GPU_HOURS)
         with serving([command], cwd=tmp_path) as up:
             check_pages(up.url)

@@ -161,14 +161,16 @@ def pinned(job):
 
 @given(jobs())
 def test_more_recomputation_never_takes_more_memory_nor_less_time(job):
-    none, selective, full = (estimate(**pinned(job) | {"recompute": kind}) for kind in choices("recompute"))
+    fixed = pinned(job)
+    none, selective, full = (estimate(**fixed | {"recompute": kind}) for kind in choices("recompute"))
     assert none.memory_gib * (1 + 1e-9) >= selective.memory_gib >= full.memory_gib * (1 - 1e-9)
     assert none.step_seconds <= selective.step_seconds <= full.step_seconds
 
 
 @given(jobs(), st.floats(1, 6400), st.floats(1, 50))
 def test_a_slower_network_is_never_faster(job, gbit, factor):
-    slow, fast = (estimate(**pinned(job), network_gbit_per_node=speed) for speed in (gbit, gbit * factor))
+    fixed = pinned(job)
+    slow, fast = (estimate(**fixed, network_gbit_per_node=speed) for speed in (gbit, gbit * factor))
     assert slow.step_seconds >= fast.step_seconds * (1 - 1e-12)
 
 

@@ -1,14 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from estimator import InputError, catalog, estimate, evidence, plan
 from estimator.presentation import evidence_rows, markup
+from tests.server import ROOT
 
-EXAMPLE = {
-    path.name.replace(".", "_"): path.read_text()
-    for path in (Path(__file__).parents[2] / "docs/team-catalogs").iterdir()
-}
+EXAMPLE = {path.name.replace(".", "_"): path.read_text() for path in (ROOT / "docs/team-catalogs").iterdir()}
 PRICES = "gpu,provider,usd_per_gpu_hour,kind,as_of,source\n"
 RUNS = "model,gpu,gpus,seq_len,tokens_per_s_per_gpu,source\n"
 
