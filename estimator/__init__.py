@@ -3,9 +3,9 @@
 The names below are the whole public interface. Every submodule is internal.
 """
 
-from estimator.errors import InputError
-from estimator.planning.options import plan
-from estimator.result import Estimate, estimate
-from estimator.scenario import Scenario
+from estimator.answer.result import Estimate, estimate
+from estimator.base.errors import InputError
+from estimator.planning.questions import plan
+from estimator.scenario.scenario import Scenario
 
 __all__ = ["Estimate", "InputError", "Scenario", "estimate", "plan"]

@@ -1,146 +1,112 @@
-"""The one way through: scenario, setup, work, layout, schedule, cost. It composes formulas and does no arithmetic."""
+"""The one way through: work, layout, step, speed, hours, money. It composes formulas and does no arithmetic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import log2
-from typing import Any
+from typing import NamedTuple
 
-from estimator import cost, schedule, sizing, speed, work
-from estimator.errors import InputError
-from estimator.fitted import Fit
+from estimator.base.trail import Step as TrailStep
+from estimator.base.trail import recording
+from estimator.budget.outlook import Outlook, outlook_of
+from estimator.budget.reliability import interruptions
+from estimator.budget.speed import Speed, speed_of
+from estimator.budget.totals import Amounts, Totals, range_of, totals_of
+from estimator.catalog.fitted import Fit
 from estimator.layout.search import search
-from estimator.reliability import Reliability, interruptions, reliability_of
-from estimator.resolve import Setup, resolve
-from estimator.scenario import MAX_GPUS, Scenario
-from estimator.spread import Spread, spread_of
-from estimator.stages.grpo import Grpo
+from estimator.scenario.keys import MAX_GPUS
+from estimator.scenario.setup import Setup
+from estimator.stages import PHASES, sizing
 from estimator.stages.training import Placement, Step, Training
-from estimator.stages.workload import Workload, workload_of
-from estimator.trail import Step as TrailStep
-from estimator.trail import recording
+from estimator.stages.workload import Work, work_of
+from estimator.step import work as flops
 
 GPUS_WITH_A_PEAK_ALONE = 8  # post-training, where no card is known to size the job by
 
 
-@dataclass
-class Working:
-    """Everything worked out on the way. With a typed peak there is no stage; with a typed MFU, no spread."""
+class Prepared(NamedTuple):
+    """As far as the search. With a typed peak there is no stage."""
 
     setup: Setup
-    work: Workload
+    work: Work
     stage: Training | None
     steps: list[TrailStep]
-    gpus: int = 0
-    placement: Placement | None = None
-    step: Step | None = None
-    reliability: Reliability | None = None
-    spread: Spread | None = None
-    figures: dict[str, Any] = field(default_factory=dict)  # by the result's keys
 
 
-def prepare(scenario: Scenario, fit: Fit) -> Working:
-    """As far as the search."""
-    setup = resolve(scenario)
+class Scale(NamedTuple):
+    petaflop_days: float
+    inference_flops_per_token: float
+    tokens_per_param: float
+    chinchilla_tokens: float | None
+
+
+@dataclass(frozen=True)
+class Calculation:
+    """Everything worked out on the way. With a typed peak there is no stage; with a typed MFU, no outlook or range."""
+
+    setup: Setup
+    work: Work
+    scale: Scale
+    gpus: int
+    stage: Training | None
+    placement: Placement | None
+    step: Step | None
+    speed: Speed | None
+    outlook: Outlook | None
+    totals: Totals
+    interruptions: float | None
+    p10: Amounts | None
+    p90: Amounts | None
+    steps: list[TrailStep]
+
+
+def prepare(setup: Setup, fit: Fit) -> Prepared:
+    phases, gpu = PHASES[setup.stage.name], setup.cluster.accelerator
     steps: list[TrailStep] = []
     with recording(steps):
-        load = workload_of(setup, fit)
-        kind = Grpo if setup.stage == "grpo" else Training
-        return Working(setup, load, kind(setup, load, setup.accelerator, fit) if setup.accelerator else None, steps)
+        work = work_of(setup, fit, phases.tokens(setup), phases.passes(setup))
+        return Prepared(setup, work, phases(setup, work, gpu, fit) if gpu else None, steps)
 
 
-def calculate(scenario: Scenario, fit: Fit) -> Working:
-    return finish(prepare(scenario, fit))
+def calculate(setup: Setup, fit: Fit) -> Calculation:
+    return finish(prepare(setup, fit))
 
 
-def finish_all(prepared: Sequence[Working]) -> list[Working]:
-    """Those that can be estimated. Where GPU counts are typed, their layouts are searched in one pass."""
-    stages = [working.stage for working in prepared if working.stage and working.setup.gpus]
-    search([job for stage in stages for job in stage.jobs(stage.setup.gpus, stage.pins)])
-    finished = []
-    for working in prepared:
-        try:
-            finished.append(finish(working))
-        except InputError:
-            continue
-    return finished
+def search_together(prepared: Sequence[Prepared]) -> None:
+    """Where GPU counts are typed, search the layouts in one pass. `finish` then finds them cached."""
+    typed = [(stage, gpus) for setup, _, stage, _ in prepared if stage and (gpus := setup.cluster.gpus)]
+    search([job for stage, gpus in typed for job in stage.jobs(gpus, stage.pins)])
 
 
-def finish(working: Working) -> Working:
+def finish(prepared: Prepared) -> Calculation:
+    setup, work, stage, _ = prepared
     with recording(None):
-        _place(working)
-    with recording(working.steps):
-        _totals(working)
-        _speed(working)
-        _time_and_cost(working)
-        _range(working)
-    return working
+        placement = sizing.place(stage) if stage else None
+    gpus = placement.gpus if placement else setup.cluster.gpus or _gpus_for_a_peak(setup, work)
+    step = speed = outlook = stops = p10 = p90 = None
+    with recording(steps := list(prepared.steps)):
+        scale = _scale(setup, work)
+        if stage and placement:
+            step = stage.step(placement)
+            speed = speed_of(stage, placement, step)
+            outlook = None if setup.margins.mfu_pct else outlook_of(stage, gpus, speed)
+        totals = totals_of(setup, work, gpus, outlook.mfu_pct if outlook else setup.margins.mfu_pct or 0)
+        if outlook:
+            stops = interruptions(totals.running_hours, outlook.reliability.mtbf_hours)
+            p10, p90 = range_of(totals.expected, outlook.spread)
+    return Calculation(setup, work, scale, gpus, stage, placement, step, speed, outlook, totals, stops, p10, p90, steps)
 
 
-def _place(working: Working) -> None:
-    setup = working.setup
-    if working.stage:
-        working.placement = sizing.place(working.stage)
-        working.gpus = working.placement.gpus
-    elif setup.stage == "pretrain":
-        rounded = 2 ** round(log2(max(1, sizing.month_gpus(setup, working.work))))
-        working.gpus = setup.gpus or min(MAX_GPUS, rounded)
-    else:
-        working.gpus = setup.gpus or GPUS_WITH_A_PEAK_ALONE
+def _gpus_for_a_peak(setup: Setup, work: Work) -> int:
+    if not setup.stage.pretrains:
+        return GPUS_WITH_A_PEAK_ALONE
+    return min(MAX_GPUS, 2 ** round(log2(max(1, sizing.month_gpus(setup, work)))))
 
 
-def _totals(working: Working) -> None:
-    setup, figures = working.setup, working.figures
-    figures["petaflop_days"] = work.petaflop_days(working.work.total_flops)
-    figures["inference_flops_per_token"] = work.inference_flops_per_token(setup.active_params)
-    figures["tokens_per_param"] = work.tokens_per_param(
-        setup.tokens or working.work.trained_tokens, setup.active_params
+def _scale(setup: Setup, work: Work) -> Scale:
+    active, from_scratch = setup.model.active_params, setup.stage.pretrains and not setup.workload.from_checkpoint
+    return Scale(
+        flops.petaflop_days(work.total_flops),
+        flops.inference_flops_per_token(active),
+        flops.tokens_per_param(work.tokens.per_epoch, active),
+        flops.chinchilla_tokens(active) if from_scratch else None,
     )
-    if setup.stage == "pretrain" and not setup.from_checkpoint:
-        figures["chinchilla_tokens"] = work.chinchilla_tokens(setup.active_params)
-
-
-def _speed(working: Working) -> None:
-    setup, stage, figures, gpus = working.setup, working.stage, working.figures, working.gpus
-    figures["mfu_pct"] = setup.mfu_pct
-    if not (stage and working.placement):
-        return
-    step = working.step = stage.step(working.placement)
-    benchmark, peak = speed.benchmark_speed(stage, working.placement, step)
-    figures["benchmark_tokens_per_s_per_gpu"], figures["peak_speed"] = benchmark, peak
-    figures["step_seconds"] = speed.step_seconds(step.tokens, benchmark, gpus)
-    if setup.mfu_pct:
-        return
-    working.reliability = reliability_of(setup, working.work.method, gpus)
-    planned = schedule.planned_speed(benchmark, schedule.planning_factor_pct(stage), working.reliability.goodput)
-    figures["mfu_pct"] = schedule.mfu_pct(planned, working.work.flops_per_token, setup.peak_tflops)
-    working.spread = spread_of(stage, gpus, planned, peak)
-
-
-def _time_and_cost(working: Working) -> None:
-    setup, load, figures, gpus = working.setup, working.work, working.figures, working.gpus
-    startup, buffer = setup.startup_minutes or 0, setup.runtime_buffer_pct
-    achieved = figures["achieved_tflops_per_gpu"] = schedule.achieved_tflops(setup.peak_tflops, figures["mfu_pct"])
-    figures["cluster_tflops"] = schedule.cluster_tflops(achieved, gpus)
-    rate = figures["tokens_per_s_per_gpu"] = schedule.tokens_per_s_per_gpu(achieved, load.flops_per_token)
-    running = schedule.running_hours(load.trained_tokens, gpus, rate)
-    if working.reliability:
-        figures["interruptions"] = interruptions(running, working.reliability.mtbf_hours)
-    wall = figures["wall_hours"] = schedule.wall_hours(startup, running, buffer)
-    billed = figures["billed_gpus"] = cost.billed_gpus(gpus, setup.reward_gpus or 0)
-    figures["gpu_hours"] = cost.gpu_hours(billed, wall)
-    cost.gpu_hours_from_flops(load.total_flops, achieved, gpus, billed, startup, buffer)
-    if setup.price is not None:
-        figures["cost_usd"] = cost.cost_usd(figures["gpu_hours"], setup.price, setup.cost_buffer_pct)
-
-
-def _range(working: Working) -> None:
-    if not working.spread:
-        return
-    figures, (low, high, _) = working.figures, working.spread
-    for name, at_p10, at_p90 in (
-        ("wall_hours", schedule.wall_hours_p10, schedule.wall_hours_p90),
-        ("gpu_hours", cost.gpu_hours_p10, cost.gpu_hours_p90),
-        ("cost_usd", cost.cost_usd_p10, cost.cost_usd_p90),
-    ):
-        if name in figures:
-            figures[f"{name}_p10"], figures[f"{name}_p90"] = at_p10(figures[name], low), at_p90(figures[name], high)

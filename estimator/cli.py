@@ -9,21 +9,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from estimator import catalog, records, tables
+from estimator import catalog
+from estimator.answer.result import Estimate, estimate
 from estimator.architecture.configs import MAX_CONFIG_BYTES, read_config
+from estimator.architecture.stored import to_record
+from estimator.base import tables
+from estimator.base.errors import InputError, quoted
 from estimator.catalog.files import CatalogError
 from estimator.catalog.schema import Model
-from estimator.errors import InputError, quoted
-from estimator.evidence import current_fit
+from estimator.evidence.benchmarks import current_fit
 from estimator.exports.data import Named, to_csv, to_json
 from estimator.launcher import launch
 from estimator.planning import reservation, size
-from estimator.planning.options import plan_for
+from estimator.planning.options import is_reservation, plan_for
 from estimator.planning.terms import Terms, read_link, split
 from estimator.presentation import evidence_rows, plan_rows, rows, sentences
 from estimator.presentation.markup import text_table
-from estimator.result import Estimate, estimate
-from estimator.scenario import Scenario
+from estimator.readers import records
+from estimator.scenario.scenario import Scenario
 
 BAD_INPUT = 2
 WORDS = "key=value fields, after an optional link or exported .json or .csv file"
@@ -151,7 +154,8 @@ def _estimate(arguments: argparse.Namespace) -> None:
         return
     placement = result.working.placement
     layout = (
-        f"Layout{' (verified)' * result.verified}: {placement.layout.axes()}; {placement.layout.settings()}"
+        f"Layout{' (verified)' * result.verified}: {sentences.axes(placement.layout)}; "
+        f"{sentences.settings(placement.layout)}"
         if placement
         else ""
     )
@@ -169,7 +173,7 @@ def _estimate(arguments: argparse.Namespace) -> None:
 
 def _plan(arguments: argparse.Namespace) -> None:
     scenario, terms, notes = _read(arguments.words)
-    if terms.question == "reservation" or any(name in terms.typed for name in reservation.NEEDED):
+    if is_reservation(terms):
         return _estimate(arguments)
     if terms.question == "size":
         bought = size.purchases(scenario, terms)
@@ -226,7 +230,7 @@ def _model_entry(arguments: argparse.Namespace) -> None:
     entry = {
         "id": arguments.id,
         "name": arguments.name,
-        "architecture": architecture.to_record(),
+        "architecture": to_record(architecture),
         "source": arguments.source,
     }
     Model.checked(entry)
@@ -241,8 +245,8 @@ def _calibrate(_: argparse.Namespace) -> None:
 
 
 def _validate(_: argparse.Namespace) -> None:
-    from estimator import accuracy, predictions
     from estimator.calibration.inputs import inputs_hash
+    from estimator.evidence import accuracy, predictions
 
     os.environ.pop(catalog.TEAM_VARIABLE, None)
     if predictions.inputs_hash() != inputs_hash():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from estimator.paths import ROOT
+from estimator.base.paths import ROOT
 
 
 def launch(options: Sequence[str]) -> int:

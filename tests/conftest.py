@@ -3,8 +3,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from estimator import accuracy, catalog, evidence
+from estimator import catalog
 from estimator.catalog import TEAM_VARIABLE
+from estimator.evidence import accuracy
+from estimator.evidence import benchmarks as evidence
 
 os.environ.pop(TEAM_VARIABLE, None)
 settings.register_profile(

@@ -5,14 +5,17 @@ Rewrites the marked tables of docs/reference.md from the code.
 
 import re
 
-from estimator import cli, evidence, links, records
-from estimator.architecture import blocks, configs, families, hub
+from estimator import cli
+from estimator.architecture import blocks, configs, families
+from estimator.base import lengths
+from estimator.base.tables import MB
 from estimator.catalog import files
+from estimator.evidence import benchmarks as evidence
 from estimator.planning import programme
 from estimator.planning.terms import Terms
-from estimator.scenario import FROZEN, Scenario
-from estimator.stages import lengths
-from estimator.tables import MB
+from estimator.readers import hub, records
+from estimator.scenario import links
+from estimator.scenario.scenario import FROZEN, Scenario
 from tests.server import ROOT
 
 PAGE = ROOT / "docs/reference.md"

@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
-from estimator import accuracy, estimate
+from estimator import estimate
 from estimator.cli import main
+from estimator.evidence import accuracy
 from estimator.presentation import evidence_rows
 from tests import reference
 from tests.server import ROOT

@@ -1,4 +1,4 @@
-"""The calculation knows nothing of pages or charts."""
+"""Each part imports only from those before it, and the calculation knows nothing of pages or charts."""
 
 import ast
 import subprocess
@@ -9,12 +9,13 @@ import pytest
 import estimator
 from tests.server import ROOT
 
+LAYERS = (
+    *("base", "architecture", "catalog", "scenario", "readers", "step", "layout", "stages", "budget", "calculation"),
+    *("evidence", "calibration", "answer", "planning", "presentation", "charts", "exports", "ui", "launcher", "cli"),
+)
 ALLOWED = {
     "streamlit": ("ui/", "launcher.py"),
     "plotly": ("charts/", "exports/", "ui/"),
-    "estimator.ui": ("ui/",),
-    "estimator.charts": ("charts/", "exports/", "ui/"),
-    "estimator.exports": ("exports/", "ui/", "cli.py"),
 }
 
 
@@ -37,6 +38,25 @@ def test_only_these_modules_import_it(package):
     names = [path.relative_to(ROOT / "estimator").as_posix() for path in paths]
     assert names
     assert [name for name in names if not name.startswith(ALLOWED[package])] == []
+
+
+def parts_imported_by(part):
+    package = ROOT / "estimator"
+    paths = [*package.glob(f"{part}.py"), *package.glob(f"{part}/**/*.py")]
+    return {name.split(".")[1] for path in paths for name in imports(path) if name.startswith("estimator.")}
+
+
+def test_every_part_has_its_place_among_the_layers():
+    assert {path.stem for path in (ROOT / "estimator").glob("[!_]*")} == set(LAYERS)
+
+
+@pytest.mark.parametrize("part", LAYERS)
+def test_a_part_imports_only_from_those_before_it(part):
+    assert parts_imported_by(part) <= set(LAYERS[: LAYERS.index(part) + 1])
+
+
+def test_a_step_never_sees_a_scenario():
+    assert "scenario" not in parts_imported_by("step")
 
 
 def test_an_estimate_loads_no_heavy_library():

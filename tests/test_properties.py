@@ -8,10 +8,12 @@ import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
-from estimator import InputError, Scenario, arrays, catalog, estimate, links
+from estimator import InputError, Scenario, catalog, estimate
 from estimator.architecture.configs import read_config
 from estimator.architecture.families import FAMILIES
 from estimator.architecture.packing import pack
+from estimator.base import arrays
+from estimator.scenario import links
 from estimator.ui.widgets import choices
 from tests.samples import LLAMA_CONFIG, WORKED_LINK
 

@@ -33,6 +33,10 @@ class Block(BaseModel):
         """The weights that every token is multiplied by."""
         raise NotImplementedError
 
+    def adaptable(self, hidden: int) -> list[Matrix]:
+        """Those of them that LoRA adapts."""
+        return self.matrices(hidden)
+
     def vector_params(self, hidden: int) -> int:
         """Biases, inner norms and depthwise convolutions: parameters that cost no matmul."""
         return 0
@@ -295,7 +299,13 @@ class Moe(Block):
         return self
 
     def matrices(self, hidden: int) -> list[Matrix]:
-        found = [Matrix(hidden, self.experts), *_mlp_matrices(hidden, self.shared_width, self.gated)]
+        return [self.router(hidden), *self.adaptable(hidden)]
+
+    def router(self, hidden: int) -> Matrix:
+        return Matrix(hidden, self.experts)
+
+    def adaptable(self, hidden: int) -> list[Matrix]:
+        found = _mlp_matrices(hidden, self.shared_width, self.gated)
         found += [Matrix(hidden, self.latent), Matrix(self.latent, hidden)] if self.latent else []
         return found + [Matrix(hidden, 1)] * self.shared_gate
 

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from estimator.architecture.blocks import MAX_LAYERS, Attention, Block, DeltaNet, LatentAttention, Mamba2, Mlp, Moe
 from estimator.architecture.families import FAMILIES
 from estimator.architecture.model import Architecture, counted
-from estimator.errors import InputError, describe, quoted
-from estimator.tables import MB, text_of
+from estimator.base.errors import InputError, describe, quoted
+from estimator.base.tables import MB, text_of
 
 MAX_CONFIG_BYTES = 1 * MB
 _INSTEAD = "Type the shape instead (layers, hidden, heads and so on), or give a size alone."

@@ -99,14 +99,6 @@ class Architecture(BaseModel):
     def describe(self) -> str:
         return "; ".join(f"{block.count} × {block.describe()}" for block in self.blocks)
 
-    def to_record(self) -> dict[str, Any]:
-        """As JSON data, without the fields that are at their defaults."""
-        record = self.model_dump(mode="json", exclude_defaults=True)
-        for key in ("blocks", "mtp_blocks"):
-            for block, fields in zip(getattr(self, key), record.get(key, ()), strict=True):
-                fields["kind"] = block.kind
-        return record
-
 
 def counted(blocks: Iterable[Any]) -> tuple[Any, ...]:
     """Equal blocks merged into one with a count, in order of first appearance."""

@@ -5,17 +5,19 @@ import json
 import zlib
 from functools import lru_cache
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from estimator.architecture.model import Architecture
-from estimator.errors import describe
+from estimator.architecture.stored import Stored, to_record
+from estimator.base.errors import describe
 
 MAX_UNPACKED_BYTES = 16_000
+_STORED: TypeAdapter[Architecture] = TypeAdapter(Stored)
 
 
 def pack(architecture: Architecture) -> str:
     """Zero bytes after the stream stand in for base 64's trailing `=`, which chat tools drop."""
-    record = json.dumps(architecture.to_record(), separators=(",", ":")).encode()
+    record = json.dumps(to_record(architecture), separators=(",", ":")).encode()
     packed = zlib.compress(record, 9)
     return base64.urlsafe_b64encode(packed + b"\0" * (-len(packed) % 3)).decode()
 
@@ -26,7 +28,7 @@ def unpack(text: str) -> Architecture:
         inflater = zlib.decompressobj()
         record = inflater.decompress(base64.urlsafe_b64decode(text), MAX_UNPACKED_BYTES)
         if inflater.eof:
-            return Architecture.model_validate_json(record)
+            return _STORED.validate_json(record)
     except ValidationError as error:
         raise ValueError(f"the architecture is not valid ({describe(error)})") from None
     except (ValueError, zlib.error):

@@ -6,18 +6,21 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from math import log
 from multiprocessing import get_context
+from typing import cast
 
-from estimator import catalog, predictions
+from estimator import catalog
+from estimator.base.weighing import robust_spread
+from estimator.budget.totals import Amounts
 from estimator.calculation import calculate
 from estimator.calibration import folds
 from estimator.calibration.finished import Implied, fit_finished, implied_by, others
 from estimator.calibration.inputs import inputs_hash
 from estimator.calibration.rl import fit_rl
 from estimator.calibration.training import fit_training
-from estimator.fitted import FITTED, Fit, Spreads
-from estimator.predictions import SHUFFLES, Cells
-from estimator.scenario import Scenario
-from estimator.weighing import robust_spread
+from estimator.catalog.fitted import FIT_FILE, Fit, Spreads
+from estimator.evidence import predictions
+from estimator.evidence.measured import setup_of, speed_on
+from estimator.evidence.predictions import SHUFFLES, Cells
 
 
 def calibrate(progress: Callable[[int, int], None]) -> None:
@@ -34,7 +37,7 @@ def calibrate(progress: Callable[[int, int], None]) -> None:
     fit = replace(fit_rl(catalog.rl_runs(), whole.result()), spreads=_spreads(cells), inputs_hash=inputs_hash())
     implied = [implied_by(run, fit) for run in catalog.finished_runs() if run.is_complete]
     cells |= _finished_predictions(implied, fit)
-    FITTED.write_text(fit_finished(implied, fit).to_json(), encoding="utf-8")
+    FIT_FILE.write_text(fit_finished(implied, fit).to_json(), encoding="utf-8")
     predictions.write(cells, fit.inputs_hash)
 
 
@@ -42,9 +45,7 @@ def _rl_predictions(fit: Fit) -> Cells:
     runs = catalog.rl_runs()
     without = {model: fit_rl([run for run in runs if run.model != model], fit) for model in {run.model for run in runs}}
     return {
-        ("rl_runs", index, "predicted"): calculate(Scenario.parse(run.fields), without[run.model]).figures[
-            "step_seconds"
-        ]
+        ("rl_runs", index, "predicted"): speed_on(run.fields, without[run.model]).step_seconds
         for index, run in enumerate(runs)
     }
 
@@ -53,10 +54,10 @@ def _finished_predictions(implied: Sequence[Implied], fit: Fit) -> Cells:
     """Both the planning factor and the width of the range are fitted without the run."""
     cells: Cells = {}
     for row in implied:
-        figures = calculate(Scenario.parse(row.run.fields), fit_finished(others(implied, row), fit)).figures
+        worked = calculate(setup_of(row.run.fields), fit_finished(others(implied, row), fit))
         index = catalog.finished_runs().index(row.run)
-        for column, key in (("predicted", "gpu_hours"), ("p10", "gpu_hours_p10"), ("p90", "gpu_hours_p90")):
-            cells["finished_runs", index, column] = figures[key]
+        for column, amounts in (("predicted", worked.totals.expected), ("p10", worked.p10), ("p90", worked.p90)):
+            cells["finished_runs", index, column] = cast(Amounts, amounts).gpu_hours
     return cells
 
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estimator.base.weighing import group_weights
+from estimator.budget.outlook import planning_key
 from estimator.calculation import calculate
 from estimator.catalog.constants import ASSUMED
+from estimator.catalog.fitted import BORROWED_GENERATION, MOE, POST_TRAINING_FACTOR, Fit
 from estimator.catalog.schema import FinishedRun
-from estimator.fitted import BORROWED_GENERATION, MOE, POST_TRAINING, Fit, planning_key
-from estimator.scenario import Scenario
-from estimator.weighing import group_weights
+from estimator.evidence.measured import setup_of
 
 
 class Implied(NamedTuple):
@@ -24,8 +25,8 @@ class Implied(NamedTuple):
 
 
 def implied_by(run: FinishedRun, fit: Fit) -> Implied:
-    working = calculate(Scenario.parse(run.fields | {"planning_factor_pct": 100}), fit)
-    return Implied(run, planning_key(working.setup), working.figures["gpu_hours"] / (run.gpu_hours or 0))
+    working = calculate(setup_of(run.fields | {"planning_factor_pct": 100}), fit)
+    return Implied(run, planning_key(working.setup), working.totals.expected.gpu_hours / (run.gpu_hours or 0))
 
 
 def _shrunk(rows: Sequence[Implied], prior: float, prior_runs: float) -> float:
@@ -35,12 +36,14 @@ def _shrunk(rows: Sequence[Implied], prior: float, prior_runs: float) -> float:
 
 
 def _with_factors(rows: Sequence[Implied], fit: Fit) -> Fit:
-    dense = [row for row in rows if row.key not in (MOE, POST_TRAINING)]
-    by_key = {key: [row for row in rows if row.key == key] for key in {row.key for row in rows} | {MOE, POST_TRAINING}}
+    dense = [row for row in rows if row.key not in (MOE, POST_TRAINING_FACTOR)]
+    by_key = {
+        key: [row for row in rows if row.key == key] for key in {row.key for row in rows} | {MOE, POST_TRAINING_FACTOR}
+    }
     pooled, weight = _shrunk(dense, 1, 0), ASSUMED.factor_prior_runs
     factors = {key: _shrunk(by_key[key], pooled, weight) for key in sorted({row.key for row in dense})}
     factors[MOE] = _shrunk(by_key[MOE], factors[BORROWED_GENERATION], weight)
-    factors[POST_TRAINING] = _shrunk(by_key[POST_TRAINING], ASSUMED.post_training_factor, weight)
+    factors[POST_TRAINING_FACTOR] = _shrunk(by_key[POST_TRAINING_FACTOR], ASSUMED.post_training_factor, weight)
     return replace(fit, planning_factors=factors, finished_runs={key: len(by_key[key]) for key in factors})
 
 

@@ -2,15 +2,16 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from estimator import catalog
+from estimator.budget.speed import Speed
 from estimator.calculation import calculate
 from estimator.calibration.training import fit_training
+from estimator.catalog.fitted import TYPICAL, Fit
 from estimator.catalog.schema import GIB, Run
-from estimator.fitted import TYPICAL, Fit
-from estimator.predictions import SHUFFLES, Cells
-from estimator.scenario import Scenario
+from estimator.evidence.measured import setup_of
+from estimator.evidence.predictions import SHUFFLES, Cells
 
 FOLDS = 5
 Group = tuple[str, str, str]
@@ -67,8 +68,8 @@ def predict(fold: Fold) -> Cells:
 
 
 def _figures(run: Run, fold: Fold, fit: Fit) -> dict[str, float]:
-    working = calculate(Scenario.parse(run.fields | fold.changes), fit)
-    figures = {fold.column: working.figures["benchmark_tokens_per_s_per_gpu"]}
+    working = calculate(setup_of(run.fields | fold.changes), fit)
+    figures = {fold.column: cast(Speed, working.speed).benchmark}
     if fold.column == SHUFFLES[0] and run.states_memory and working.step:
         memory = working.step.memory
         figures["memory_gib"] = float(

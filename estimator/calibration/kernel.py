@@ -6,13 +6,13 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
-from estimator.correction import NAMES, Anchor, Kernel, Neighbours, Traits
+from estimator.catalog.fitted import Anchor, Kernel
+from estimator.step.correction import IS_NAME, Neighbours
 
-NUMBERS = len(Traits._fields) - NAMES
 # Priors, assumed: a broad component that many runs share, and a local one for near-copies.
 PRIOR = Kernel(
     variances=[0.06**2, 0.08**2],
-    weights=[[0.4] * NAMES + [0.03] * NUMBERS, [1.0] * NAMES + [0.1] * NUMBERS],
+    weights=[np.where(IS_NAME, 0.4, 0.03).tolist(), np.where(IS_NAME, 1.0, 0.1).tolist()],
     noise=0.04**2,
 )
 PRIOR_SPREAD = 1.0  # of each logarithm

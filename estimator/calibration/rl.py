@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from estimator.base.weighing import group_weights
 from estimator.calculation import prepare
 from estimator.calibration.solver import Columns, solve
 from estimator.catalog.constants import RL_PRIORS
+from estimator.catalog.fitted import Fit, RlConstants, constants_of
 from estimator.catalog.schema import RlRun
-from estimator.fitted import Fit, RlConstants
-from estimator.layout.job import Job
+from estimator.evidence.measured import setup_of
 from estimator.layout.search import search
-from estimator.layout.share import share_of
-from estimator.layout.step import step_of
-from estimator.scenario import Scenario
 from estimator.stages.grpo import Grpo, Round
-from estimator.weighing import group_weights
+from estimator.step.job import Job
+from estimator.step.timing import time_of
 
 SCALE = 0.2  # the log error at which the robust loss turns from squares to sizes
 PHASE_WEIGHT = 0.3  # of a phase, beside its whole step
@@ -30,13 +29,13 @@ class _Pooled(NamedTuple):
     stage: Grpo
     pools: list[tuple[Job, float]]
 
-    def round(self, k: Any) -> Round:
-        rounds = (self.stage.round(self.run.gpus, job, seconds, k) for job, seconds in self.pools)
+    def round(self, fitted: RlConstants) -> Round:
+        rounds = (self.stage.round(self.run.gpus, job, seconds, fitted) for job, seconds in self.pools)
         return min(rounds, key=lambda timed: timed.seconds)
 
-    def compared(self, k: Any) -> list[tuple[float, float, float]]:
+    def compared(self, fitted: RlConstants) -> list[tuple[float, float, float]]:
         """Predicted seconds, measured seconds and weight. An async run's generation is only a wait, so is unused."""
-        run, timed = self.run, self.round(k)
+        run, timed = self.run, self.round(fitted)
         generating = timed.generation.floor_seconds + timed.generation.bulk_seconds
         phases = [
             (generating, run.placement == "colocated" and run.generation_seconds),
@@ -50,11 +49,15 @@ class _Pooled(NamedTuple):
 
 
 def _pooled(run: RlRun, fit: Fit) -> _Pooled:
-    stage = cast(Grpo, prepare(Scenario.parse(run.fields), fit).stage)
+    stage = cast(Grpo, prepare(setup_of(run.fields), fit).stage)
     jobs = stage.jobs(run.gpus, stage.pins)
     searched = [(job, found) for job, found in zip(jobs, search(jobs), strict=True) if found]
-    usable = [(job, found.layout) for job, found in searched if found.roomy or not any(f.roomy for _, f in searched)]
-    return _Pooled(run, stage, [(job, step_of(job, layout, share_of(job, layout)).modelled) for job, layout in usable])
+    usable = [
+        (job, found.layout)
+        for job, found in searched
+        if found.has_headroom or not any(f.has_headroom for _, f in searched)
+    ]
+    return _Pooled(run, stage, [(job, time_of(job, layout).modelled) for job, layout in usable])
 
 
 def fit_rl(runs: Sequence[RlRun], fit: Fit) -> Fit:
@@ -63,8 +66,8 @@ def fit_rl(runs: Sequence[RlRun], fit: Fit) -> Fit:
     weights = [share * weight for row, share in zip(pooled, by_run, strict=True) for *_, weight in row.compared(fit.rl)]
 
     def errors(columns: Columns) -> np.ndarray:
-        k = RlConstants(**{name: float(column[0]) for name, column in columns.items()})
-        return np.log([ours / theirs for row in pooled for ours, theirs, _ in row.compared(k)])
+        fitted = constants_of(RlConstants, {name: float(column[0]) for name, column in columns.items()})
+        return np.log([ours / theirs for row in pooled for ours, theirs, _ in row.compared(fitted)])
 
     solution = solve(RL_PRIORS, [{}] * len(weights), np.array(weights), errors, SCALE)
     return replace(fit, constants=fit.constants | solution.constants)

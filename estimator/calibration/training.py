@@ -5,26 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimator.arrays import stack
+from estimator.base.arrays import Num, stack
+from estimator.base.weighing import group_weights
 from estimator.calibration.kernel import fit_kernel
 from estimator.calibration.solver import Columns, Solution, solve
 from estimator.catalog.constants import MEMORY_PRIORS, SPEED_PRIORS
+from estimator.catalog.fitted import Constants, Fit, constants_of, levels
 from estimator.catalog.schema import GIB, Run
-from estimator.fitted import Fit, levels
-from estimator.layout.job import Job, Layout
-from estimator.layout.memory import memory_of
+from estimator.evidence.measured import Completed, anchor, complete
 from estimator.layout.search import stacked
-from estimator.layout.share import share_of
-from estimator.layout.step import step_of
-from estimator.measured import Completed, anchor, complete
-from estimator.weighing import group_weights
+from estimator.step.job import Job, Layout
+from estimator.step.memory import memory_of
+from estimator.step.share import share_of
+from estimator.step.timing import step_of
 
 # Log errors at which the robust loss turns from squares to sizes.
 SPEED_SCALE, MEMORY_SCALE = 0.04, 0.05
 ROUNDS = 2  # of completing layouts by search, then fitting
 
 
-def _columns(rows: Sequence[Completed]) -> tuple[Job, Layout, list[dict[str, str]]]:
+def _columns(rows: Sequence[Completed]) -> tuple[Job[Num], Layout[Num], list[dict[str, str]]]:
     job, layout = stacked([row.placement.job for row in rows]), stack([row.placement.layout for row in rows])
     return job, layout, [levels(row.run.framework, row.stage.gpu) for row in rows]
 
@@ -40,10 +40,12 @@ def _fit_memory(completed: Sequence[Completed]) -> Solution:
     kind = np.array([row.run.memory_kind or "" for row in rows])
 
     def errors(columns: Columns) -> np.ndarray:
-        memory = memory_of(job._replace(constants=job.constants._replace(**columns)), layout, share)
+        memory = memory_of(
+            job._replace(constants=constants_of(Constants, job.constants._asdict() | columns)), layout, share
+        )
         allocated, reserved = memory.allocated, memory.allocated + memory.slack
         either = np.where(kind == "reserved", reserved, np.clip(measured, allocated, reserved))
-        overflow = np.maximum(0, np.log(memory.needed / job.cluster.capacity_bytes))
+        overflow = np.maximum(0, np.log(memory.needed / job.hardware.capacity_bytes))
         return np.where(is_peak, np.log(np.where(kind == "allocated", allocated, either) / measured), overflow)
 
     weights = group_weights([(peak, row.run.group) for peak, row in zip(is_peak, rows, strict=True)])
@@ -58,7 +60,9 @@ def _fit_speed(completed: Sequence[Completed]) -> Solution:
     measured = np.array([row.measured_seconds for row in rows])
 
     def errors(columns: Columns) -> np.ndarray:
-        time = step_of(job._replace(constants=job.constants._replace(**columns)), layout, share)
+        time = step_of(
+            job._replace(constants=constants_of(Constants, job.constants._asdict() | columns)), layout, share
+        )
         return np.log(time.modelled / measured)
 
     weights = group_weights([(row.run.group, row.run.kind == "sweep" and row.run.gpus) for row in rows])

@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple, TypeVar
 
+from estimator.base.errors import InputError, quoted
+from estimator.base.paths import CATALOGS
 from estimator.catalog.files import AnyRow, CatalogError, read_rows
 from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Run
-from estimator.errors import InputError, quoted
-from estimator.paths import CATALOGS
 
 TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
 TEAM_FILES = ("accelerators.csv", "models.json", "prices.csv", "runs.csv")

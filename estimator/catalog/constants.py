@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from estimator.paths import CATALOGS
+from estimator.base.paths import CATALOGS
 
 
 class _Entry(BaseModel):

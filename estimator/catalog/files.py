@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from estimator import tables
+from estimator.base import tables
+from estimator.base.errors import InputError
 from estimator.catalog.schema import Row
-from estimator.errors import InputError
 
 MAX_FILE_BYTES = 2 * tables.MB
 MAX_REPORTED = 10

@@ -5,10 +5,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from estimator.architecture.model import Architecture
-from estimator.errors import InputError, describe
-from estimator.parsing import LOWER, Count, Day, Month, Number, Switch, Usd
-from estimator.vocabulary import Loss, Optimizer, Placement, Precision, Recompute, Routing, Sharding, Stage, Tuning
+from estimator.architecture.stored import Stored
+from estimator.base.errors import InputError, describe
+from estimator.base.parsing import LOWER, Count, Day, Month, Number, Switch, Usd
+from estimator.base.vocabulary import (
+    Loss,
+    Optimizer,
+    Placement,
+    Precision,
+    Recompute,
+    Routing,
+    Sharding,
+    StageName,
+    Tuning,
+)
 
 Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,59}$"), LOWER]
 Text = Annotated[str, Field(min_length=1, max_length=200)]
@@ -51,7 +61,7 @@ class Model(Row):
     listed: bool = True  # false for shapes that only measurements use
     rebuilt: bool = False  # from published hyperparameters rather than a config file
     mtp_depth: Depth = 0
-    architecture: Architecture
+    architecture: Stored
 
 
 def _names_figures(names: str) -> str:
@@ -109,7 +119,7 @@ class Price(Row):
 class Setting(Row):
     """A job and as much of its layout as the source states."""
 
-    stage: Stage = "pretrain"
+    stage: StageName = "pretrain"
     tuning: Tuning = "full"
     model: Id
     gpu: Id

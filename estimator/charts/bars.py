@@ -5,11 +5,11 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from estimator.base.figures import digits, gib
 from estimator.catalog.schema import GIB
 from estimator.charts.style import GREY, PALETTE, PATTERNS, axis, figure, hovering
-from estimator.figures import digits, gib
-from estimator.layout.memory import PARTS
 from estimator.stages.training import Step
+from estimator.step.memory import PARTS
 
 SMALLEST_SHARE = 0.002
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
-from estimator.accuracy import Finished
+from estimator.answer.result import Estimate
+from estimator.base.figures import count, duration, usd
 from estimator.charts.style import BLUE, GREY, ORANGE, PALETTE, SYMBOLS, Spec, axis, figure, hovering, log_axis, plain
-from estimator.figures import count, duration, usd
+from estimator.evidence.accuracy import Finished
 from estimator.planning.options import frontier, is_thin, safe_cost, safe_hours
 from estimator.presentation.sentences import cluster
-from estimator.result import Estimate
 
 Point = tuple[float, float, str]  # measured, predicted, and what it is
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
+from estimator.answer.result import Estimate
+from estimator.answer.sweeps import against_mfu
+from estimator.base.figures import count, digits, duration, usd
 from estimator.charts.style import BANDS, BLUE, GREY, ORANGE, RED, Spec, axis, figure, hovering, linear_axis, log_axis
-from estimator.figures import count, digits, duration, usd
-from estimator.result import Estimate
-from estimator.sweeps import against_mfu
 
 HEIGHT = 340
 

@@ -6,10 +6,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from estimator import links
+from estimator.answer.result import Estimate
 from estimator.planning.reservation import Reservation
-from estimator.records import RESULT_PREFIX
-from estimator.result import Estimate
+from estimator.readers.records import RESULT_PREFIX
+from estimator.scenario import links
 
 
 class Named(NamedTuple):

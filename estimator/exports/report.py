@@ -8,14 +8,14 @@ import plotly.graph_objects as go
 import plotly.io
 
 from estimator import catalog
+from estimator.answer.result import Estimate
+from estimator.answer.sweeps import against_gpus
 from estimator.catalog.constants import SOURCES
 from estimator.charts.bars import memory_bar, step_bar
 from estimator.charts.sensitivity import gpus_chart, mfu_chart
 from estimator.planning.reservation import Reservation
 from estimator.presentation import evidence_rows, markup, rows, sentences
 from estimator.presentation.rows import Link, Rows
-from estimator.result import Estimate
-from estimator.sweeps import against_gpus
 
 WIDTH_PX = 680  # fits A4 and Letter
 CSS = f"""
@@ -43,10 +43,15 @@ def _chart(figure: go.Figure, with_library: bool = False) -> str:
 
 
 def _sources(result: Estimate) -> Rows:
-    setup = result.working.setup
+    setup = result.setup
     cited = [SOURCES[name] for name in dict.fromkeys(step.formula.source for step in result.working.steps)]
     found = [(source.title, source.url) for source in cited if source.url]
-    found += [(entry.name, part) for entry in (setup.entry, setup.accelerator) if entry for part in entry.citations]
+    found += [
+        (entry.name, part)
+        for entry in (setup.model.entry, setup.cluster.accelerator)
+        if entry
+        for part in entry.citations
+    ]
     return [
         {"For": what, "Source": Link(url, url if url.startswith(("http://", "https://")) else None)}
         for what, url in found
@@ -65,10 +70,12 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[tuple[str
     yield "Time and cost against GPU count", _chart(gpus_chart(result, against_gpus(result)))
     if placement and step:
         layout = _says(
-            f"{placement.layout.axes()}; {placement.layout.settings()}.", sentences.AXES, sentences.fabric(result)
+            f"{sentences.axes(placement.layout)}; {sentences.settings(placement.layout)}.",
+            sentences.AXES,
+            sentences.fabric(result),
         )
         layout += _says(sentences.VERIFIED * result.verified, sentences.pools(result))
-        yield "Layout and memory", layout + _chart(memory_bar(step, placement.job.cluster.capacity_bytes))
+        yield "Layout and memory", layout + _chart(memory_bar(step, placement.job.hardware.capacity_bytes))
         yield "A step's time", _says(sentences.bottleneck(result)) + _chart(step_bar(step, result.step_seconds or 0))
         yield "The nearest measured runs", _says(evidence_rows.NEAREST) + table(evidence_rows.nearest(result))
     yield "More figures", table(rows.details(result))

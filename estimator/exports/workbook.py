@@ -7,11 +7,11 @@ from typing import Any
 
 import xlsxwriter
 
+from estimator.answer.result import Estimate
+from estimator.base.trail import FORMULAS
 from estimator.planning.reservation import Reservation
 from estimator.presentation import markup, rows, sentences
-from estimator.result import Estimate
-from estimator.scenario import Scenario
-from estimator.trail import FORMULAS
+from estimator.scenario.scenario import Scenario
 
 SPEED = ("total_flops", "achieved_tflops", "tokens_per_s_per_gpu", "running_hours")
 TOTALS = ("wall_hours", "billed_gpus", "gpu_hours", "cost_usd")
@@ -26,7 +26,7 @@ HOW = (
 
 def _live(result: Estimate, offer: Reservation | None) -> dict[str, str]:
     """The formulas in order, by the names that later ones know them by."""
-    first = "rollout_tokens" if result.working.setup.stage == "grpo" else "trained_tokens"
+    first = "rollout_tokens" if result.setup.stage.generates else "trained_tokens"
     names = [*SPEED, *TOTALS, *RANGE, *(RESERVATION if offer else ())]
     return {"trained_tokens": first} | {
         name: name for name in names if result.wall_hours_p90 or not name.endswith(("p10", "p90"))
@@ -34,12 +34,14 @@ def _live(result: Estimate, offer: Reservation | None) -> dict[str, str]:
 
 
 def _values(result: Estimate, offer: Reservation | None) -> dict[str, Any]:
-    setup = result.working.setup
-    values: dict[str, Any] = {"price": result.price, "cost_buffer_pct": setup.cost_buffer_pct}
+    setup = result.setup
+    values: dict[str, Any] = {"price": result.price, "cost_buffer_pct": setup.margins.cost_buffer_pct}
     for step in result.working.steps:
         values |= step.inputs | {step.formula.name: step.value}
     if offer:
-        values |= {"spare_nodes": 0, "gpus_per_node": setup.gpus_per_node or 0} | offer.terms.typed | offer._asdict()
+        values |= (
+            {"spare_nodes": 0, "gpus_per_node": setup.cluster.gpus_per_node or 0} | offer.terms.typed | offer._asdict()
+        )
     return values
 
 

@@ -1,1 +1,1 @@
-"""How a job is spread over GPUs: candidates, their memory, their step time, and the best that fits."""
+"""Which layout a job runs on: the candidates, the search, and published recipes."""

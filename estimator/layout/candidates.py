@@ -6,8 +6,9 @@ from math import gcd
 
 import numpy as np
 
-from estimator.errors import InputError
-from estimator.layout.job import Batch, Job, Layout
+from estimator.base.errors import InputError
+from estimator.base.vocabulary import ShardingCode
+from estimator.step.job import Batch, Job, Pins
 
 # Limits on what is searched; a pinned value may pass them.
 MAX_TP, MAX_PP, MAX_VP, MAX_CP, MAX_EP = 16, 64, 12, 128, 128
@@ -15,7 +16,7 @@ MIN_TOKENS_PER_CP_RANK = 2048
 MAX_MICRO_BATCH, MAX_MICRO_TOKENS = 256, 2**16
 
 
-def check(pins: Layout, gpus: int | None, heads: int, layers: int, experts: int) -> None:
+def check(pins: Pins, gpus: int | None, heads: int, layers: int, experts: int) -> None:
     """Refuse pins that no layout can keep."""
     tp, pp, cp, ep = pins.tp or 1, pins.pp or 1, pins.cp or 1, pins.ep or 1
     if heads % tp:
@@ -33,17 +34,17 @@ def check(pins: Layout, gpus: int | None, heads: int, layers: int, experts: int)
 
 def candidates(job: Job) -> np.ndarray:
     """One row per candidate, in the columns of Layout. There are none where the pins do not suit the GPU count."""
-    body, cluster = job.body, job.cluster
-    layers = body.layers - body.output_heads + 1
-    shape = (body.heads, layers, body.experts, job.method.seq_len, job.method.frozen)
-    return enumerated(cluster.gpus, min(MAX_TP, max(8, cluster.domain)), *shape, job.batch, job.pins)
+    model, hardware = job.model, job.hardware
+    layers = model.layers - model.output_heads + 1  # without the MTP modules
+    shape = (model.heads, layers, model.experts, job.options.seq_len, job.options.frozen)
+    return enumerated(hardware.gpus, min(MAX_TP, max(8, hardware.domain)), *shape, job.batch, job.pins)
 
 
 def _divisors(pin: int | None, number: int, limit: int) -> Iterable[int]:
     return [n for n in ((pin,) if pin else range(1, min(number, limit) + 1)) if number % n == 0]
 
 
-def _axes(gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len: int, pins: Layout) -> Iterator[tuple]:
+def _axes(gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len: int, pins: Pins) -> Iterator[tuple]:
     for pp in _divisors(pins.pp, gpus, min(layers, MAX_PP)):
         deepest = min(MAX_VP, layers // pp) if pp > 1 else 1
         vps = (pins.vp,) if pins.vp else sorted({1, min(2, deepest), min(4, deepest), deepest})
@@ -56,12 +57,12 @@ def _axes(gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len
 
 @lru_cache(maxsize=96)
 def enumerated(
-    gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len: int, frozen: int, batch: Batch, pins: Layout
+    gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len: int, frozen: int, batch: Batch, pins: Pins
 ) -> np.ndarray:
     axes = np.array(list(_axes(gpus, max_tp, heads, layers, experts, seq_len, pins)), dtype=float).reshape(-1, 5)
     least = batch.min_micro_batch
     sizes = [pins.micro_batch] if pins.micro_batch else [least << n for n in range(MAX_MICRO_BATCH.bit_length())]
-    shardings = [pins.sharding] if pins.sharding is not None else [0, 3] if frozen else [0, 1, 2, 3]
+    shardings = [pins.sharding] if pins.sharding is not None else list(ShardingCode)
     # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
     micro_batch, sharding = np.array(sizes)[:, None, None], np.array(shardings)
     tp, pp, _, cp, _ = axes.T[:, :, None]
@@ -76,12 +77,13 @@ def enumerated(
         )
         keep = keep & ((micro_batch == least) | useful & (micro_batch * seq_len / cp <= MAX_MICRO_TOKENS))
     if pins.sharding is None:  # ZeRO-1 is free wherever there are replicas, and a pipeline can shard no further
-        plainest = np.where((dp * cp == 1) | bool(frozen), 0, 1)
-        keep = keep & ((sharding == plainest) | (sharding > 1) & (pp == 1) & (dp * cp > 1))
+        plainest = np.where((dp * cp == 1) | bool(frozen), ShardingCode.NONE, ShardingCode.ZERO1)
+        further = sharding >= (ShardingCode.FSDP if frozen else ShardingCode.ZERO2)
+        keep = keep & ((sharding == plainest) | further & (pp == 1) & (dp * cp > 1))
 
     kept_size, kept_axes, kept_sharding = np.nonzero(keep.reshape(len(sizes), len(axes), len(shardings)))
-    rows = np.zeros((len(kept_axes), len(Layout._fields)), dtype=np.float32)
-    rows[:, :5], rows[:, 5], rows[:, 6] = axes[kept_axes], micro_batch.flat[kept_size], sharding[kept_sharding]
-    round_of = dp.flat[kept_axes] * micro_batch.flat[kept_size]
-    rows[:, -1] = np.maximum(1, batch.sequences // round_of) * round_of if batch.rule == "about" else batch.sequences
-    return rows
+    micro_batches, replicas = micro_batch.flat[kept_size], dp.flat[kept_axes]
+    round_of = replicas * micro_batches
+    batches = np.maximum(1, batch.sequences // round_of) * round_of if batch.rule == "about" else batch.sequences
+    columns = np.broadcast_arrays(*axes[kept_axes].T, micro_batches, sharding[kept_sharding], 0, 0, batches)
+    return np.stack(columns, axis=1, dtype=np.float32)

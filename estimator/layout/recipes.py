@@ -3,23 +3,26 @@
 from typing import Any
 
 from estimator import catalog
+from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.schema import Recipe
-from estimator.layout.job import Layout, pins_of
-from estimator.resolve import Setup
+from estimator.scenario.setup import Setup
+from estimator.step.job import Layout, Pins
 
 AXES = ("tp", "pp", "cp", "ep")
 # What a recipe is taken to have used where it does not say: the settings that prove least.
-UNSTATED = {"micro_batch": 1, "sharding": 1, "recompute": 2, "lora_rank": 16}
+UNSTATED = {"micro_batch": 1, "sharding": ShardingCode.ZERO1, "recompute": RecomputeCode.FULL, "lora_rank": 16}
 
 
 def published(setup: Setup) -> list[Recipe]:
     """Those for the same model, GPU, stage and tuning, at this length or more; fewest GPUs first."""
-    if not (setup.entry and setup.accelerator) or setup.stage == "pretrain":
+    if not (setup.model.entry and setup.cluster.accelerator) or setup.stage.pretrains:
         return []
-    if setup.entry.team or setup.accelerator.team:
+    if setup.model.entry.team or setup.cluster.accelerator.team:
         return []  # an override may be another shape or card under the same id
-    recipes = catalog.recipes().get((setup.entry.id, setup.accelerator.id, setup.stage, setup.tuning), [])
-    return [recipe for recipe in recipes if recipe.seq_len >= setup.seq_len]
+    recipes = catalog.recipes().get(
+        (setup.model.entry.id, setup.cluster.accelerator.id, setup.stage.name, setup.approach.tuning), []
+    )
+    return [recipe for recipe in recipes if recipe.seq_len >= setup.workload.seq_len]
 
 
 def covering(setup: Setup) -> list[Recipe]:
@@ -34,9 +37,9 @@ def verifies(recipe: Recipe, gpus: int, layout: Layout) -> bool:
     return gpus == recipe.gpus and all(getattr(layout, axis) == size for axis, size in axes_of(recipe).items())
 
 
-def vouches(recipe: Recipe, setup: Setup) -> bool:
+def proves(recipe: Recipe, setup: Setup) -> bool:
     """Whether the user's pins leave room for the recipe's layout, and none of them raises memory."""
-    pins, own = pins_of(setup), pins_of(recipe)._asdict() | {"lora_rank": recipe.lora_rank}
+    pins, own = Pins.of(setup.stack), Pins.of(recipe)._asdict() | {"lora_rank": recipe.lora_rank}
     used: dict[str, Any] = {name: default if own[name] is None else own[name] for name, default in UNSTATED.items()}
     return (
         all(getattr(pins, axis) in (None, size) for axis, size in axes_of(recipe).items())
@@ -44,7 +47,7 @@ def vouches(recipe: Recipe, setup: Setup) -> bool:
         and (pins.vp or 1) == 1
         and (pins.sharding is None or pins.sharding >= used["sharding"])
         and (pins.recompute is None or pins.recompute >= used["recompute"])
-        and pins.loss != 0
-        and (setup.lora_rank or 0) <= used["lora_rank"]
-        and setup.mtp_depth <= (setup.entry.mtp_depth if setup.entry else 0)
+        and pins.loss != LossCode.PLAIN
+        and (setup.approach.lora_rank or 0) <= used["lora_rank"]
+        and setup.model.mtp_depth <= (setup.model.entry.mtp_depth if setup.model.entry else 0)
     )

@@ -4,17 +4,18 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from threading import Lock
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from estimator.arrays import stack, take
+from estimator.base.arrays import Num, stack, take
+from estimator.base.trail import recording
+from estimator.base.vocabulary import LossCode, RecomputeCode
 from estimator.layout.candidates import candidates, enumerated
-from estimator.layout.job import Job, Layout
-from estimator.layout.memory import memory_of
-from estimator.layout.share import share_of
-from estimator.layout.step import step_of
-from estimator.trail import recording
+from estimator.step.job import Job, Layout, Pins
+from estimator.step.memory import memory_of
+from estimator.step.share import share_of
+from estimator.step.timing import step_of
 
 CACHED_JOBS = 4096
 ROWS_PER_PASS = 40_000  # keeps the arrays in the processor's cache, and memory bounded
@@ -27,7 +28,7 @@ class Found(NamedTuple):
 
     layout: Layout
     fits: bool
-    roomy: bool  # it also leaves the job's spare share of the card
+    has_headroom: bool  # it also leaves the job's spare share of the card
     needed_bytes: float
 
 
@@ -38,9 +39,9 @@ _lock = Lock()
 def search(jobs: Sequence[Job]) -> list[Found | None]:
     """None for a job whose pins leave no layout. A job that cannot keep its spare share goes without."""
     found = dict(zip(jobs, _cached(jobs), strict=True))
-    tight = [job for job, result in found.items() if result and result.fits and not result.roomy]
-    for job, result in zip(tight, _cached([job._replace(spare_share=0) for job in tight]), strict=True):
-        found[job] = result and result._replace(roomy=False)
+    tight = [job for job, result in found.items() if result and result.fits and not result.has_headroom]
+    for job, result in zip(tight, _cached([job._replace(headroom_share=0) for job in tight]), strict=True):
+        found[job] = result and result._replace(has_headroom=False)
     return [found[job] for job in jobs]
 
 
@@ -66,10 +67,9 @@ def forget() -> None:
         _found.clear()
 
 
-def stacked(jobs: Sequence[Job]) -> Job:
+def stacked(jobs: Sequence[Job]) -> Job[Num]:
     """Several jobs as one job of columns."""
-    body, method, cluster, constants = (stack([job[part] for job in jobs]) for part in range(4))
-    return jobs[0]._replace(body=body, method=method, cluster=cluster, constants=constants)
+    return jobs[0].mapped(lambda part: stack([getattr(job, part) for job in jobs]))
 
 
 def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
@@ -77,7 +77,7 @@ def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
     table = _Table([job], [candidates(job)])
     rows = np.flatnonzero(table.fits)
     seconds = table.seconds_per_sequence(rows)
-    best: dict[tuple[int, ...], tuple[Layout, float]] = {}
+    best: dict[tuple[float, ...], tuple[Layout, float]] = {}
     for position in np.argsort(seconds * table.handicap(rows), kind="stable"):
         if len(best) == most:
             break
@@ -99,11 +99,12 @@ def _passes(jobs: list[Job]) -> Iterator[dict[Job, np.ndarray]]:
         yield group
 
 
-def _settings(pins: Layout) -> list[tuple[int, int]]:
+def _settings(pins: Pins) -> list[tuple[int, int]]:
     """Loss and recomputation, from the fastest and plainest to the lightest."""
     return list(
         product(
-            (0, 1) if pins.loss is None else (pins.loss,), (0, 1, 2) if pins.recompute is None else (pins.recompute,)
+            LossCode if pins.loss is None else (pins.loss,),
+            RecomputeCode if pins.recompute is None else (pins.recompute,),
         )
     )
 
@@ -125,8 +126,8 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
 
 
 def _verdict(job: Job, layout: Layout, needed: float) -> Found:
-    capacity = job.cluster.capacity_bytes
-    return Found(layout, needed <= capacity, needed <= capacity * (1 - job.spare_share), needed)
+    capacity = job.hardware.capacity_bytes
+    return Found(layout, needed <= capacity, needed <= capacity * (1 - job.headroom_share), needed)
 
 
 def _settle(job: Job, layout: Layout) -> Found:
@@ -134,7 +135,7 @@ def _settle(job: Job, layout: Layout) -> Found:
     share = share_of(job, layout)
     for loss, recompute in _settings(job.pins):
         layout = layout._replace(loss=loss, recompute=recompute)
-        if (found := _verdict(job, layout, memory_of(job, layout, share).needed)).roomy:
+        if (found := _verdict(job, layout, float(memory_of(job, layout, share).needed))).has_headroom:
             break
     return found
 
@@ -146,30 +147,30 @@ class _Table:
         self.jobs = stacked(jobs)
         self.starts = np.cumsum([0, *map(len, templates)])
         self.owner = np.repeat(np.arange(len(jobs)), np.diff(self.starts))
-        self.layouts = Layout(*np.concatenate(templates).T.astype(float, order="C"))
+        self.layouts: Layout[np.ndarray] = Layout(*np.concatenate(templates).T.astype(float, order="C"))
         self.shares = share_of(self._jobs(slice(None)), self.layouts)
         self.usual_batch = np.array([job.batch.sequences for job in jobs])[self.owner]
         self.needed = np.zeros(len(self.owner))
         self.fits = np.zeros(len(self.owner), dtype=bool)
-        room = np.array([job.cluster.capacity_bytes * (1 - job.spare_share) for job in jobs])
+        room = np.array([job.hardware.capacity_bytes * (1 - job.headroom_share) for job in jobs])
         allowed = [_settings(job.pins) for job in jobs]
-        for loss in (0, 1):
+        for loss in LossCode:
             unsolved = np.bincount(self.owner, self.fits, len(jobs)) == 0
-            for recompute in (0, 1, 2):
+            for recompute in RecomputeCode:
                 trying = unsolved & np.array([(loss, recompute) in settings for settings in allowed])
                 if len(rows := np.flatnonzero(trying[self.owner] & ~self.fits)):
                     self.layouts.loss[rows], self.layouts.recompute[rows] = loss, recompute
-                    layouts = take(self.layouts, rows)._replace(loss=loss, recompute=recompute)
+                    layouts = cast(Layout[Num], take(self.layouts, rows))._replace(loss=loss, recompute=recompute)
                     self.needed[rows] = memory_of(self._jobs(rows), layouts, take(self.shares, rows)).needed
                     self.fits[rows] = self.needed[rows] <= room[self.owner[rows]]
 
-    def _jobs(self, rows: np.ndarray | slice) -> Job:
+    def _jobs(self, rows: np.ndarray | slice) -> Job[Num]:
         owners = self.owner[rows]
-        return Job._make([*(take(part, owners) for part in self.jobs[:4]), *self.jobs[4:]])
+        return self.jobs.mapped(lambda part: take(getattr(self.jobs, part), owners))
 
     def seconds_per_sequence(self, rows: np.ndarray) -> np.ndarray:
         layouts = take(self.layouts, rows)
-        return step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled / layouts.global_batch
+        return np.divide(step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled, layouts.global_batch)
 
     def handicap(self, rows: np.ndarray) -> np.ndarray:
         return RAISED_BATCH_HANDICAP ** np.log2(np.maximum(1, self.layouts.global_batch[rows] / self.usual_batch[rows]))

@@ -5,17 +5,21 @@ deadline, and the one that first passes the budget, the counts in between are tr
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from estimator import catalog, sizing
+from estimator import catalog
+from estimator.answer.cautions import assumed_figures
+from estimator.answer.result import Estimate, estimate, estimate_all
+from estimator.base.errors import InputError
+from estimator.base.figures import duration, usd
 from estimator.calculation import prepare
-from estimator.cautions import assumed_figures
-from estimator.errors import InputError
-from estimator.evidence import current_fit
-from estimator.figures import duration, usd
-from estimator.planning.terms import Terms, split
-from estimator.result import Estimate, estimate, estimate_all
-from estimator.scenario import PILOT, Scenario
+from estimator.evidence.benchmarks import current_fit
+from estimator.planning.reservation import NEEDED
+from estimator.planning.terms import Terms
+from estimator.scenario.keys import PILOT
+from estimator.scenario.resolve import resolve
+from estimator.scenario.scenario import Scenario
+from estimator.stages import sizing
 from estimator.stages.training import Training
 
 FASTER_RUNGS = 2  # shown past the first that meets the deadline, where no budget ends the climb
@@ -40,7 +44,7 @@ def safe_cost(result: Estimate) -> float | None:
 
 
 def is_thin(result: Estimate) -> bool:
-    return bool((result.working.spread and result.working.spread.thin) or assumed_figures(result.working))
+    return bool((result.working.outlook and result.working.outlook.spread.thin) or assumed_figures(result.working))
 
 
 def frontier(options: list[Estimate]) -> list[Estimate]:
@@ -67,12 +71,16 @@ class _Climb:
         self.tried: list[Estimate] = []
         usual = [gpus for gpus in sizing.usual_counts(setup) if gpus % stage.pins.unit == 0]
         cap = terms.max_gpus or usual[-1] if usual else 0
-        whole_cap = cap - cap % setup.gpus_per_node if 0 < cap <= sizing.most_gpus(setup) else 0
+        whole_cap = cap - cap % setup.cluster.gpus_per_node if 0 < cap <= sizing.most_gpus(setup) else 0
         self.counts = sorted({gpus for gpus in [*usual, whole_cap] if 0 < gpus <= cap})
-        peak = (stage.gpu.peak_tflops(setup.precision) or 0) * 1e12 * (1 if setup.mfu_pct else BEST_P90_MFU)
+        peak = (
+            (stage.gpu.peak_tflops(setup.cluster.precision) or 0)
+            * 1e12
+            * (1 if setup.margins.mfu_pct else BEST_P90_MFU)
+        )
         timely = stage.work.total_flops / (peak * 86400 * terms.deadline_days) if terms.deadline_days else 0
         self.least = max(sizing.least_gpus(stage), timely)
-        unit, self.few_nodes = stage.pins.unit, FEW_NODES * setup.gpus_per_node
+        unit, self.few_nodes = stage.pins.unit, FEW_NODES * setup.cluster.gpus_per_node
         rungs = [gpus for gpus in self.counts if (gpus // unit).bit_count() == 1 or gpus == self.counts[-1]]
         self.rungs = [gpus for gpus in rungs if gpus >= self.least] or rungs[-1:]
 
@@ -120,13 +128,15 @@ def _climbs(scenario: Scenario, terms: Terms) -> list[_Climb]:
     for gpu in [scenario.gpu] if scenario.gpu else terms.only_gpus or rentable:
         try:
             prepared.append(
-                prepare(scenario.but(gpu=gpu, price=terms.own_prices.get(gpu, scenario.price)), current_fit())
+                prepare(resolve(scenario.but(gpu=gpu, price=terms.own_prices.get(gpu, scenario.price))), current_fit())
             )
         except InputError as error:
             refusals.append(error)
     if not prepared:
         raise refusals[0]
-    if terms.budget_usd and not (prepared := [working for working in prepared if working.setup.price is not None]):
+    if terms.budget_usd and not (
+        prepared := [working for working in prepared if working.setup.cluster.price is not None]
+    ):
         raise InputError("none of these accelerators has a price to hold against the budget; give yours", "prices")
     return [_Climb(working.stage, terms) for working in prepared if working.stage]
 
@@ -162,12 +172,10 @@ def _advice(miss: Estimate, terms: Terms) -> str:
     needs = [f"a deadline of {duration(safe_hours(miss))}"] * (time > 1)
     needs += [f"a budget of {usd(safe_cost(miss))}"] * (dollars > 1)
     return (
-        f"Nothing meets the limits. The nearest miss, {miss.gpus:,} × {miss.working.setup.gpu_name}, needs "
+        f"Nothing meets the limits. The nearest miss, {miss.gpus:,} × {miss.setup.gpu_name}, needs "
         f"{' and '.join(needs)}, or a job {max(time, dollars):.2f} times smaller."
     )
 
 
-def plan(scenario: Scenario | None = None, /, **fields: Any) -> list[Estimate]:
-    """The options that fit and meet `deadline_days` and `budget_usd` at P90, cheapest first; it may be empty."""
-    job, terms = split(fields)
-    return plan_for((scenario or Scenario.parse({})).but(**job), terms).options
+def is_reservation(terms: Terms) -> bool:
+    return terms.question == "reservation" or any(name in terms.typed for name in NEEDED)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from estimator import links
-from estimator.errors import InputError, quoted
-from estimator.parsing import Count
-from estimator.result import Estimate
-from estimator.scenario import Form, field
+from estimator.answer.result import Estimate
+from estimator.base.errors import InputError, quoted
+from estimator.base.parsing import Count
+from estimator.scenario import links
+from estimator.scenario.form import Form, field
 
 MAX_STAGES = 6
 MAX_REPEATS = 100_000

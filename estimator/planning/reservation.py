@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
-from estimator.arrays import Num
-from estimator.errors import InputError
+from estimator.answer.result import Estimate, estimate
+from estimator.base.errors import InputError
+from estimator.base.trail import Topic, formulas_of
 from estimator.planning.terms import Terms
-from estimator.result import Estimate, estimate
-from estimator.scenario import Scenario
-from estimator.trail import formula
+from estimator.scenario.scenario import Scenario
+from estimator.scenario.stages import stage_of
+
+formula = formulas_of(Topic.COST)
 
 NEEDED = ("reserved_gpus", "reserved_days", "reserved_price")
 
@@ -27,32 +29,32 @@ class Reservation(NamedTuple):
 
 
 @formula("Reserved GPU-hours, spares included", "GPU-hour")
-def reserved_hours(reserved_gpus: Num, spare_nodes: Num, gpus_per_node: Num, reserved_days: Num) -> Num:
+def reserved_hours(reserved_gpus: float, spare_nodes: float, gpus_per_node: float, reserved_days: float) -> float:
     return (reserved_gpus + spare_nodes * gpus_per_node) * reserved_days * 24
 
 
 @formula("Committed bill", "USD")
-def bill_usd(reserved_hours: Num, reserved_price: Num) -> Num:
+def bill_usd(reserved_hours: float, reserved_price: float) -> float:
     return reserved_hours * reserved_price
 
 
 @formula("Share of the bill that the job uses", "share")
-def used_share(gpu_hours: Num, reserved_hours: Num) -> Num:
+def used_share(gpu_hours: float, reserved_hours: float) -> float:
     return gpu_hours / reserved_hours
 
 
 @formula("Days left over", "day")
-def days_left(reserved_days: Num, wall_hours: Num) -> Num:
+def days_left(reserved_days: float, wall_hours: float) -> float:
     return reserved_days - wall_hours / 24
 
 
 @formula("Days left over at P90", "day")
-def days_left_p90(reserved_days: Num, wall_hours_p90: Num) -> Num:
+def days_left_p90(reserved_days: float, wall_hours_p90: float) -> float:
     return reserved_days - wall_hours_p90 / 24
 
 
 @formula("Utilisation at which it beats on-demand", "share")
-def break_even(bill_usd: Num, reserved_gpus: Num, reserved_days: Num, price: Num) -> Num:
+def break_even(bill_usd: float, reserved_gpus: float, reserved_days: float, price: float) -> float:
     """Of the working GPUs. On demand, no spares are paid for."""
     return bill_usd / (reserved_gpus * reserved_days * 24 * price)
 
@@ -60,15 +62,15 @@ def break_even(bill_usd: Num, reserved_gpus: Num, reserved_days: Num, price: Num
 def reservation_of(scenario: Scenario, terms: Terms) -> Reservation:
     if missing := [name for name in NEEDED if name not in terms.typed]:
         raise InputError("a reservation needs its GPUs, days and rate", *missing)
-    gpus, days = terms.reserved_gpus or 0, terms.reserved_days
-    judges = (scenario.reward_gpus or 0) if scenario.stage == "grpo" else 0
+    gpus, days = terms.reserved_gpus or 0, terms.reserved_days or 0
+    judges = (scenario.reward_gpus or 0) if "reward_gpus" in stage_of(scenario.typed).keys else 0
     if gpus <= judges:
         raise InputError(f"leaves none to train beside the {judges:,} reward GPUs", "reserved_gpus")
     result = estimate(scenario, gpus=gpus - judges)
-    if terms.spare_nodes and not result.working.setup.gpus_per_node:
+    if terms.spare_nodes and not result.setup.cluster.gpus_per_node:
         raise InputError("is needed to bill spare nodes", "gpus_per_node")
-    hours = reserved_hours(gpus, terms.spare_nodes or 0, result.working.setup.gpus_per_node or 0, days)
-    bill = bill_usd(hours, terms.reserved_price)
+    hours = reserved_hours(gpus, terms.spare_nodes or 0, result.setup.cluster.gpus_per_node or 0, days)
+    bill = bill_usd(hours, terms.reserved_price or 0)
     return Reservation(
         result,
         terms,

@@ -1,19 +1,22 @@
 """The dense model that a pretraining budget buys, by a scaling law, at predicted speed."""
 
 from math import ceil, floor, log10
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator import cost, schedule, sizing, work
-from estimator.arrays import Num
+from estimator.answer.result import Estimate, estimate
+from estimator.base.errors import InputError
+from estimator.budget import cost, schedule
 from estimator.catalog.constants import ASSUMED, SCALING_LAWS, ScalingLaw
-from estimator.errors import InputError
 from estimator.planning.options import safe_cost, safe_hours
 from estimator.planning.terms import Terms
-from estimator.resolve import Setup, resolve
-from estimator.result import Estimate, estimate
-from estimator.scenario import MAX_GPUS, Scenario
+from estimator.scenario.keys import MAX_GPUS
+from estimator.scenario.resolve import resolve
+from estimator.scenario.scenario import Scenario
+from estimator.scenario.setup import Setup
+from estimator.stages import sizing
+from estimator.step import work
 
 DEFAULT_DAYS = 30
 ROUNDS = 4  # of guessing the FLOPs, estimating, and rescaling
@@ -34,7 +37,7 @@ class Purchase(NamedTuple):
         return (self.result.cost_usd or 0) + self.serving_usd
 
 
-def loss(law: ScalingLaw, params: Num, tokens: Num) -> Num:
+def loss(law: ScalingLaw, params: float, tokens: float) -> float:
     return law.e + law.a / params**law.alpha + law.b / tokens**law.beta
 
 
@@ -43,7 +46,8 @@ def optimal_params(law: ScalingLaw, flops: float) -> float:
     return (law.alpha * law.a / (law.beta * law.b) * (flops / 6) ** law.beta) ** (1 / (law.alpha + law.beta))
 
 
-def tokens_for_loss(law: ScalingLaw, params: Num, target: float) -> Num:
+def tokens_for_loss(law: ScalingLaw, params: Any, target: float) -> Any:
+    """For one size, or an array of them."""
     return (law.b / (target - law.e - law.a / params**law.alpha)) ** (1 / law.beta)
 
 
@@ -52,11 +56,11 @@ def _rounded_down(value: float, significant: int) -> float:
     return floor(value / unit) * unit
 
 
-def _serving_usd(setup: Setup, params: Num, served_tokens: float) -> Num:
+def _serving_usd(setup: Setup, params: float, served_tokens: float) -> float:
     """On the same GPU at the same price, at an assumed MFU."""
-    achieved = schedule.achieved_tflops(setup.peak_tflops, 100 * ASSUMED.inference_mfu)
+    achieved = schedule.achieved_tflops(setup.cluster.peak_tflops, 100 * ASSUMED.inference_mfu)
     speed = schedule.tokens_per_s_per_gpu(achieved, work.inference_flops_per_token(params))
-    return cost.cost_usd(schedule.running_hours(served_tokens, 1, speed), setup.price, 0)
+    return cost.cost_usd(schedule.running_hours(served_tokens, 1, speed), setup.cluster.price or 0, 0)
 
 
 def _round_count(setup: Setup, gpus: float) -> int:
@@ -72,7 +76,7 @@ def _fitting(base: Scenario, params: float, tokens: float, gpus: int) -> Estimat
             f"buys a model too {'small' if params < SMALLEST_PARAMS else 'large'} for the law", "budget_usd"
         )
     result = estimate(base, params=params, tokens=max(1, tokens), gpus=gpus)
-    more = None if result.fits or not result.working.stage else sizing.next_that_fits(result.working.stage)
+    more = None if result.fits or not result.working.stage else sizing.next_that_fits(result.working.stage, gpus)
     return estimate(base, params=params, tokens=max(1, tokens), gpus=more) if more else result
 
 
@@ -82,16 +86,16 @@ def purchases(scenario: Scenario, terms: Terms) -> list[Purchase]:
         raise InputError("is needed to size a model", "budget_usd")
     base = Scenario.parse({name: value for name, value in scenario.typed.items() if name in HARDWARE})
     setup, law = resolve(base), SCALING_LAWS[terms.law or "epoch"]
-    if not setup.price:
+    if not setup.cluster.price:
         raise InputError(f"a rate above zero is needed for the {setup.gpu_name}", "price")
     hours = 24 * (terms.deadline_days or DEFAULT_DAYS)
-    gpus = min(terms.max_gpus or MAX_GPUS, _round_count(setup, ceil(budget / setup.price / hours)))
+    gpus = min(terms.max_gpus or MAX_GPUS, _round_count(setup, ceil(budget / setup.cluster.price / hours)))
 
     def room(result: Estimate) -> float:
         in_time = hours / safe_hours(result) if terms.deadline_days else np.inf
         return min(budget / (safe_cost(result) or budget), in_time)
 
-    flops = budget / setup.price * 3600 * setup.peak_tflops * 1e12 * sizing.FIRST_GUESS_MFU
+    flops = budget / setup.cluster.price * 3600 * setup.cluster.peak_tflops * 1e12 * sizing.FIRST_GUESS_MFU
     for _ in range(ROUNDS):
         params = _rounded_down(optimal_params(law, flops), 2)
         tokens = flops / (6 * params)
@@ -110,13 +114,13 @@ def purchases(scenario: Scenario, terms: Terms) -> list[Purchase]:
 
 def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens: float, most_gpus: int) -> Purchase:
     """At the same loss, the size for which training and serving together cost least."""
-    setup = best.result.working.setup
+    setup = best.result.setup
     sizes = np.geomspace(max(SMALLEST_PARAMS, best.params / 30), best.params, 200)
     sizes = sizes[law.e + law.a / sizes**law.alpha < best.loss]
     tokens = tokens_for_loss(law, sizes, best.loss)
     training = (best.result.cost_usd or 0) * sizes * tokens / (best.params * best.tokens)
     total = np.where(
-        tokens / sizes <= MOST_TOKENS_PER_PARAM, training + _serving_usd(setup, sizes, served_tokens), np.inf
+        tokens / sizes <= MOST_TOKENS_PER_PARAM, training + sizes * _serving_usd(setup, 1, served_tokens), np.inf
     )
     params = float(f"{sizes[total.argmin()]:.2g}")
     needed = float(f"{tokens_for_loss(law, params, best.loss):.3g}")

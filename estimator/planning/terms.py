@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from estimator import links
-from estimator.errors import quoted
-from estimator.parsing import LOWER, Count, Number, Usd, number
-from estimator.scenario import MAX_GPUS, Form, Scenario, field
+from estimator.base.errors import quoted
+from estimator.base.parsing import LOWER, Count, Number, Usd, number
+from estimator.scenario import links
+from estimator.scenario.form import Form, field
+from estimator.scenario.keys import MAX_GPUS
+from estimator.scenario.scenario import Scenario
 
 PAGE = "plan"
 MAX_PRICE = 10_000

@@ -1,12 +1,15 @@
 """The measured runs and our errors on them, as rows of text."""
 
-from estimator import accuracy, catalog, evidence, links
+from estimator import catalog
+from estimator.answer.result import Estimate
+from estimator.base.figures import NONE, count, days, digits, percent
+from estimator.base.vocabulary import label
 from estimator.catalog.schema import FinishedRun, RlRun, Row, Run
-from estimator.figures import NONE, count, days, digits, percent
+from estimator.evidence import accuracy
+from estimator.evidence import benchmarks as evidence
 from estimator.presentation.rows import Link, Rows, between
-from estimator.result import Estimate
-from estimator.scenario import Scenario
-from estimator.vocabulary import label
+from estimator.scenario import links
+from estimator.scenario.scenario import Scenario
 
 PRESETS = ("Llama 2 70B", "Llama 3.1 405B", "DeepSeek-V3", "GPT-3 175B")
 PRESET_GPUS = 2048  # assumed, where a source gives GPU-hours and no count
@@ -30,14 +33,14 @@ def _cited(text: str, row: Row) -> Link:
 
 
 def _differences(run: Run, result: Estimate) -> str:
-    setup = result.working.setup
+    setup = result.setup
     same = {
-        "model": run.model == setup.model,
-        "GPU": run.gpu == setup.gpu,
+        "model": run.model == setup.model.model,
+        "GPU": run.gpu == setup.cluster.gpu,
         "GPU count": run.gpus == result.gpus,
-        "length": run.seq_len == setup.seq_len,
-        "precision": (run.precision or "bf16") == setup.precision,
-        "tuning": run.tuning == setup.tuning,
+        "length": run.seq_len == setup.workload.seq_len,
+        "precision": (run.precision or "bf16") == setup.cluster.precision,
+        "tuning": run.tuning == setup.approach.tuning,
     }
     differing = [name for name, equal in same.items() if not equal]
     return f"Differs in {', '.join(differing)}" if differing else "The same job"
@@ -50,7 +53,7 @@ def _reported(run: Run) -> str:
 
 
 def nearest(result: Estimate) -> Rows:
-    if result.working.setup.stage == "grpo":
+    if result.setup.stage.generates:
         return grpo_runs(evidence.nearest_rl(result.working))
     return [
         {

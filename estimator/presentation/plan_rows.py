@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from estimator.figures import NONE, count, digits, duration, percent, rate, usd
+from estimator.answer.result import Estimate
+from estimator.base.figures import NONE, count, digits, duration, percent, rate, usd
 from estimator.planning.options import frontier, is_thin, safe_cost, safe_hours
 from estimator.planning.programme import Entry, total
 from estimator.planning.size import Purchase
 from estimator.presentation import rows, sentences
 from estimator.presentation.rows import Link, Marked, Rows, between
-from estimator.result import Estimate
-from estimator.scenario import Scenario
+from estimator.scenario.scenario import Scenario
 
 TOTAL_RANGE = (
     "The total's range adds the stages' P10s and their P90s. The stages share a team, a cluster and this model's "
@@ -80,7 +80,10 @@ def side_by_side(entries: Sequence[Entry], results: Sequence[Estimate]) -> Rows:
 
 def differences(entries: Sequence[Entry], results: Sequence[Estimate]) -> Rows:
     """The inputs that differ. Values unlike the first scenario's are picked out."""
-    values = [rows.input_values(result) | {"gpus": result.gpus} for result in results]
+    values = [
+        {name: one.value for name, one in rows.input_values(result).items()} | {"gpus": result.gpus}
+        for result in results
+    ]
     table = []
     for name, field in Scenario.model_fields.items():
         column = [one.get(name) for one in values]

@@ -2,18 +2,23 @@
 
 from typing import Any, NamedTuple
 
-from estimator import catalog, links
+from estimator import catalog
+from estimator.answer.margins import margins_of
+from estimator.answer.origins import inputs_of
+from estimator.answer.result import Estimate
+from estimator.answer.sweeps import against_mfu, both_placements
+from estimator.base.figures import NONE, count, days, digits, duration, percent, rate, usd
+from estimator.base.trail import Topic
+from estimator.base.vocabulary import LABELS, label
 from estimator.catalog.constants import SOURCES
-from estimator.figures import NONE, count, days, digits, duration, percent, rate, usd
 from estimator.layout.search import ranking
-from estimator.margins import margins_of
 from estimator.planning.reservation import Reservation
 from estimator.presentation import sentences
-from estimator.result import Estimate
-from estimator.scenario import Scenario
-from estimator.sweeps import against_mfu, both_placements
-from estimator.vocabulary import LABELS, label
-from estimator.work import count_flops
+from estimator.scenario import links
+from estimator.scenario.scenario import KEYS
+from estimator.scenario.setup import Chosen
+from estimator.scenario.stages import STAGES
+from estimator.stages.workload import count_flops
 
 
 class Link(NamedTuple):
@@ -53,8 +58,10 @@ def answer(result: Estimate) -> Rows:
 
 
 def details(result: Estimate) -> Rows:
-    setup = result.working.setup
-    mfu = "Model FLOP/s over the dense BF16 peak, " + ("as typed" if setup.mfu_pct else "predicted for a real project")
+    setup = result.setup
+    mfu = "Model FLOP/s over the dense BF16 peak, " + (
+        "as typed" if setup.margins.mfu_pct else "predicted for a real project"
+    )
     if own_peak := sentences.own_peak(result):
         mfu += f"; {own_peak}"
     rows = [
@@ -63,19 +70,19 @@ def details(result: Estimate) -> Rows:
         (
             "Total FLOPs",
             count(result.total_flops),
-            f"{count(result.flops_per_token)} a token, counted as {label(setup.flops)}",
+            f"{count(result.flops_per_token)} a token, counted as {label(setup.workload.flops)}",
         ),
         ("Petaflop/s-days", count(result.petaflop_days), "Days at 10¹⁵ FLOP/s"),
-        ("TFLOP/s per GPU", digits(result.achieved_tflops_per_gpu), f"Of a peak of {setup.peak_tflops:,g}"),
+        ("TFLOP/s per GPU", digits(result.achieved_tflops_per_gpu), f"Of a peak of {setup.cluster.peak_tflops:,g}"),
         ("TFLOP/s, cluster", count(result.cluster_tflops), "Achieved by all the GPUs"),
         ("Tokens/s per GPU", count(result.tokens_per_s_per_gpu), "At planned speed"),
     ]
     if result.interruptions is not None:
         rows.append(("Interruptions", digits(result.interruptions, 2), "Unplanned stops to expect"))
-    if setup.stage == "pretrain":
+    if setup.stage.pretrains:
         rows.append(("Tokens per parameter", count(result.tokens_per_param), "Per active parameter"))
     if result.chinchilla_tokens:
-        multiple = f"This run is {digits(setup.tokens / result.chinchilla_tokens)} × that"
+        multiple = f"This run is {digits(result.working.work.tokens.per_epoch / result.chinchilla_tokens)} × that"
         rows.append(
             (
                 "Chinchilla tokens",
@@ -89,7 +96,7 @@ def details(result: Estimate) -> Rows:
 
 def flop_counts(result: Estimate) -> Rows:
     """The three conventions. With a size alone, there is no shape to count."""
-    setup, work = result.working.setup, result.working.work
+    setup, work = result.setup, result.working.work
     counts = {
         "exact": "Every matmul, and causal attention",
         "6nd": "6 × active parameters",
@@ -97,13 +104,13 @@ def flop_counts(result: Estimate) -> Rows:
     }
     return [
         {
-            "Count": Marked(f"{label(name)} (used)") if name == setup.flops else label(name),
-            "FLOPs per token": count(flops := count_flops(setup, work.body, work.method, name)),
+            "Count": Marked(f"{label(name)} (used)") if name == setup.workload.flops else label(name),
+            "FLOPs per token": count(flops := count_flops(setup, work.model, work.options, name)),
             "Against exact": percent(flops / work.exact_flops_per_token - 1, signed=True),
             "Counts": meaning,
         }
         for name, meaning in counts.items()
-        if not setup.params
+        if not setup.model.params
     ]
 
 
@@ -114,24 +121,26 @@ def shown(name: str, value: Any) -> str:
     if name in ("model", "gpu"):
         return (catalog.model if name == "model" else catalog.accelerator)(value).name
     if isinstance(value, str):
-        return LABELS.get(value, value) if len(value) <= 40 else f"{value[:37]}..."
+        return (
+            (STAGES[value].label if name == "stage" else LABELS.get(value, value))
+            if len(value) <= 40
+            else f"{value[:37]}..."
+        )
     if name == "price":
         return rate(value)
     return f"{int(value):,}" if value == int(value) and abs(value) < 1e6 else count(value)
 
 
-def input_values(result: Estimate) -> dict[str, Any]:
-    """Every field that has a value, in the form's order. A config's path is left out."""
-    setup = result.working.setup
-    names = [name for name in Scenario.model_fields if name in setup.origins and name != "config"]
-    return {name: getattr(setup, name) for name in names if getattr(setup, name) is not None}
+def input_values(result: Estimate) -> dict[str, Chosen]:
+    """Every key that has a value, in the form's order. A config's path is left out."""
+    found = inputs_of(result.working)
+    return {name: found[name] for name in KEYS if name in found and name != "config"}
 
 
 def inputs(result: Estimate) -> Rows:
-    origins = result.working.setup.origins
     return [
-        {"Input": Scenario.model_fields[name].title, "Value": shown(name, value), "From": origins[name]}
-        for name, value in input_values(result).items()
+        {"Input": KEYS[name].title, "Value": shown(name, value), "From": origin}
+        for name, (value, origin) in input_values(result).items()
     ]
 
 
@@ -171,11 +180,11 @@ def mfu_sensitivity(result: Estimate) -> Rows:
 def next_layouts(result: Estimate, most: int = 5) -> Rows:
     if not (placement := result.working.placement):
         return []
-    ranked = ranking(placement.job if placement.roomy else placement.job._replace(spare_share=0), most)
+    ranked = ranking(placement.job if placement.has_headroom else placement.job._replace(headroom_share=0), most)
     return [
         {
-            "Layout": layout.axes(),
-            "Settings": layout.settings(),
+            "Layout": sentences.axes(layout),
+            "Settings": sentences.settings(layout),
             "Training time": percent(seconds / ranked[0][1] - 1, True) if position else "best",
         }
         for position, (layout, seconds) in enumerate(ranked)
@@ -191,7 +200,7 @@ def trail(result: Estimate, detailed: bool) -> Rows:
     rows = []
     for step, entry in dict(zip(result.working.steps, result.trail, strict=True)).items():  # a repeat shows once
         formula, source = step.formula, SOURCES[step.formula.source]
-        if detailed != formula.place.startswith(("estimator/layout/", "estimator/stages/g")):
+        if detailed != (formula.topic in (Topic.MEMORY, Topic.STEP)):
             continue
         by_origin: dict[str, list[str]] = {}
         for name, origin in entry["origins"].items():
@@ -216,10 +225,10 @@ def trail(result: Estimate, detailed: bool) -> Rows:
 
 
 def tunings(results: list[Estimate], current: Estimate) -> Rows:
-    tuning = current.working.setup.tuning
+    tuning = current.setup.approach.tuning
     return [
         {
-            "Approach": (Marked if one.working.setup.tuning == tuning else str)(sentences.approach(one)),
+            "Approach": (Marked if one.setup.approach.tuning == tuning else str)(sentences.approach(one)),
             "Workload": sentences.workload(one),
             "GPUs": f"{one.gpus:,}"
             + (" (does not fit)" if one.fits is False else " (verified)" if one.verified else ""),
@@ -236,8 +245,8 @@ def placements(result: Estimate) -> Rows:
     """GRPO colocated and async, on the same GPUs."""
     return [
         {
-            "Placement": (Marked if one.working.setup.placement == result.working.setup.placement else str)(
-                label(one.working.setup.placement) + ", does not fit" * (one.fits is False)
+            "Placement": (Marked if one.setup.rollouts.placement == result.setup.rollouts.placement else str)(
+                label(one.setup.rollouts.placement) + ", does not fit" * (one.fits is False)
             ),
             "GPUs": sentences.split(one),
             "A step": f"{digits(one.step_seconds or 0)} s",

@@ -1,14 +1,17 @@
 """What an estimate says, in plain text."""
 
-from estimator import accuracy, catalog
+from estimator import catalog
+from estimator.answer.result import Estimate
+from estimator.base.figures import count, digits, duration, gib, percent, rate, usd
+from estimator.base.vocabulary import label
+from estimator.budget.outlook import planning_key
+from estimator.catalog.fitted import MOE, POST_TRAINING_FACTOR, TYPICAL
 from estimator.catalog.schema import GIB, Recipe
-from estimator.figures import count, digits, duration, gib, percent, rate, usd
-from estimator.fitted import MOE, POST_TRAINING, TYPICAL, planning_key
+from estimator.evidence import accuracy
 from estimator.layout import recipes
 from estimator.planning.reservation import Reservation
-from estimator.resolve import CATALOG, FROM_LINK, TYPED
-from estimator.result import Estimate
-from estimator.vocabulary import label
+from estimator.scenario.setup import CATALOG, FROM_LINK, TYPED
+from estimator.step.job import Layout
 
 NOT_A_QUOTE = "A planning estimate, not a quote or a guarantee."
 RENTAL_ONLY = "GPU rental only: no storage, networking or failed runs."
@@ -45,29 +48,43 @@ _SHORTENS = {
 }
 
 
+def axes(layout: Layout) -> str:
+    return f"TP {layout.tp} · PP {layout.pp} · CP {layout.cp} · EP {layout.ep}"
+
+
+def settings(layout: Layout) -> str:
+    keys = layout.fields()
+    parts = [f"{layout.vp} chunks a stage"] * (layout.vp > 1 and layout.pp > 1)
+    parts += ["no sharding" if keys["sharding"] == "none" else label(keys["sharding"])]
+    parts += [f"{keys['recompute']} recomputation"] * (keys["recompute"] != "none")
+    parts += ["chunked loss"] * (keys["loss"] == "chunked")
+    return ", ".join([*parts, f"micro-batch {layout.micro_batch} of a batch of {layout.global_batch:,}"])
+
+
 def approach(result: Estimate) -> str:
-    setup = result.working.setup
-    if setup.stage == "pretrain":
-        return "Pretraining"
-    return f"{label(setup.tuning)} {label(setup.stage)}"
+    setup = result.setup
+    return setup.stage.label if setup.stage.pretrains else f"{label(setup.approach.tuning)} {setup.stage.label}"
 
 
 def workload(result: Estimate) -> str:
-    setup = result.working.setup
-    if setup.stage == "grpo":
-        lengths = f"mean response {setup.response_len:,}, cap {setup.seq_len:,}"
-        return f"{setup.steps:,} steps of {setup.prompts_per_step:,} × {setup.samples_per_prompt:,}, {lengths}"
-    epochs = "" if setup.epochs == 1 else f" × {digits(setup.epochs)} epochs"
-    return f"{count(setup.tokens)} tokens{epochs} at length {setup.seq_len:,}"
+    setup = result.setup
+    if setup.stage.generates:
+        lengths = f"mean response {setup.rollouts.response_len:,}, cap {setup.workload.seq_len:,}"
+        return (
+            f"{setup.rollouts.steps:,} steps of {setup.rollouts.prompts_per_step:,} × "
+            f"{setup.rollouts.samples_per_prompt:,}, {lengths}"
+        )
+    epochs = "" if setup.workload.epochs == 1 else f" × {digits(setup.workload.epochs)} epochs"
+    return f"{count(result.working.work.tokens.per_epoch)} tokens{epochs} at length {setup.workload.seq_len:,}"
 
 
 def cluster(result: Estimate) -> str:
-    return f"{result.gpus:,} × {result.working.setup.gpu_name}"
+    return f"{result.gpus:,} × {result.setup.gpu_name}"
 
 
 def job(result: Estimate) -> str:
-    setup = result.working.setup
-    return f"{approach(result)} of {'' if setup.entry else 'your '}{setup.model_name}"
+    setup = result.setup
+    return f"{approach(result)} of {'' if setup.model.entry else 'your '}{setup.model_name}"
 
 
 def title(result: Estimate) -> str:
@@ -87,24 +104,24 @@ def verdict(result: Estimate) -> str:
 def own_peak(result: Estimate) -> str:
     """At FP8 or FP4, MFU as a share of that precision's own peak."""
     placement = result.working.placement
-    if not placement or result.working.work.method.matmul_bits == 16:
+    if not placement or result.working.work.options.matmul_bits == 16:
         return ""
-    share = result.mfu_pct / 100 / placement.job.cluster.precision_gain
-    return f"{percent(share)} of the {label(result.working.setup.precision)} peak"
+    share = result.mfu_pct / 100 / placement.job.hardware.precision_gain
+    return f"{percent(share)} of the {label(result.setup.cluster.precision)} peak"
 
 
 def basis(result: Estimate) -> str:
     """The whole argument, for a reader who will not follow formulas."""
     work = (
-        f"The job is {count(result.working.work.trained_tokens)} tokens at {count(result.flops_per_token)} FLOPs each"
+        f"The job is {count(result.working.work.tokens.trained)} tokens at {count(result.flops_per_token)} FLOPs each"
     )
     if not result.wall_hours_p90:
         return f"{work}, at the typed {percent(result.mfu_pct / 100)} of the GPUs' peak."
-    setup = result.working.setup
+    setup = result.setup
     speed = f"{count(result.benchmark_tokens_per_s_per_gpu)} tokens/s on each GPU"
-    if setup.pilot_gpus or setup.vendor_mfu_pct:
+    if (result.working.speed and result.working.speed.pilot_gpus) or setup.margins.vendor_mfu_pct:
         return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
-    error = accuracy.grpo_error() if setup.stage == "grpo" else accuracy.speed_error(setup.framework != TYPICAL)
+    error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error(setup.stack.framework != TYPICAL)
     return (
         f"{work}. We predict that a tuned job runs at {speed}, by a model fitted to {error.runs} published runs. On "
         f"runs that it had not seen, its median error is {percent(error.median)}. The margins below come on top."
@@ -112,10 +129,10 @@ def basis(result: Estimate) -> str:
 
 
 def price_basis(result: Estimate) -> str:
-    setup = result.working.setup
-    listed = catalog.list_prices().get(setup.gpu)
+    setup = result.setup
+    listed = catalog.list_prices().get(setup.cluster.gpu or "")
     if result.price is None:
-        return "Your own GPUs: time alone." if setup.owned else "No list price for this GPU: type your rate."
+        return "Your own GPUs: time alone." if setup.cluster.owned else "No list price for this GPU: type your rate."
     if setup.origins["price"] != CATALOG or not listed:
         whose = "The link's" if setup.origins["price"] == FROM_LINK else "Your"
         return f"{whose} rate of {rate(result.price)} a GPU-hour."
@@ -138,7 +155,7 @@ def bottleneck(result: Estimate) -> str:
 
 def split(result: Estimate) -> str:
     """How GRPO divides the GPUs."""
-    training = result.working.placement.job.cluster.gpus if result.working.placement else result.gpus
+    training = result.working.placement.job.hardware.gpus if result.working.placement else result.gpus
     if training < result.gpus:
         return f"{training:,} train and {result.gpus - training:,} generate"
     return "All take turns to generate and train"
@@ -157,29 +174,30 @@ def pools(result: Estimate) -> str:
 
 
 def fabric(result: Estimate) -> str:
-    setup, placement = result.working.setup, result.working.placement
-    if not (placement and (gpu := setup.accelerator)):
+    setup, placement = result.setup, result.working.placement
+    if not (placement and (gpu := setup.cluster.accelerator)):
         return ""
     kind = "fast link" if gpu.scale_up_domain > 1 else "PCIe link"
     origin = "typed" if setup.origins["network_gbit_per_node"] == TYPED else "the usual one"
     return (
-        f"Fabric: up to {placement.job.cluster.domain:,} GPUs share a {digits(gpu.scale_up_gb_s)} GB/s {kind}; beyond "
-        f"it, {digits(setup.network_gbit_per_node)} Gbit/s for each node of {setup.gpus_per_node} ({origin})."
+        f"Fabric: up to {placement.job.hardware.domain:,} GPUs share a {digits(gpu.scale_up_gb_s)} GB/s {kind}; beyond "
+        f"it, {digits(setup.cluster.network_gbit_per_node)} Gbit/s for each node of "
+        f"{setup.cluster.gpus_per_node} ({origin})."
     )
 
 
 def planning_basis(result: Estimate) -> str:
-    setup, stage = result.working.setup, result.working.stage
-    if not (stage and result.working.spread):
+    setup, stage = result.setup, result.working.stage
+    if not (stage and result.working.outlook):
         return ""
     key = planning_key(setup)
     runs = stage.fit.finished_runs.get(key, 0)
     counted = f"{runs} finished run{'s' * (runs != 1)}"
-    if setup.origins["planning_factor_pct"] == TYPED:
+    if setup.margins.planning_factor_pct:
         basis = "is the one you typed"
-    elif setup.stage == "grpo":
+    elif setup.stage.generates:
         basis = "is assumed, as NVIDIA's calculator has it: no finished RL run states its tokens"
-    elif key == POST_TRAINING:
+    elif key == POST_TRAINING_FACTOR:
         basis = f"rests on only {counted} and on the 60% that NVIDIA's calculator assumes"
     elif runs:
         basis = f"is fitted to {counted} of {'MoE models' if key == MOE else 'dense models on this GPU generation'}"

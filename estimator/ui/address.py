@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from estimator import links
-from estimator.errors import InputError
+from estimator.base.errors import InputError
+from estimator.scenario import links
 
 
 class Address:

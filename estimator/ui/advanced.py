@@ -2,10 +2,13 @@
 
 import streamlit as st
 
-from estimator.evidence import current_fit
-from estimator.fitted import TYPICAL
+from estimator.catalog.fitted import TYPICAL
+from estimator.evidence.benchmarks import current_fit
 from estimator.presentation.rows import shown
-from estimator.scenario import FAILURES, LAYOUT, PILOT
+from estimator.scenario.gaps import unmet
+from estimator.scenario.keys import GROUPS
+from estimator.scenario.scenario import KEYS
+from estimator.scenario.stages import stage_of
 from estimator.ui import widgets
 from estimator.ui.draft import Draft
 from estimator.ui.elements import folded, say
@@ -25,25 +28,13 @@ NOTES = {
 }
 
 
-def _groups(draft: Draft) -> dict[str, tuple[str, ...]]:
-    stage, adapters = draft.value("stage"), draft.value("tuning") in ("lora", "qlora")
-    batch = ("global_batch",) * (stage != "grpo")
-    training = ("precision", "optimizer", "flops", "mtp_depth", "routing", "software_date")
-    training += ("lora_rank", "lora_targets") * adapters + ("precomputed_reference",) * (stage == "dpo")
-    margins = ("gpus", "mfu_pct", "planning_factor_pct", "attended_len", "runtime_buffer_pct", "cost_buffer_pct")
-    rollouts = ("samples_per_prompt", "prompt_len", "reward_seconds", "reward_gpus", "kl_reference")
-    rollouts += ("steps_in_flight", "generation_gpus") * (draft.value("placement") == "async")
-    return (
-        {"General": margins + ("epochs",) * (stage == "pretrain")}
-        | ({"GRPO": rollouts} if stage == "grpo" else {})
-        | {
-            "Training": training,
-            "Layout": (*LAYOUT, *batch),
-            "Cluster": ("gpus_per_node", "network_gbit_per_node"),
-            "Failures": FAILURES,
-            "Pilot": (*PILOT, *batch),
-        }
-    )
+def _groups(draft: Draft) -> dict[str, list[str]]:
+    """The keys that apply, and any others that are typed."""
+    typed = draft.scenario.typed
+    stage, values = stage_of(typed), {"tuning": "full"} | (dict(draft.setup.values) if draft.setup else typed)
+    names = [name for name in KEYS if name in typed or not unmet(name, stage, values)]
+    groups = {group: [name for name in names if KEYS[name].group == group] for group in GROUPS}
+    return {group: some for group, some in groups.items() if some}
 
 
 def show(draft: Draft) -> None:
@@ -65,9 +56,9 @@ def show(draft: Draft) -> None:
             say("small", NOTES.get(group))
             if group == "Cluster":
                 _network_preset(draft)
-            widgets.grid(draft, groups.get(group, ()))
-            if group == "Training":
+            if group == KEYS["framework"].group:
                 widgets.optional(draft, "framework", [TYPICAL, *current_fit().frameworks])
+            widgets.grid(draft, groups.get(group, ()))
 
 
 def _network_preset(draft: Draft) -> None:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from estimator.errors import InputError
-from estimator.figures import count, days, duration, percent, usd
-from estimator.fixes import fixes_for
+from estimator.answer.fixes import fixes_for
+from estimator.answer.result import Estimate, verifying_recipe
+from estimator.base.errors import InputError
+from estimator.base.figures import count, days, duration, percent, usd
 from estimator.layout import recipes
 from estimator.presentation import sentences
 from estimator.presentation.rows import Link, Marked, between
-from estimator.result import Estimate, verifying_recipe
-from estimator.scenario import LAYOUT
+from estimator.scenario.keys import LAYOUT
 from estimator.ui import widgets
 from estimator.ui.draft import Draft
 from estimator.ui.elements import literal, say
@@ -27,16 +27,16 @@ def _likely(low: float | None, high: float | None, show: Callable[[float], str])
 
 
 def cards(draft: Draft, result: Estimate) -> None:
-    setup, ranged = result.working.setup, result.wall_hours_p90 is not None
+    setup, ranged = result.setup, result.wall_hours_p90 is not None
     with st.container(key="cards"):
         gpus, time, hours, cost = st.columns([1, 1.1, 1.1, 1.25], border=True, gap="xsmall")
     with gpus:
-        title = "GPUs" if setup.gpus or setup.stage == "pretrain" else "GPUs needed"
+        title = "GPUs" if setup.cluster.gpus or setup.stage.pretrains else "GPUs needed"
         rule = "Unless you type it: a round count that fits and takes about a month."
-        if setup.stage != "pretrain":
+        if not setup.stage.pretrains:
             rule = "Unless you type it: the fewest that fit with a tenth of the card to spare, or a published recipe's."
         fit = {True: "Fits in memory", False: Marked("Does not fit"), None: "Fit not checked"}[result.fits]
-        judges = f"and {setup.reward_gpus:,} for rewards" if setup.reward_gpus else ""
+        judges = f"and {setup.rollouts.reward_gpus:,} for rewards" if setup.rollouts.reward_gpus else ""
         _card(title, f"{result.gpus:,}", rule, judges, setup.gpu_name, fit)
     with time:
         beside = f"{count(result.wall_hours)} hours" if result.wall_hours >= 48 else days(result.wall_hours)
@@ -84,15 +84,15 @@ def _fixes(draft: Draft, result: Estimate) -> None:
 
 def _setting(draft: Draft, result: Estimate) -> None:
     """The layout, and the published recipe that verifies it or could."""
-    setup, placement = result.working.setup, result.working.placement
-    if not placement or setup.stage == "pretrain":
+    setup, placement = result.setup, result.working.placement
+    if not placement or setup.stage.pretrains:
         return
     recipe = verifying_recipe(result.working)
     source = Link("a published run", recipe.url) if recipe else ""
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         state = " · **verified**" if recipe else ""
         st.markdown(
-            f"Training setting: {placement.layout.axes()}{state}",
+            f"Training setting: {sentences.axes(placement.layout)}{state}",
             help=f"{sentences.AXES} {sentences.VERIFIED}",
             width="content",
         )
@@ -108,7 +108,7 @@ def _setting(draft: Draft, result: Estimate) -> None:
             )
 
     vouched = (" Verified by ", source, ": a starting point that fitted in memory.") if recipe else ()
-    say("small", (f"With {placement.layout.settings()}.", *vouched))
+    say("small", (f"With {sentences.settings(placement.layout)}.", *vouched))
 
 
 def refusal(draft: Draft, error: InputError) -> None:

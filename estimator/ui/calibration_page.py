@@ -3,14 +3,16 @@
 import pandas as pd
 import streamlit as st
 
-from estimator import accuracy, catalog, evidence
-from estimator.accuracy import kind_of
+from estimator import catalog
+from estimator.base.figures import percent
+from estimator.base.vocabulary import label
 from estimator.charts.scatters import agreement_chart, finished_chart
-from estimator.figures import percent
+from estimator.evidence import accuracy
+from estimator.evidence import benchmarks as evidence
+from estimator.evidence.accuracy import kind_of
 from estimator.presentation import evidence_rows
 from estimator.presentation.evidence_rows import named
 from estimator.ui.elements import chart, say, table
-from estimator.vocabulary import label
 
 
 def show() -> None:

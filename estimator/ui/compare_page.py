@@ -4,13 +4,13 @@ from typing import Any
 
 import streamlit as st
 
-from estimator import links
-from estimator.errors import InputError, quoted
+from estimator.answer.result import Estimate, estimate
+from estimator.base.errors import InputError, quoted
 from estimator.exports.data import Named
 from estimator.planning import programme
 from estimator.planning.programme import MAX_NAME_LENGTH, MAX_STAGES, Entry
 from estimator.presentation import plan_rows, sentences
-from estimator.result import Estimate, estimate
+from estimator.scenario import links
 from estimator.ui import sharing
 from estimator.ui.address import Address
 from estimator.ui.elements import say, table
@@ -29,7 +29,7 @@ class Comparison:
         if len(self.entries) == MAX_STAGES:
             self.notes.append(f"Not added: a comparison holds {MAX_STAGES} scenarios. Remove one first.")
         else:
-            name = f"{result.working.setup.model_name}, {sentences.approach(result)}"
+            name = f"{result.setup.model_name}, {sentences.approach(result)}"
             self.entries.append(Entry(name[:MAX_NAME_LENGTH], result.link))
 
     def paste(self) -> None:

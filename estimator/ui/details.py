@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from estimator import catalog, links
+from estimator import catalog
+from estimator.answer.result import Estimate
+from estimator.answer.sweeps import WORKLOAD, against_gpus, tunings
 from estimator.catalog.constants import SOURCES
 from estimator.charts.bars import memory_bar, step_bar
 from estimator.charts.sensitivity import gpus_chart, mfu_chart
 from estimator.layout import recipes
 from estimator.presentation import evidence_rows, rows, sentences
 from estimator.presentation.rows import Link
-from estimator.result import Estimate
-from estimator.sweeps import WORKLOAD, against_gpus, tunings
+from estimator.scenario import links
 from estimator.ui.elements import chart, folded, say, table
 
 Part = Callable[[Estimate], None]
@@ -60,7 +61,7 @@ def _sensitivity(result: Estimate) -> None:
         chart(mfu_chart(result), "mfu", "Wall time and cost against MFU")
     with right:
         chart(gpus_chart(result, against_gpus(result)), "gpus", "Wall time and cost against GPU count")
-    if result.working.setup.mfu_pct:
+    if result.setup.margins.mfu_pct:
         say("small", "Cost is flat against GPU count because a typed MFU is assumed to hold at every count.")
     else:
         say("small", "Each GPU count has its own searched layout, so cost rises where scaling falls off.")
@@ -70,9 +71,13 @@ def _memory(result: Estimate) -> None:
     placement, step = result.working.placement, result.working.step
     if not (placement and step):
         return say("prompt", _NO_CARD)
-    say("plain", (rows.Marked(placement.layout.axes()), f"; {placement.layout.settings()}."), sentences.pools(result))
-    chart(memory_bar(step, placement.job.cluster.capacity_bytes), "memory", "Peak memory by part, against the card")
-    covering = recipes.covering(result.working.setup)
+    say(
+        "plain",
+        (rows.Marked(sentences.axes(placement.layout)), f"; {sentences.settings(placement.layout)}."),
+        sentences.pools(result),
+    )
+    chart(memory_bar(step, placement.job.hardware.capacity_bytes), "memory", "Peak memory by part, against the card")
+    covering = recipes.covering(result.setup)
     say(
         "small",
         f"{sentences.AXES} {sentences.SETTINGS}",
@@ -94,7 +99,7 @@ def _speed(result: Estimate) -> None:
         say("plain", sentences.bottleneck(result))
         chart(step_bar(step, result.step_seconds or 0), "step", "Where a step's time goes")
         say("small", sentences.pools(result))
-    if result.working.setup.stage == "grpo":
+    if result.setup.stage.generates:
         table(rows.placements(result))
     table(rows.mfu_sensitivity(result))
 

@@ -5,12 +5,14 @@ from typing import Any
 
 import streamlit as st
 
-from estimator import links
-from estimator.errors import InputError
+from estimator.base.errors import InputError
 from estimator.planning import terms as plans
 from estimator.planning.terms import Terms
-from estimator.resolve import Setup, resolve
-from estimator.scenario import Scenario
+from estimator.scenario import links
+from estimator.scenario.resolve import resolve
+from estimator.scenario.scenario import Scenario
+from estimator.scenario.setup import Setup
+from estimator.scenario.stages import stage_of
 from estimator.ui.address import Address
 
 
@@ -46,7 +48,7 @@ class Draft:
         return getattr(self.terms if name in Terms.model_fields else self.scenario, name)
 
     def default(self, name: str) -> Any:
-        return self.chosen.get(name, getattr(self.setup, name, None) if self.setup else self.scenario.auto.get(name))
+        return self.chosen.get(name, self.setup.values.get(name) if self.setup else self.scenario.auto.get(name))
 
     def value(self, name: str) -> Any:
         typed = self.typed(name)
@@ -68,10 +70,12 @@ class Draft:
 
     def _shelve(self) -> None:
         fields = self.shelved | self.scenario.typed
-        unused = ["tokens"] * (self.scenario.stage == "grpo") + ["tuning"] * (self.scenario.stage in (None, "pretrain"))
+        stage = stage_of(self.scenario.typed)
+        unused = ["tokens"] * stage.generates + ["tuning"] * stage.pretrains
         with suppress(InputError):
-            ignored = resolve(Scenario.parse(fields | dict.fromkeys(unused))).ignored
-            unused += [name for reason, names in ignored.items() for name in names if "MFU" not in reason]
+            unused += [
+                one.name for one in resolve(Scenario.parse(fields | dict.fromkeys(unused))).unused if one.shelved
+            ]
         self.shelved = {name: fields[name] for name in unused if name in fields}
         self.scenario = self.scenario.but(**fields | dict.fromkeys(self.shelved))
         self.rejected = {name: entry for name, entry in self.rejected.items() if name not in unused}

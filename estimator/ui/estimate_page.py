@@ -4,13 +4,14 @@ from contextlib import suppress
 
 import streamlit as st
 
-from estimator import links
-from estimator.errors import InputError
-from estimator.fixes import OF_THE_CARD
+from estimator.answer.fixes import OF_THE_CARD
+from estimator.answer.origins import inputs_of
+from estimator.answer.result import Estimate, estimate
+from estimator.base.errors import InputError
 from estimator.planning import terms as plans
-from estimator.resolve import resolve
-from estimator.result import Estimate, estimate
-from estimator.scenario import LAYOUT
+from estimator.scenario import links
+from estimator.scenario.keys import LAYOUT
+from estimator.scenario.resolve import resolve
 from estimator.ui import advanced, answer, compare_page, details, job_inputs, model_inputs, router, sharing, widgets
 from estimator.ui.draft import Draft, draft_of
 from estimator.ui.elements import say
@@ -59,8 +60,9 @@ def _estimated(draft: Draft) -> Estimate | InputError:
         with suppress(InputError):
             draft.setup = resolve(draft.scenario)
         return error
-    draft.scenario, draft.setup = result.scenario, result.working.setup
-    draft.chosen = (result.layout or {}) | {"gpus": result.gpus, "mfu_pct": round(result.mfu_pct)}
+    draft.scenario, draft.setup = result.scenario, result.setup
+    late = {name: one.value for name, one in inputs_of(result.working).items()}
+    draft.chosen = late | (result.layout or {}) | {"gpus": result.gpus, "mfu_pct": round(result.mfu_pct)}
     return result
 
 

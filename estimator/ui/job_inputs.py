@@ -3,12 +3,14 @@
 import streamlit as st
 
 from estimator import catalog
-from estimator.errors import InputError
-from estimator.figures import count
+from estimator.base.errors import InputError
+from estimator.base.figures import count
+from estimator.base.lengths import Lengths, read_lengths
 from estimator.presentation.evidence_rows import preset_fields, presets
-from estimator.resolve import CHINCHILLA_TOKENS_PER_PARAM, DEFAULT_GPU
-from estimator.scenario import DATASET, Scenario
-from estimator.stages.lengths import Lengths, read_lengths
+from estimator.scenario.keys import DATASET
+from estimator.scenario.resolve import CHINCHILLA_TOKENS_PER_PARAM, DEFAULT_GPU
+from estimator.scenario.scenario import Scenario
+from estimator.scenario.stages import STAGES, stage_of
 from estimator.ui import widgets
 from estimator.ui.draft import Draft
 from estimator.ui.elements import say
@@ -21,7 +23,14 @@ TYPED_PEAK = "*"  # no id has this form
 def method(draft: Draft) -> None:
     left, right = st.columns(2, gap="xsmall")
     with left:
-        widgets.buttons(draft, "stage", ("sft", "dpo", "grpo"), size="small", wrap=False)
+        widgets.buttons(
+            draft,
+            "stage",
+            [name for name, stage in STAGES.items() if not stage.pretrains],
+            format_func=lambda name: STAGES[name].label,
+            size="small",
+            wrap=False,
+        )
     with right:
         widgets.buttons(draft, "tuning", size="small", wrap=False)
 
@@ -43,7 +52,8 @@ def accelerator(draft: Draft, typed_peak: bool = False) -> None:
 
 
 def workload(draft: Draft) -> None:
-    if draft.scenario.stage == "grpo":
+    stage = stage_of(draft.scenario.typed)
+    if stage.generates:
         widgets.grid(draft, ("steps", "prompts_per_step"))
         left, right = st.columns(2, wrap=False)
         with left:
@@ -51,7 +61,7 @@ def workload(draft: Draft) -> None:
         with right:
             widgets.text(draft, "seq_len", "Length cap")
         widgets.buttons(draft, "placement", size="small")
-    elif draft.scenario.stage in (None, "pretrain"):
+    elif stage.pretrains:
         widgets.grid(draft, ("tokens", "seq_len"))
     else:
         _dataset(draft)
@@ -60,7 +70,7 @@ def workload(draft: Draft) -> None:
 def chinchilla(draft: Draft) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         if draft.setup and not draft.scenario.from_checkpoint:
-            tokens = CHINCHILLA_TOKENS_PER_PARAM * draft.setup.active_params
+            tokens = CHINCHILLA_TOKENS_PER_PARAM * draft.setup.model.active_params
             rough = "Chinchilla's ratio: a rough reference for dense models."
             st.button(
                 "Set 20 tokens per parameter", help=rough, size="small", on_click=lambda: draft.edit(tokens=tokens)
@@ -126,9 +136,7 @@ def _lengths_file(draft: Draft) -> None:
     if draft.scenario.lengths:
         draft.drawn.add("lengths")
         lengths = Lengths.parse(draft.scenario.lengths)
-        attended = (
-            f", attended length {count(draft.setup.attended_len)}" if draft.setup and draft.setup.attended_len else ""
-        )
+        attended = f", attended length {count(draft.value('attended_len'))}" if draft.value("attended_len") else ""
         say("small", f"{lengths.examples:,} examples of {count(lengths.mean())} tokens on average{attended}.")
     else:
         say("prompt", "Until a file is loaded, the answer is for the previous dataset.")

@@ -6,12 +6,13 @@ import streamlit as st
 
 from estimator import catalog
 from estimator.architecture.configs import MAX_CONFIG_BYTES, read_config
-from estimator.architecture.hub import fetch_config
 from estimator.architecture.packing import pack, unpack
-from estimator.errors import InputError
-from estimator.figures import count
-from estimator.scenario import MODEL, SHAPE, SIZE
-from estimator.tables import MB
+from estimator.base.errors import InputError
+from estimator.base.figures import count
+from estimator.base.tables import MB
+from estimator.readers.hub import fetch_config
+from estimator.scenario.keys import MODEL, SHAPE, SIZE
+from estimator.scenario.stages import stage_of
 from estimator.ui import widgets
 from estimator.ui.draft import Draft
 from estimator.ui.elements import say
@@ -48,7 +49,7 @@ def show(draft: Draft) -> None:
     way = _way(draft)
     widgets.ways(draft, "Model", WAYS, way, lambda new: _switch(draft, new))
     if way == CATALOG:
-        current, first = draft.value("model"), FIRST_FOR_TUNING * (draft.value("stage") not in (None, "pretrain"))
+        current, first = draft.value("model"), FIRST_FOR_TUNING * (not stage_of(draft.scenario.typed).pretrains)
         listed = [model for model in catalog.models().values() if model.listed or model.id == current]
         listed.sort(
             key=lambda model: (not model.team, first.index(model.id) if model.id in first else len(first), model.id)

@@ -4,24 +4,25 @@ from contextlib import suppress
 
 import streamlit as st
 
-from estimator import catalog, links
+from estimator import catalog
+from estimator.answer.result import Estimate
+from estimator.base.errors import InputError
+from estimator.base.figures import count, duration, percent, usd
 from estimator.catalog.constants import ASSUMED
 from estimator.charts.scatters import options_chart
-from estimator.errors import InputError
 from estimator.exports.data import Named
-from estimator.figures import count, duration, percent, usd
 from estimator.planning import reservation, size
 from estimator.planning import terms as plans
 from estimator.planning.options import is_thin, plan_for, safe_cost, safe_hours
 from estimator.presentation import plan_rows, rows, sentences
 from estimator.presentation.rows import Link
-from estimator.resolve import resolve
-from estimator.result import Estimate
-from estimator.scenario import Scenario
+from estimator.scenario import links
+from estimator.scenario.resolve import resolve
+from estimator.scenario.scenario import Scenario
+from estimator.scenario.stages import STAGES, stage_of
 from estimator.ui import advanced, answer, job_inputs, model_inputs, sharing, widgets
 from estimator.ui.draft import Draft, draft_of
 from estimator.ui.elements import chart, folded, say, table
-from estimator.vocabulary import label
 
 QUESTIONS = {
     "options": "Which GPUs for my job?",
@@ -75,10 +76,9 @@ def _freeze(draft: Draft, question: str) -> None:
 
 def _job(draft: Draft) -> None:
     model_inputs.show(draft)
-    stages = {stage: label(stage) for stage in widgets.choices("stage")}
-    stage = draft.scenario.stage or "pretrain"
-    widgets.pick(draft, "stage", stages, stage)
-    if stage != "pretrain":
+    stage = stage_of(draft.scenario.typed)
+    widgets.pick(draft, "stage", {name: one.label for name, one in STAGES.items()}, stage.name)
+    if not stage.pretrains:
         widgets.buttons(draft, "tuning", size="small")
     job_inputs.workload(draft)
 

@@ -6,10 +6,13 @@ therefore calls `ensure` first, which routes the visit if that has happened.
 
 import streamlit as st
 
-from estimator import catalog, evidence, links
+from estimator import catalog
+from estimator.base.parsing import name
+from estimator.base.paths import ROOT
 from estimator.catalog.files import CatalogError
-from estimator.parsing import name
-from estimator.paths import ROOT
+from estimator.evidence import benchmarks as evidence
+from estimator.scenario import links
+from estimator.scenario.stages import PRETRAIN
 from estimator.ui import elements
 
 PAGES = (links.PRETRAINING, links.POST_TRAINING, "plan", "compare", "calibration")
@@ -26,7 +29,7 @@ def go(url_path: str, keys: dict[str, str]) -> None:
 def _root() -> None:
     """The default page lives only at `/`, so it is a hidden one that forwards."""
     keys = st.query_params.to_dict()
-    go(links.PRETRAINING if name(keys.get("stage", "pretrain")) == "pretrain" else links.POST_TRAINING, keys)
+    go(links.PRETRAINING if name(keys.get("stage", PRETRAIN.name)) == PRETRAIN.name else links.POST_TRAINING, keys)
 
 
 def run() -> None:

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from estimator import links
-from estimator.errors import InputError
+from estimator.answer.result import Estimate
+from estimator.base.errors import InputError
 from estimator.exports.data import Named, to_csv, to_json
 from estimator.exports.report import to_report
 from estimator.exports.workbook import to_workbook
 from estimator.planning.programme import MAX_NAME_LENGTH
 from estimator.planning.reservation import Reservation
-from estimator.records import read_saved
-from estimator.result import Estimate
+from estimator.readers.records import read_saved
+from estimator.scenario import links
 from estimator.ui.draft import Draft
 from estimator.ui.elements import base_url, say
 
@@ -34,7 +34,7 @@ def copy_link(link: str, without_price: str) -> None:
 
 def without_price(result: Estimate) -> str:
     """The receiver gets their host's list price."""
-    mine = result.working.setup.origins.get("price") != "catalog"
+    mine = result.setup.origins.get("price") != "catalog"
     return links.write(result.scenario.but(price=None)) if mine else result.link
 
 

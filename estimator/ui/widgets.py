@@ -5,13 +5,13 @@ from typing import Any, Literal, get_args, get_origin
 
 import streamlit as st
 
-from estimator import links
+from estimator.base.vocabulary import label
 from estimator.planning.terms import Terms
 from estimator.presentation.rows import shown
-from estimator.scenario import Scenario
+from estimator.scenario import links
+from estimator.scenario.scenario import Scenario
 from estimator.ui.draft import Draft
 from estimator.ui.elements import literal
-from estimator.vocabulary import label
 
 FIELDS = Scenario.model_fields | Terms.model_fields
 

@@ -10,13 +10,14 @@ import sys
 import time
 from statistics import median
 
-from estimator import Scenario, estimate, plan
+from estimator import estimate, plan
+from estimator.answer.sweeps import against_gpus
 from estimator.calculation import prepare
 from estimator.charts.sensitivity import gpus_chart
-from estimator.evidence import current_fit
+from estimator.evidence.benchmarks import current_fit
+from estimator.evidence.measured import setup_of
 from estimator.layout import search
 from estimator.layout.candidates import candidates
-from estimator.sweeps import against_gpus
 from tests.benchmarks.report import missed, report
 
 JOBS = {
@@ -52,7 +53,7 @@ def in_child(words, text=""):
 
 
 def searches(name, fields):
-    stage = prepare(Scenario.parse(fields), current_fit()).stage
+    stage = prepare(setup_of(fields), current_fit()).stage
     job, result = stage.job(fields["gpus"], stage.pins), estimate(**fields)
     took, rows = milliseconds(lambda: search.search([job]), 15), len(candidates(job))
     report(f"Search, {name}", took, "ms", 30, f"{rows:,} candidates, {rows / took * 1000:,.0f} a second")

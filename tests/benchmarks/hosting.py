@@ -11,7 +11,7 @@ from statistics import median, quantiles
 import psutil
 
 from estimator import catalog, estimate
-from estimator.figures import usd
+from estimator.base.figures import usd
 from tests.benchmarks.report import missed, report
 from tests.server import serving
 from tests.visitor import visiting

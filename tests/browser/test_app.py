@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from playwright.sync_api import expect
 
 from estimator import estimate, plan
-from estimator.figures import count, duration, usd
+from estimator.base.figures import count, duration, usd
 from estimator.planning.programme import Entry, query
 from tests.samples import HOSTILE_NAME, LLAMA_CONFIG, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import serving

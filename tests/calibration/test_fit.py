@@ -3,12 +3,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from estimator import accuracy, catalog, predictions
+from estimator import catalog
 from estimator.calibration import folds, inputs
 from estimator.calibration.finished import Implied, fit_finished
 from estimator.calibration.solver import solve
 from estimator.catalog.constants import PRIORS, Prior
-from estimator.fitted import shipped
+from estimator.catalog.fitted import shipped
+from estimator.evidence import accuracy, predictions
 
 
 def test_the_fit_is_not_stale():

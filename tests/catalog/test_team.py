@@ -1,6 +1,7 @@
 import pytest
 
-from estimator import InputError, catalog, estimate, evidence, plan
+from estimator import InputError, catalog, estimate, plan
+from estimator.evidence import benchmarks as evidence
 from estimator.presentation import evidence_rows, markup
 from tests.server import ROOT
 

@@ -1,9 +1,10 @@
 import plotly.graph_objects as go
 import pytest
 
-from estimator import accuracy, estimate, plan
+from estimator import estimate, plan
+from estimator.answer.sweeps import against_gpus
 from estimator.charts import bars, scatters, sensitivity
-from estimator.sweeps import against_gpus
+from estimator.evidence import accuracy
 from tests.samples import WORKED, WORKED_GPU_HOURS
 
 

@@ -13,7 +13,7 @@ from estimator.exports.report import to_report
 from estimator.exports.workbook import to_workbook
 from estimator.planning.reservation import reservation_of
 from estimator.planning.terms import Terms
-from estimator.records import read_saved
+from estimator.readers.records import read_saved
 from tests.samples import HOSTILE_NAME, LLAMA_CONFIG, WORKED
 
 JOBS = [

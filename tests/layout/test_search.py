@@ -3,8 +3,8 @@ from itertools import product
 import pytest
 
 from estimator import InputError, Scenario, catalog, estimate
+from estimator.answer.result import estimate_all
 from estimator.layout import search
-from estimator.result import estimate_all
 from tests.samples import PLAIN
 
 SUPER = {"stage": "sft", "tuning": "lora", "model": "nemotron-3-super-120b"}

@@ -1,9 +1,9 @@
 import pytest
 
 from estimator import InputError, Scenario, catalog, estimate, plan
+from estimator.answer.result import estimate_all
 from estimator.planning.options import frontier, is_thin, plan_for
 from estimator.planning.terms import Terms
-from estimator.result import estimate_all
 
 JOB = {"model": "llama-3.1-70b", "tokens": "2T"}
 

@@ -9,8 +9,8 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from estimator import estimate
+from estimator.base.figures import usd
 from estimator.exports.data import Named, to_json
-from estimator.figures import usd
 from tests.samples import LLAMA_CONFIG, WORKED, WORKED_LINK
 from tests.server import ROOT
 

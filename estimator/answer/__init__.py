@@ -1,0 +1,1 @@
+"""The estimate, with its warnings, margins, fixes and sweeps."""

@@ -1,0 +1,107 @@
+"""The stored form of an architecture, in `arch=` links and in teams' models.json.
+
+These names, and what an absent one means, are a released format: add to them, and never change one. The classes'
+own defaults play no part in it.
+"""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from estimator.architecture.model import Architecture
+
+Format = dict[str, Any]  # each stored name, with the value that leaving it out stands for
+REQUIRED = object()
+
+MODEL_FORMAT: Format = {
+    "family": REQUIRED,
+    "layers": REQUIRED,
+    "hidden": REQUIRED,
+    "vocab": REQUIRED,
+    "tied_embeddings": False,
+    "positions": 0,
+    "final_norms": 1,
+    "blocks": REQUIRED,
+    "mtp_blocks": (),
+}
+_EVERY_BLOCK: Format = {"count": 1, "norms": 1}
+BLOCK_FORMATS: dict[str, Format] = {
+    "attention": _EVERY_BLOCK
+    | {
+        "heads": REQUIRED,
+        "kv_heads": REQUIRED,
+        "head_dim": REQUIRED,
+        "window": 0,
+        "chunk": 0,
+        "bias": "none",
+        "qk_norm": "none",
+        "gated": False,
+        "sinks": False,
+        "keys_are_values": False,
+    },
+    "latent": _EVERY_BLOCK
+    | {
+        "heads": REQUIRED,
+        "query_rank": 0,
+        "kv_rank": REQUIRED,
+        "nope_dim": REQUIRED,
+        "rope_dim": REQUIRED,
+        "value_dim": REQUIRED,
+        "index_heads": 0,
+        "index_dim": 0,
+        "index_topk": 0,
+    },
+    "mamba2": _EVERY_BLOCK
+    | {"heads": REQUIRED, "head_dim": REQUIRED, "conv_kernel": REQUIRED, "groups": REQUIRED, "state": REQUIRED},
+    "deltanet": _EVERY_BLOCK
+    | {"heads": REQUIRED, "head_dim": REQUIRED, "conv_kernel": REQUIRED, "key_width": REQUIRED},
+    "mlp": _EVERY_BLOCK | {"width": REQUIRED, "gated": True, "bias": False},
+    "moe": _EVERY_BLOCK
+    | {
+        "experts": REQUIRED,
+        "chosen": REQUIRED,
+        "width": REQUIRED,
+        "shared_width": 0,
+        "latent": 0,
+        "gated": True,
+        "shared_gate": False,
+        "bias": False,
+        "router_scales": False,
+    },
+}
+_LISTS = ("blocks", "mtp_blocks")
+
+
+def _written(part: Any, names: Format) -> dict[str, Any]:
+    return {name: value for name, absent in names.items() if (value := getattr(part, name)) != absent}
+
+
+def _filled(record: Any, names: Format) -> Any:
+    """What is no record is left for validation to refuse."""
+    if not isinstance(record, dict):
+        return record
+    return {name: absent for name, absent in names.items() if absent is not REQUIRED} | record
+
+
+def _block_read(block: Any) -> Any:
+    return _filled(block, BLOCK_FORMATS.get(str(block.get("kind")), {})) if isinstance(block, dict) else block
+
+
+def to_record(architecture: Architecture) -> dict[str, Any]:
+    """As JSON data."""
+    record = _written(architecture, MODEL_FORMAT)
+    for name in record.keys() & _LISTS:
+        record[name] = [_written(block, BLOCK_FORMATS[block.kind]) | {"kind": block.kind} for block in record[name]]
+    return record
+
+
+def _read(record: Any) -> Any:
+    record = _filled(record, MODEL_FORMAT)
+    for name in _LISTS:
+        if isinstance(record, dict) and isinstance(record.get(name), list):
+            record[name] = [_block_read(block) for block in record[name]]
+    return record
+
+
+Stored = Annotated[Architecture, BeforeValidator(_read)]
+"""The type of a field that is read from that form."""

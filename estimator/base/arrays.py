@@ -1,0 +1,75 @@
+"""The few functions that formulas use. Each takes plain numbers or NumPy arrays.
+
+Plain numbers stay plain, which keeps a single estimate several times faster than NumPy's scalars would.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import NDArray
+from typing_extensions import TypeVar
+
+Num: TypeAlias = float | NDArray[Any]
+"""A number, or an array with one number per candidate or measured run."""
+
+N = TypeVar("N", bound=Num, default=float, covariant=True)
+"""What a record's fields are: plain numbers, unless it is written `Record[Num]`."""
+
+Same = TypeVar("Same", bound=Num)
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+@overload
+def maximum(a: float, b: float) -> float: ...
+@overload
+def maximum(a: Num, b: Num) -> Num: ...
+def maximum(a: Any, b: Any) -> Num:
+    return np.maximum(a, b) if type(a) is ndarray or type(b) is ndarray else (a if a > b else b)
+
+
+@overload
+def minimum(a: float, b: float) -> float: ...
+@overload
+def minimum(a: Num, b: Num) -> Num: ...
+def minimum(a: Any, b: Any) -> Num:
+    return np.minimum(a, b) if type(a) is ndarray or type(b) is ndarray else (a if a < b else b)
+
+
+@overload
+def where(condition: float, then: float, otherwise: float) -> float: ...
+@overload
+def where(condition: Num, then: Num, otherwise: Num) -> Num: ...
+def where(condition: Num, then: Num, otherwise: Num) -> Num:
+    return np.where(condition, then, otherwise) if type(condition) is ndarray else (then if condition else otherwise)
+
+
+def _either(on_arrays: Callable[[Any], Any], on_numbers: Callable[[float], Any]) -> Callable[[Same], Same]:
+    def function(x: Any) -> Any:
+        return on_arrays(x) if type(x) is ndarray else on_numbers(x)
+
+    return function
+
+
+ceil = _either(np.ceil, math.ceil)
+floor = _either(np.floor, math.floor)
+sqrt = _either(np.sqrt, math.sqrt)
+exp = _either(np.exp, math.exp)
+log2 = _either(np.log2, math.log2)
+
+
+def take(columns: Record, rows: NDArray[Any] | slice) -> Record:
+    """Some rows of a named tuple of columns. A plain number stands for every row."""
+    return tuple.__new__(type(columns), [column[rows] if type(column) is ndarray else column for column in columns])
+
+
+def stack(records: Sequence[Record]) -> Record:
+    """Named tuples of numbers as one named tuple of columns. A column with one value throughout stays plain."""
+    first = records[0]
+    if all(record is first for record in records):
+        return first
+    columns = np.array(records, dtype=float).T.copy()
+    varies = (columns != columns[:, :1]).any(axis=1)
+    return tuple.__new__(type(first), [c if v else x for c, v, x in zip(columns, varies, first, strict=True)])

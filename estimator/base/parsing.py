@@ -1,0 +1,102 @@
+"""Numbers, names and dates as people type them, as pydantic field types."""
+
+import math
+import re
+from datetime import date, datetime
+from decimal import Decimal
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from estimator.base.errors import quoted
+
+_NUMBER = re.compile(r"([+-]?(?:[1-9]\d{0,2}(?:[,_ ]\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d{1,4})?) ?([kmbt]?)", re.ASCII)
+_DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
+_BINARY = _DECIMAL | {"k": 2**10, "m": 2**20}
+_DAY_FORMATS = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%m/%d/%Y",
+    "%d/%m/%Y",
+    "%m/%d/%y",
+    "%d/%m/%y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
+_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b-%y", "%b %Y", "%B %Y")
+
+
+def number(value: Any, sign: str = "", suffixes: dict[str, int] = _DECIMAL) -> float:
+    """Read 7e9, 7B, 1,000,000 or 512.0. `sign` is a unit that may stand beside it, such as $ or %."""
+    result = math.nan
+    if isinstance(value, str):
+        text = " ".join(value.lower().split()).strip(sign + " ")
+        found = _NUMBER.fullmatch(text) if len(text) <= 40 else None
+        if found and re.match(r"[+-]?\.?\d", text):
+            result = float(Decimal(re.sub("[,_ ]", "", found[1])) * suffixes[found[2]])
+    elif hasattr(value, "__float__") and not isinstance(value, bool) and abs(value) < 1e300:
+        result = float(value)
+    if not math.isfinite(result):
+        raise ValueError(f"{quoted(value)} is not a finite number; write it like 512, 2.5, 7B or 1e12")
+    return result
+
+
+def whole(value: Any, suffixes: dict[str, int] = _DECIMAL) -> int:
+    result = number(value, suffixes=suffixes)
+    if not result.is_integer():
+        raise ValueError(f"{quoted(value)} is not a whole number")
+    return int(result)
+
+
+def name(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _dates(text: str, formats: tuple[str, ...]) -> set[date]:
+    found = set()
+    for pattern in formats:
+        try:
+            found.add(datetime.strptime(re.sub(r"[ T]\d?\d:\d\d.*", "", text.strip()), pattern).date())
+        except ValueError:
+            continue
+    return {day for day in found if day.year >= 1990}
+
+
+def _one_date(value: Any, formats: tuple[str, ...], wanted: str) -> date:
+    found = _dates(str(value)[:40], formats)
+    if len(found) != 1:
+        raise ValueError(f"{quoted(value)} is {'ambiguous' if found else 'not a date'}; write it as {wanted}")
+    return found.pop()
+
+
+def day(value: Any) -> str:
+    """YYYY-MM-DD, also from the forms that spreadsheets rewrite it to."""
+    return _one_date(value, _DAY_FORMATS, "YYYY-MM-DD").isoformat()
+
+
+def month(value: Any) -> str:
+    """YYYY-MM, also from the forms that spreadsheets rewrite it to."""
+    if isinstance(value, str) and re.fullmatch(r"20\d\d-(0[1-9]|1[0-2])", value):
+        return value
+    return _one_date(value, _MONTH_FORMATS + _DAY_FORMATS, "YYYY-MM").isoformat()[:7]
+
+
+Number = Annotated[float, BeforeValidator(lambda value: number(value))]
+Count = Annotated[int, BeforeValidator(lambda value: whole(value))]
+Percent = Annotated[float, BeforeValidator(partial(number, sign="%"))]
+Usd = Annotated[float, BeforeValidator(partial(number, sign="$"))]
+# In a length, K and M are binary: a 32K context is 32,768 tokens.
+Length = Annotated[int, BeforeValidator(partial(whole, suffixes=_BINARY))]
+MeanLength = Annotated[float, BeforeValidator(partial(number, suffixes=_BINARY))]
+LOWER = BeforeValidator(name)
+Name = Annotated[str, LOWER]
+Switch = Annotated[bool, LOWER]
+Day = Annotated[str, BeforeValidator(day)]
+Month = Annotated[str, BeforeValidator(month)]

@@ -1,0 +1,112 @@
+"""Users' files: bytes into text, and CSV as spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from charset_normalizer import from_bytes
+
+from estimator.base.errors import InputError, quoted
+
+MB = 10**6
+HEADER_WITHIN_LINES = 20
+# Columns for people, which are passed over. Any other unknown one may be a misspelt field, and is refused.
+REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+
+
+def read_bytes(path: str | Path, limit_bytes: int) -> bytes:
+    """A file's content, reading no further than it takes to see that it is past the limit."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {quoted(str(path))}: {getattr(error, 'strerror', error)}") from None
+
+
+def text_of(data: bytes, limit_bytes: int) -> str:
+    if len(data) > limit_bytes:
+        raise InputError(f"the file is larger than the limit of {limit_bytes / MB:g} MB")
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None or "\0" in str(match):
+        raise InputError("the file is not text; save a workbook as CSV first")
+    return str(match)
+
+
+def column_name(heading: str) -> str:
+    return "_".join(heading.lower().split())
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    header: list[str]
+    delimiter: str
+
+    @property
+    def is_totals(self) -> bool:
+        return self.cells[0].lower().rstrip(":") in _TOTALS
+
+    def values(self, numeric: Callable[[str], bool] = lambda _: True) -> dict[str, str]:
+        """The cells that are not blank, by column, with decimal commas read where the file uses them."""
+        if self.is_totals:
+            raise InputError("this is a row of totals; remove it")
+        if any(self.cells[len(self.header) :]):
+            raise InputError("the row has more cells than the header; put quotes around a value that holds a comma")
+        return {
+            column: self._plain(column, cell) if self.delimiter != "," and numeric(column) else cell
+            for column, cell in zip(self.header, self.cells, strict=False)
+            if cell and column and column not in REMARKS
+        }
+
+    def _plain(self, column: str, cell: str) -> str:
+        if self.delimiter == ";" and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
+            raise InputError(
+                f"{cell} is ambiguous in a file with semicolons; write it with no thousands separator, "
+                "or with a fourth decimal",
+                column,
+            )
+        if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
+            return cell
+        if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3}){2,}|\$? ?-?(\d+|\d{1,3}([. \xa0]\d{3})+),\d+(E[+-]?\d+)? ?[%$]?", cell):
+            return cell.replace(".", "").replace(",", ".")
+        return cell
+
+
+def rows(text: str, columns: Collection[str]) -> Iterator[Row]:
+    """The rows under the header, which is the first line that names the most of `columns`.
+
+    Titles above it, blank rows and repeats of the header are passed over.
+    """
+    first, delimiter, header = _header(text, columns)
+    if twice := sorted({name for name in header if name and header.count(name) > 1}):
+        raise InputError(f"the header has the column {quoted(twice[0])} twice")
+    reader = csv.reader(
+        islice(io.StringIO(text, newline=None), first + 1, None), delimiter=delimiter, skipinitialspace=True
+    )
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if any(cells) and not (column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header):
+                yield Row(first + 1 + reader.line_num, cells, header, delimiter)
+    except csv.Error as error:
+        raise InputError(f"row {first + 1 + reader.line_num} is not CSV: {error}") from None
+
+
+def _header(text: str, columns: Collection[str]) -> tuple[int, str, list[str]]:
+    options = [
+        (index, delimiter, [column_name(cell) for cell in cells])
+        for index, line in enumerate(islice(io.StringIO(text[:200_000], newline=None), HEADER_WITHIN_LINES))
+        for delimiter in ",;\t|"
+        for cells in csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
+    ]
+    best = max(options, key=lambda option: sum(name in columns for name in option[2]), default=None)
+    if best is None:
+        raise InputError("the file is empty")
+    if not any(name in columns for name in best[2]):
+        raise InputError(f"no header row names a column such as {', '.join(islice(columns, 4))}")
+    return best

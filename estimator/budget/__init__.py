@@ -1,0 +1,1 @@
+"""From a speed to hours, their range and money."""

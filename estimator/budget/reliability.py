@@ -1,0 +1,76 @@
+"""Goodput: the share of time that is not lost to checkpoints and failures."""
+
+from typing import NamedTuple
+
+from estimator.base.arrays import minimum, sqrt, where
+from estimator.base.trail import Topic, formulas_of
+from estimator.catalog.constants import ASSUMED
+from estimator.scenario.setup import Setup
+from estimator.step.work import TrainingOptions
+
+formula = formulas_of(Topic.MARGINS)
+
+
+class Reliability(NamedTuple):
+    checkpoint_gb: float
+    save_seconds: float
+    mtbf_hours: float
+    interval_hours: float
+    goodput: float
+
+
+@formula("Size of a checkpoint", "GB", "bloom")
+def checkpoint_gb(
+    frozen: float,
+    adapter_params: float,
+    total_params: float,
+    checkpoint_weight_bytes: float,
+    master_bytes: float,
+    moment_bytes: float,
+) -> float:
+    """The trained weights and their optimizer state."""
+    return where(frozen, adapter_params, total_params) * (checkpoint_weight_bytes + master_bytes + moment_bytes) / 1e9
+
+
+@formula("Saving a checkpoint", "s", "bloom")
+def save_seconds(checkpoint_gb: float, gpus: float, save_gb_s_per_gpu: float, storage_gb_s: float) -> float:
+    return checkpoint_gb / minimum(gpus * save_gb_s_per_gpu, storage_gb_s)
+
+
+@formula("Time between failures", "h", "meta-reliability")
+def mtbf_hours(mtbf_gpu_hours: float, gpus: float) -> float:
+    return mtbf_gpu_hours / gpus
+
+
+@formula("Best checkpoint interval", "h", "meta-reliability")
+def interval_hours(save_seconds: float, mtbf_hours: float) -> float:
+    """Young and Daly's."""
+    return sqrt(2 * save_seconds / 3600 * mtbf_hours)
+
+
+@formula("Goodput", "share", "meta-reliability")
+def goodput(save_seconds: float, interval_hours: float, restart_minutes: float, mtbf_hours: float) -> float:
+    """A failure costs a restart and half an interval. Meta's formula to first order, in a form that stays above 0."""
+    return 1 / (
+        (1 + save_seconds / 3600 / interval_hours) * (1 + (restart_minutes / 60 + interval_hours / 2) / mtbf_hours)
+    )
+
+
+@formula("Expected interruptions", "interruption", "meta-reliability")
+def interruptions(running_hours: float, mtbf_hours: float) -> float:
+    return running_hours / mtbf_hours
+
+
+def checkpoint_size(setup: Setup, options: TrainingOptions) -> float:
+    state = ASSUMED.checkpoint_weight_bytes, options.master_bytes, options.moment_bytes
+    return setup.margins.checkpoint_gb or checkpoint_gb(
+        options.frozen, max(1, options.adapter_params), setup.model.total_params, *state
+    )
+
+
+def reliability_of(setup: Setup, options: TrainingOptions, gpus: int) -> Reliability:
+    margins, size = setup.margins, checkpoint_size(setup, options)
+    save = margins.save_seconds or save_seconds(size, gpus, ASSUMED.save_gb_s_per_gpu, ASSUMED.storage_gb_s)
+    between = mtbf_hours(margins.mtbf_gpu_hours, gpus)
+    interval = interval_hours(save, between)
+    return Reliability(size, save, between, interval, goodput(save, interval, margins.restart_minutes, between))

@@ -1,0 +1,176 @@
+"""The fitted constants: what `calibrate` writes to catalogs/fitted.json and the calculation reads."""
+
+import json
+from collections import namedtuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+
+from pydantic import TypeAdapter
+
+from estimator.base.paths import CATALOGS
+from estimator.catalog.constants import MEMORY_PRIORS, PRIORS, RL_PRIORS, SPEED_PRIORS
+from estimator.catalog.schema import Accelerator
+
+FIT_FILE = CATALOGS / "fitted.json"
+TYPICAL = "typical"
+POST_TRAINING_FACTOR, MOE = "post-training", "moe"  # the planning factors that are not a GPU generation's
+BORROWED_GENERATION = "hopper"  # lends its planning factor to generations with no finished run
+
+if TYPE_CHECKING:
+
+    class Constants(tuple[float, ...]):
+        """A named tuple of the constants in catalogs/priors/memory.toml and speed.toml."""
+
+        def __getattr__(self, name: str) -> float: ...
+        def _asdict(self) -> dict[str, Any]: ...
+
+    class RlConstants(Constants):
+        """The same for rl.toml."""
+
+else:
+    Constants = namedtuple("Constants", [*MEMORY_PRIORS, *SPEED_PRIORS])
+    RlConstants = namedtuple("RlConstants", RL_PRIORS)
+
+Some = TypeVar("Some", bound=Constants)
+
+
+def constants_of(kind: type[Some], values: Mapping[str, Any]) -> Some:
+    return tuple.__new__(kind, [values[name] for name in cast(Any, kind)._fields])
+
+
+class Traits(NamedTuple):
+    """What makes two runs alike. The names count as equal or not; the numbers by their squared difference."""
+
+    framework: str
+    gpu: str
+    generation: str
+    model: str
+    kind: str
+    precision: str
+    tuning: str
+    log2_active_params: float
+    log2_sparsity: float
+    log2_seq_len: float
+    log2_gpus: float
+    software_age_years: float
+
+
+class Anchor(NamedTuple):
+    traits: Traits
+    residual: float  # log of measured over modelled step time
+
+
+class Kernel(NamedTuple):
+    """A sum of components, each `variance x exp(-weights . distances)`, and each run's own noise."""
+
+    variances: list[float]
+    weights: list[list[float]]
+    noise: float
+
+
+class Spreads(NamedTuple):
+    """Standard deviations of log time. All but the last are out-of-sample errors of benchmark speed."""
+
+    named_framework: float = 0
+    typical_framework: float = 0
+    unmeasured_generation: float = 0
+    colocated_grpo: float = 0
+    async_grpo: float = 0
+    project: float = 0  # between finished runs, beyond what the error of benchmark speed explains
+
+
+class Reach(NamedTuple):
+    """How far the measured speeds go on one GPU generation."""
+
+    gpus: float
+    seq_len: float
+    params: float
+
+
+def levels(framework: str, gpu: Accelerator) -> dict[str, str]:
+    """The keys of `Fit.factors` that apply to a job, by what they vary with."""
+    return {
+        "framework": f"framework {framework}",
+        "gpu": f"gpu {gpu.id}",
+        "generation": f"generation {gpu.generation}",
+    }
+
+
+def _year(month: str) -> float:
+    return int(month[:4]) + (int(month[5:]) - 1) / 12
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    frameworks: list[str]
+    software_dates: tuple[str, str]  # the oldest and newest in the evidence
+    inputs_hash: str = ""
+    constants: dict[str, float] = field(default_factory=lambda: {name: p.prior for name, p in PRIORS.items()})
+    planning_factors: dict[str, float] = field(default_factory=dict)
+    finished_runs: dict[str, int] = field(default_factory=dict)  # behind each planning factor
+    spreads: Spreads = field(default_factory=Spreads)
+    factors: dict[str, dict[str, float]] = field(default_factory=dict)  # on constants; `typical` has none
+    kernel: Kernel | None = None
+    anchors: list[Anchor] = field(default_factory=list)
+
+    def constants_for(self, framework: str, gpu: Accelerator) -> Constants:
+        if (key := (framework, gpu.id)) not in self._known:
+            values = {name: self.constants[name] for name in (*MEMORY_PRIORS, *SPEED_PRIORS)}
+            for level in levels(framework, gpu).values():
+                for name, factor in self.factors.get(level, {}).items():
+                    values[name] *= factor
+            bounded = {n: min(max(value, PRIORS[n].bounds[0]), PRIORS[n].bounds[1]) for n, value in values.items()}
+            self._known[key] = constants_of(Constants, bounded)
+        return self._known[key]
+
+    @cached_property
+    def _known(self) -> dict[tuple[str, str], Any]:
+        return {}
+
+    @cached_property
+    def rl(self) -> RlConstants:
+        return constants_of(RlConstants, self.constants)
+
+    def software_age_years(self, month: str | None) -> float:
+        """Never extrapolated, either way."""
+        oldest, newest = self.software_dates
+        return _year(newest) - _year(min(max(month or newest, oldest), newest))
+
+    def planning_factor(self, key: str) -> float:
+        return self.planning_factors.get(key, self.planning_factors.get(BORROWED_GENERATION, 1))
+
+    @cached_property
+    def measured_gpus(self) -> set[str]:
+        return {anchor.traits.gpu for anchor in self.anchors}
+
+    @cached_property
+    def reach(self) -> dict[str, Reach]:
+        found: dict[str, Reach] = {}
+        for traits, _ in self.anchors:
+            logs = traits.log2_gpus, traits.log2_seq_len, traits.log2_active_params + traits.log2_sparsity
+            before = found.get(traits.generation, Reach(0, 0, 0))
+            found[traits.generation] = Reach(
+                *(max(round(2**log), most) for log, most in zip(logs, before, strict=True))
+            )
+        return found
+
+    def to_json(self) -> str:
+        """One line for each constant, factor set and anchor, to six significant digits."""
+        record = TypeAdapter(Fit).dump_python(self, mode="json") | {"spreads": self.spreads._asdict()}
+        record = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.6g}"))
+        return "{\n" + ",\n".join(f'"{key}": {_lines(value)}' for key, value in record.items()) + "\n}\n"
+
+
+def _lines(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{\n" + ",\n".join(f" {json.dumps(k)}: {json.dumps(v)}" for k, v in value.items()) + "\n}"
+    if isinstance(value, list) and isinstance(value[0], list):
+        return "[\n" + ",\n".join(f" {json.dumps(item)}" for item in value) + "\n]"
+    return json.dumps(value)
+
+
+@cache
+def shipped() -> Fit:
+    return TypeAdapter(Fit).validate_json(FIT_FILE.read_bytes())

@@ -1,0 +1,148 @@
+"""How wrong the out-of-sample predictions are: what `validate` prints and the Calibration page shows."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from estimator import catalog
+from estimator.base.vocabulary import label
+from estimator.base.weighing import group_weights, quantile
+from estimator.catalog.schema import FinishedRun, Run
+from estimator.evidence.predictions import SHUFFLES, stored
+
+BASELINE_MFU = 0.4
+
+
+class Error(NamedTuple):
+    """Of predicted over measured, with each (framework, model, GPU) weighed once."""
+
+    name: str
+    runs: int
+    median: float
+    p90: float
+    baseline_median: float | None = None  # of 6ND at 40% MFU
+    baseline_p90: float | None = None
+
+
+class Coverage(NamedTuple):
+    name: str
+    runs: int
+    bias: float  # the median of estimated over spent
+    median: float
+    p90: float
+    under_p90: float
+    in_range: float
+
+
+class Finished(NamedTuple):
+    """GPU-hours."""
+
+    run: FinishedRun
+    spent: float
+    predicted: float
+    p10: float
+    p90: float
+
+
+def _quantiles(ratios: Sequence[float], groups: Sequence[Hashable]) -> tuple[float, float]:
+    errors = [abs(ratio - 1) for ratio in ratios]
+    return quantile(errors, groups, 0.5), quantile(errors, groups, 0.9)
+
+
+def kind_of(run: Run) -> str:
+    return catalog.model(run.model).architecture.kind
+
+
+def generation_of(run: Run | FinishedRun) -> str:
+    return catalog.accelerator(run.gpu or "").generation
+
+
+def _baseline_speed(run: Run) -> float:
+    peak_flops = catalog.accelerator(run.gpu).bf16_tflops * 1e12
+    return BASELINE_MFU * peak_flops / (6 * catalog.model(run.model).architecture.active_params)
+
+
+def _speed_error(name: str, columns: Sequence[str], keep: Callable[[Run], bool] = lambda _: True) -> Error:
+    """In time per token."""
+    timed = [(index, run) for index, run in enumerate(catalog.runs()) if run.is_benchmark and keep(run)]
+    rows = [(run, run.tokens_per_s_per_gpu or 0, stored()["runs", i, column]) for i, run in timed for column in columns]
+    groups = [run.group for run, _, _ in rows]
+    ours = _quantiles([measured / predicted for _, measured, predicted in rows], groups)
+    baseline = _quantiles([measured / _baseline_speed(run) for run, measured, _ in rows], groups)
+    return Error(name, len(timed), *ours, *baseline)
+
+
+def _split(columns: Sequence[str], by: Callable[[Run], str]) -> list[Error]:
+    names = sorted({by(run) for run in catalog.runs() if run.is_benchmark})
+    return [_speed_error(name, columns, lambda run, name=name: by(run) == name) for name in names]  # type: ignore[misc]
+
+
+@cache
+def speed_error(named_framework: bool) -> Error:
+    if named_framework:
+        return _speed_error("Speed, whole groups left out (five folds)", SHUFFLES)
+    return _speed_error("Speed, one framework left out, as typical", ["new_framework"])
+
+
+@cache
+def grpo_error() -> Error:
+    runs = catalog.rl_runs()
+    ratios = [stored()["rl_runs", index, "predicted"] / run.step_seconds for index, run in enumerate(runs)]
+    return Error("GRPO step time, one model left out", len(runs), *_quantiles(ratios, [run.group for run in runs]))
+
+
+def _memory_error() -> Error:
+    rows = [
+        (run.group, stored()[table, index, "memory_gib"] / (run.peak_memory_gib or 0))
+        for table, runs in (("runs", catalog.runs()), ("layout_sweep", catalog.layout_sweep()))
+        for index, run in enumerate(runs)
+        if run.states_memory
+    ]
+    groups, ratios = zip(*rows, strict=True)
+    return Error("Peak memory, whole groups left out", len(rows), *_quantiles(ratios, groups))
+
+
+@cache
+def errors() -> dict[str, list[Error]]:
+    """Tables by title."""
+    return {
+        "What was left out of the fit": [
+            speed_error(named_framework=True),
+            speed_error(named_framework=False),
+            _speed_error("Speed, one GPU generation left out", ["new_generation"], lambda r: generation_of(r) != "tpu"),
+            _speed_error("Speed, all TPUs left out", ["new_generation"], lambda r: generation_of(r) == "tpu"),
+            grpo_error(),
+            _memory_error(),
+        ],
+        "Speed by kind of model, five folds": _split(SHUFFLES, lambda run: label(kind_of(run))),
+        "Speed by GPU, five folds": _split(SHUFFLES, lambda run: catalog.accelerator(run.gpu).name),
+        "Speed by generation, when it is left out": _split(["new_generation"], lambda run: label(generation_of(run))),
+    }
+
+
+@cache
+def finished() -> list[Finished]:
+    return [
+        Finished(run, run.gpu_hours or 0, *(stored()["finished_runs", i, name] for name in ("predicted", "p10", "p90")))
+        for i, run in enumerate(catalog.finished_runs())
+        if run.is_complete
+    ]
+
+
+def _coverage(name: str, rows: Sequence[Finished]) -> Coverage:
+    groups, ratios = [row.run.group for row in rows], [row.predicted / row.spent for row in rows]
+    weights = group_weights(groups) / len(set(groups))
+    under = float(weights @ [row.spent <= row.p90 for row in rows])
+    within = float(weights @ [row.p10 <= row.spent <= row.p90 for row in rows])
+    return Coverage(name, len(rows), quantile(ratios, groups, 0.5), *_quantiles(ratios, groups), under, within)
+
+
+@cache
+def coverage() -> list[Coverage]:
+    """Of ordinary finished pretraining runs: all, by generation, and the MoE models among them."""
+    rows = [row for row in finished() if not row.run.covers and row.run.stage == "pretrain"]
+    parts = {"All": rows}
+    for generation in sorted({generation_of(row.run) for row in rows}):
+        parts[label(generation)] = [row for row in rows if generation_of(row.run) == generation]
+    parts["MoE models"] = [row for row in rows if row.run.params != row.run.active_params]
+    return [_coverage(name, some) for name, some in parts.items()]

@@ -1,0 +1,31 @@
+"""`plan()`: whichever question the terms ask."""
+
+from typing import Any
+
+from estimator.answer.result import Estimate, scenario_of_call
+from estimator.planning.options import plan_for
+from estimator.planning.reservation import reservation_of
+from estimator.planning.size import purchases
+from estimator.planning.terms import Terms, read_link, split
+from estimator.scenario.scenario import Scenario
+
+
+def plan(scenario: Scenario | str | None = None, /, **fields: Any) -> list[Estimate]:
+    """Answer a plan's `question` for a scenario, a link or fields alone.
+
+    By default: the options that fit and meet `deadline_days` and `budget_usd` at P90, cheapest first; it may be empty.
+    For `size`, the models that the budget buys. For `reservation`, the job on the reserved GPUs.
+    """
+    job, terms = split(fields)
+    notes: list[str] = []
+    if isinstance(scenario, str):
+        scenario, linked, notes = read_link(scenario)
+        terms = Terms.parse(linked.typed | terms.typed)
+    scenario, _ = scenario_of_call(scenario, job)
+    if terms.question == "size":
+        results = [one.result for one in purchases(scenario, terms)]
+    elif terms.question == "reservation":
+        results = [reservation_of(scenario, terms).result]
+    else:
+        results = plan_for(scenario, terms).options
+    return [result.noting(notes) for result in results]

@@ -1,0 +1,98 @@
+"""Scenarios from files: batches in JSON Lines or CSV, and exported scenarios."""
+
+import io
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from estimator.base import tables
+from estimator.base.errors import InputError, quoted
+from estimator.scenario import links
+from estimator.scenario.scenario import Scenario
+
+MAX_FILE_BYTES = 20 * tables.MB
+MAX_LINE_LENGTH = 100_000
+RESULT_PREFIX = "result."
+_WORDS = {"name", "link", "model", "gpu", "config", "arch", "lengths", "framework", "software_date"}
+_BESIDE = ("name", "repeat", "result", *tables.REMARKS)  # what a file may hold beside the scenario
+
+Record = Callable[[], Mapping[str, Any]]  # raises InputError, so that one bad line does not end a batch
+
+
+def scenario_of(record: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
+    """From fields, a link that fields may edit, or an export; with notes on what a link dropped."""
+    fields = {k: v for k, v in record.items() if k not in _BESIDE and not k.startswith(RESULT_PREFIX)}
+    if isinstance(nested := fields.get("scenario"), dict):
+        fields = {key: value for key, value in fields.items() if key != "scenario"} | nested
+    if (version := fields.pop("v", links.VERSION)) not in (links.VERSION, str(links.VERSION), f"{links.VERSION}.0"):
+        raise InputError(f"format {quoted(version)} is not the {links.VERSION} that this release reads", "v")
+    if (link := fields.pop("link", None)) is not None:
+        scenario, notes = links.read_strictly(str(link))
+        return scenario.but(**fields), notes
+    auto = {key.removeprefix("auto."): fields.pop(key) for key in list(fields) if key.startswith("auto.")}
+    return Scenario.parse(fields | {"auto": auto} if auto else fields), []
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        if record.setdefault(key, value) != value and value == value:
+            raise InputError("is given twice, with different values", key[:40])
+    return record
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_unique)
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not JSON ({str(error)[:80]})") from None
+
+
+def _object(value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"a scenario is a JSON object of fields, not {quoted(value)}")
+    return value
+
+
+def _line(line: str) -> Mapping[str, Any]:
+    if len(line) > MAX_LINE_LENGTH:
+        raise InputError(f"the line is longer than the limit of {MAX_LINE_LENGTH:,} characters")
+    return _object(_json(line))
+
+
+def json_lines(text: str) -> Iterator[Record]:
+    return (partial(_line, line) for line in io.StringIO(text, newline=None) if line.strip())
+
+
+def records(text: str) -> Iterator[Record]:
+    """One JSON document (an export, or a list), JSON Lines, or CSV."""
+    first, *more = [line.strip() for line in text.lstrip()[:MAX_LINE_LENGTH].splitlines()[:5]] or [""]
+    if first == "{" or (first.startswith("[") and not text.rstrip().endswith("}")):
+        document = _json(text)
+        return (partial(_object, entry) for entry in (document if isinstance(document, list) else [document]))
+    if not first or any(line.startswith("{") for line in (first, *more)):
+        return json_lines(text)
+    return (partial(_cells, row) for row in tables.rows(text, [*Scenario.model_fields, "link"]))
+
+
+def _cells(row: tables.Row) -> Mapping[str, Any]:
+    if len(row.cells) < len(row.header):
+        raise InputError(f"row {row.line} has fewer cells than the header; it may have been cut short")
+    return row.values(lambda column: column not in _WORDS and not column.startswith(RESULT_PREFIX))
+
+
+def read_saved(data: bytes, from_visitor: bool = False) -> tuple[Scenario, list[str]]:
+    """The one scenario in an exported JSON or CSV file."""
+    found = records(tables.text_of(data, MAX_FILE_BYTES))
+    first, second = next(found, None), next(found, None)
+    if not first:
+        raise InputError("the file holds no scenario")
+    scenario, notes = scenario_of(first())
+    if second:
+        raise InputError("the file must hold exactly one scenario; `llm-estimator batch` reads several")
+    if from_visitor and scenario.config:
+        raise InputError("an uploaded scenario never names a file; load the config.json itself", "config")
+    return scenario, notes

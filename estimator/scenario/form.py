@@ -1,0 +1,85 @@
+"""How a key is declared, and how typed keys are validated."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, NamedTuple, Self, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from estimator.base.errors import InputError, describe
+
+
+class Condition(NamedTuple):
+    """When a key applies, judged from the keys declared before it."""
+
+    otherwise: str  # completes "Not used ..."
+    holds: Callable[[Mapping[str, Any]], bool]
+    shelved: bool = True  # a page puts the key away meanwhile, rather than warn of it
+
+
+class Key(NamedTuple):
+    title: str
+    description: str
+    low: float | None = None
+    high: float | None = None
+    group: str | None = None  # of a page's folded inputs; None for a key with a place of its own, or with none
+    default: Any = None  # a stage's own comes first
+    when: Condition | None = None
+    frozen_until: tuple[str, ...] | None = None  # links freeze its default, until one of these keys is edited
+
+
+def key(title: str, description: str, low: float | None = None, high: float | None = None, **more: Any) -> Any:
+    """A field of a setup's record that the user may type."""
+    return dataclasses.field(default=None, metadata={Key: Key(title, description, low, high, **more)})
+
+
+def keys_of(record: Any) -> dict[str, Key]:
+    return {one.name: one.metadata[Key] for one in dataclasses.fields(record) if Key in one.metadata}
+
+
+def field(title: str, description: str, low: float | None = None, high: float | None = None) -> Any:
+    """A field of a form."""
+    return Field(None, title=title, description=description, ge=low, le=high)
+
+
+class Form(BaseModel):
+    """Optional fields that people type. Bounds, titles and help stand on the field, and widgets read them there."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def __init__(self, /, **fields: Any) -> None:
+        """Raises InputError, which names the fields at fault."""
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            refusal = InputError(describe(error))
+            refusal.fields = tuple(dict.fromkeys(str(detail["loc"][0]) for detail in error.errors()))
+            raise refusal from None
+
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # it adds no validation for pydantic to run
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, Any]) -> Self:
+        """Blank values count as left out."""
+        known = cls.__pydantic_fields__
+        if unknown := [str(name) for name in fields if name not in known]:
+            near = get_close_matches(unknown[0][:40], known, 1)
+            raise InputError(f"is not a known field.{f' Did you mean {near[0]}?' if near else ''}", unknown[0][:40])
+        return cls(**{name: value for name, value in fields.items() if not isinstance(value, str) or value.strip()})
+
+    @cached_property
+    def typed(self) -> dict[str, Any]:
+        """The fields that were given."""
+        return {name: value for name, value in self.__dict__.items() if value is not None and name != "auto"}
+
+
+def form_of(records: Iterable[Any]) -> Any:
+    """A form with the keys of these records, all optional."""
+    fields: dict[str, Any] = {}
+    for record in records:
+        types = get_type_hints(record, include_extras=True)
+        for name, one in keys_of(record).items():
+            fields[name] = (types[name] | None, field(one.title, one.description, one.low, one.high))
+    return create_model("Keys", __base__=Form, **fields)

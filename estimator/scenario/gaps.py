@@ -1,0 +1,64 @@
+"""A scenario while its gaps are being filled."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+from estimator.scenario.form import keys_of
+from estimator.scenario.keys import RECORDS
+from estimator.scenario.scenario import KEYS, Scenario
+from estimator.scenario.setup import ASSUMPTION, FROM_LINK, TYPED, Unused
+from estimator.scenario.stages import STAGE_KEYS, Stage, stage_of
+
+Record = TypeVar("Record")
+_NAMES: dict[type, frozenset[str]] = {record: frozenset(keys_of(record)) for record in RECORDS}
+_ORDER = {name: position for position, name in enumerate(KEYS)}
+_DEFAULTS = {name: one.default for name, one in KEYS.items() if one.default is not None}
+
+
+def unmet(name: str, stage: Stage, values: Mapping[str, Any]) -> Unused | None:
+    """Why a key does not apply, if it does not."""
+    if name in STAGE_KEYS and name not in stage.keys:
+        return Unused(name, f"in {stage.label}", True)
+    when = KEYS[name].when
+    return Unused(name, when.otherwise, when.shelved) if when and not when.holds(values) else None
+
+
+class Gaps:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, self.stage = scenario, stage_of(scenario.typed)
+        self.values: dict[str, Any] = dict(scenario.typed)
+        self.origins: dict[str, str] = dict.fromkeys(self.values, TYPED)
+        self.unused: list[Unused] = []
+        adapters = self.stage.adapter_defaults if self.values.get("tuning", "full") != "full" else {}
+        self.defaults = _DEFAULTS | {**self.stage.defaults, **adapters}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values.get(name)
+
+    def choose(self, name: str, default: Any, origin: str = ASSUMPTION) -> Any:
+        """The typed value, else the link's frozen one, else this default."""
+        if name not in self.values:
+            frozen = self.scenario.auto.get(name)
+            self.values[name] = default if frozen is None else frozen
+            self.origins[name] = origin if frozen in (None, default) else FROM_LINK
+        return self.values[name]
+
+    def fill(self, later: Collection[str]) -> None:
+        """Drop the keys that do not apply, and give the rest their defaults, but for those left until `later`."""
+        for name in sorted({*self.values, *self.defaults}, key=_ORDER.__getitem__):
+            if unused := unmet(name, self.stage, self.values):
+                self._drop(unused)
+            elif name in self.defaults and name not in later:
+                self.choose(name, self.defaults[name])
+
+    def ignore(self, name: str, reason: str) -> None:
+        self._drop(Unused(name, reason, False))
+
+    def _drop(self, unused: Unused) -> None:
+        self.values.pop(unused.name, None)
+        if self.origins.pop(unused.name, None) == TYPED:
+            self.unused.append(unused)
+
+    def record(self, kind: type[Record], **more: Any) -> Record:
+        values = self.values
+        return kind(**{name: values[name] for name in _NAMES[kind].intersection(values)}, **more)

@@ -1,0 +1,357 @@
+"""Every key, on the record of the setup that holds it. A key's type, bounds, words, default and place stand here alone.
+
+`Scenario` is these same keys, all optional. In a record, a key that is not optional has its value wherever it applies.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from estimator.architecture.blocks import MAX_LAYERS
+from estimator.architecture.model import MAX_PARAMS, Architecture
+from estimator.architecture.packing import unpack
+from estimator.base import vocabulary as words
+from estimator.base.lengths import Lengths
+from estimator.base.parsing import Count, Length, MeanLength, Month, Name, Number, Percent, Switch, Usd
+from estimator.catalog.constants import ASSUMED
+from estimator.catalog.schema import Accelerator, Model
+from estimator.scenario.form import Condition, key
+
+MAX_GPUS = 2**20
+MAX_LENGTH = 2**24
+MAX_WIDTH = 2**22
+
+SIZE = ("params", "active_params")
+SHAPE = ("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn_hidden", "gated_mlp", "vocab", "tied_embeddings")
+MODEL = ("model", *SIZE, *SHAPE, "config", "arch")
+DATASET = ("examples", "example_len", "lengths", "packing")
+ROLLOUTS = ("steps", "prompts_per_step", "samples_per_prompt", "prompt_len", "response_len")
+LAYOUT = ("tp", "pp", "vp", "cp", "ep", "micro_batch", "sharding", "recompute", "loss")
+PILOT = ("pilot_gpus", "pilot_tokens_per_s", "pilot_step_seconds", "vendor_mfu_pct")
+_JOB = ("stage", "tuning", *MODEL, *DATASET)
+
+# The groups of a page's folded inputs, in their order there.
+GROUPS = ("General", "Generation", "Training", "Layout", "Cluster", "Failures", "Pilot")
+GENERAL, GENERATION, TRAINING, PARALLELISM, CLUSTER, FAILURES, MEASUREMENT = GROUPS
+
+WITH_ADAPTERS = Condition("without LoRA", lambda keys: keys["tuning"] != "full")
+POOLED = Condition("when colocated", lambda keys: keys.get("placement") == "async")
+PREDICTED = Condition("beside a typed MFU, which is end to end", lambda keys: "mfu_pct" not in keys, shelved=False)
+
+
+def _unpacks(text: str) -> str:
+    unpack(text)
+    return text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approach:
+    """What is trained, and how."""
+
+    stage: words.StageName = key(
+        "Method",
+        "SFT imitates examples, DPO learns from ranked pairs, GRPO from rewards on its own answers.",
+        default="pretrain",
+    )
+    tuning: words.Tuning = key(
+        "Tuning",
+        "Full trains every weight. LoRA trains small adapters; QLoRA also holds the frozen weights in 4 bits.",
+        default="full",
+    )
+    lora_rank: Count = key(
+        "LoRA rank", "The width of each adapter.", 1, 4096, group=TRAINING, default=16, when=WITH_ADAPTERS
+    )
+    lora_targets: words.Targets = key(
+        "LoRA targets",
+        "Adapt every matrix, or only attention's. A layer's routed experts share one adapter.",
+        group=TRAINING,
+        default="all",
+        when=WITH_ADAPTERS,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSetup:
+    """The model, in whichever way it was given."""
+
+    architecture: Architecture
+    entry: Model | None = None  # in the catalog
+    total_params: float
+
+    model: Name | None = key("Model", "A model from the catalog.", frozen_until=MODEL)
+    params: Number | None = key("Parameters", "The total, such as 7B. A typical shape is assumed.", 1e6, MAX_PARAMS)
+    active_params: Number = key(
+        "Active parameters",
+        "For a mixture of experts (MoE): those that one token uses. Only a rough guide to its speed.",
+        1e6,
+        MAX_PARAMS,
+    )
+    layers: Count | None = key("Layers", "Transformer layers, each attention and an MLP.", 1, MAX_LAYERS)
+    hidden: Count | None = key("Hidden size", "The model's width.", 8, MAX_WIDTH)
+    heads: Count | None = key("Heads", "Query heads in each layer.", 1, 4096)
+    kv_heads: Count | None = key("KV heads", "Key and value heads; by default as many as query heads.", 1, 4096)
+    head_dim: Count | None = key("Head size", "By default the hidden size over the heads.", 1, MAX_WIDTH)
+    ffn_hidden: Count | None = key("MLP width", "By default four times the hidden size.", 1, MAX_WIDTH)
+    gated_mlp: Switch | None = key("Gated MLP", "Three matrices, as in SwiGLU (the default), rather than two.")
+    vocab: Count | None = key("Vocabulary", "Tokens in the vocabulary.", 1, MAX_WIDTH)
+    tied_embeddings: Switch | None = key("Tied embeddings", "The output head shares the input table.")
+    config: Annotated[str, BeforeValidator(str)] | None = key(
+        "Config file", "The path of a config.json. Command line and Python only."
+    )
+    arch: Annotated[str, Field(max_length=3000), AfterValidator(_unpacks)] | None = key(
+        "Architecture", "A config's architecture, packed. The app writes it, so that a link needs no file."
+    )
+    mtp_depth: Count = key(
+        "MTP depth", "Extra modules that learn to predict later tokens too.", 0, 8, group=TRAINING, frozen_until=MODEL
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """The data."""
+
+    distribution: Lengths | None = None  # of the examples, where anything is known of them
+
+    tokens: Number | None = key(
+        "Tokens", "Tokens per epoch, such as 2T. For DPO, both sides of each pair.", 1, 1e17, frozen_until=_JOB
+    )
+    epochs: Number = key("Epochs", "Passes over the data.", 0.001, 10_000, group=GENERAL, frozen_until=_JOB)
+    seq_len: Length = key(
+        "Sequence length",
+        "The longest sequence, in tokens; 32K is 32,768. For GRPO, the cap.",
+        1,
+        MAX_LENGTH,
+        frozen_until=("stage", "tuning", "prompt_len", "response_len", "attended_len"),
+    )
+    attended_len: MeanLength | None = key(
+        "Attended length",
+        "How far attention reaches in packed samples: sum(len²) / sum(len).",
+        1,
+        MAX_LENGTH,
+        group=GENERAL,
+    )
+    examples: Count | None = key("Examples", "Examples in the dataset; for DPO, pairs.", 1, 1e12)
+    example_len: MeanLength | None = key(
+        "Tokens per example",
+        "The mean, prompt included; for DPO, of one side.",
+        1,
+        MAX_LENGTH,
+        frozen_until=("examples", "tokens", "lengths"),
+    )
+    lengths: Annotated[str, Field(max_length=2000), AfterValidator(Lengths.checked)] | None = key(
+        "Lengths", "A summary of example lengths: 600x90-2000x10 is 90 of 600 tokens and 10 of 2,000."
+    )
+    packing: Switch | None = key(
+        "Packing",
+        "Join examples into full sequences (the default). Off, each is padded to the sequence length.",
+        default=True,
+    )
+    from_checkpoint: Switch | None = key("Continuing from a checkpoint", "Hides the Chinchilla comparison.")
+    flops: words.FlopCount = key(
+        "FLOP count", "Exact counts causal attention; 6ND ignores attention; PaLM counts it unmasked.", group=TRAINING
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """The hardware and its price. With a typed peak there is no accelerator, node or network."""
+
+    accelerator: Accelerator | None = None
+
+    gpu: Name | None = key("Accelerator", "A GPU or other accelerator from the catalog.", frozen_until=("peak_tflops",))
+    peak_tflops: Number = key(
+        "Peak TFLOP/s", "Dense BF16, not the sparsity or FP8 figure. It needs a typed MFU.", 0.1, 1e6
+    )
+    gpus: Count | None = key("GPUs", "Left blank, a count that fits is chosen.", 1, MAX_GPUS, group=GENERAL)
+    price: Usd | None = key(
+        "Price, USD per GPU-hour",
+        "Your rate; by default the median on-demand list price.",
+        0,
+        10_000,
+        frozen_until=("gpu", "peak_tflops", "owned"),
+    )
+    owned: Switch | None = key("I own these GPUs", "Takes no list price, so gives time alone unless you type a rate.")
+    gpus_per_node: Count = key("GPUs per node", "By default the accelerator's usual node.", 1, 1024, group=CLUSTER)
+    network_gbit_per_node: Number = key(
+        "Network, Gbit/s per node", "Between nodes, one way, all ports together.", 0.1, 1e6, group=CLUSTER
+    )
+    precision: words.Precision = key("Precision", "The number format of the large matmuls.", group=TRAINING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack:
+    """The software, and whatever is pinned of the layout."""
+
+    global_batch: Count | None = key("Global batch", "Sequences in one optimizer step.", 1, 2**24, group=PARALLELISM)
+    micro_batch: Count | None = key(
+        "Micro-batch", "Sequences that a replica works on at once.", 1, 2**16, group=PARALLELISM
+    )
+    tp: Count | None = key("TP", "Tensor parallelism: GPUs that split each matrix.", 1, 4096, group=PARALLELISM)
+    pp: Count | None = key(
+        "PP", "Pipeline parallelism: stages that split the layers.", 1, MAX_LAYERS, group=PARALLELISM
+    )
+    vp: Count | None = key(
+        "VP", "Interleaved chunks per pipeline stage; more shrink the bubble.", 1, MAX_LAYERS, group=PARALLELISM
+    )
+    cp: Count | None = key("CP", "Context parallelism: GPUs that split each sequence.", 1, 4096, group=PARALLELISM)
+    ep: Count | None = key("EP", "Expert parallelism: GPUs that split the experts.", 1, 4096, group=PARALLELISM)
+    sharding: words.Sharding | None = key(
+        "Sharding",
+        "What replicas split: optimizer state (ZeRO-1), gradients too (ZeRO-2), weights too (FSDP).",
+        group=PARALLELISM,
+    )
+    recompute: words.Recompute | None = key(
+        "Recomputation", "Redo forward work in the backward pass to save memory.", group=PARALLELISM
+    )
+    optimizer: words.Optimizer = key(
+        "Optimizer", "AdamW keeps FP32 master weights and moments.", group=TRAINING, default="adamw"
+    )
+    loss: words.Loss | None = key("Loss", "A chunked loss never holds all the logits at once.", group=PARALLELISM)
+    framework: Name = key(
+        "Framework",
+        "One from the measured runs, or typical, which has a wider range.",
+        group=TRAINING,
+        default="typical",
+    )
+    software_date: Month | None = key(
+        "Software date", "YYYY-MM. Older is slower; later than the evidence is no faster.", group=TRAINING
+    )
+    routing: words.Routing = key(
+        "Expert routing", "Benchmarks often force even load; real routing is slower.", group=TRAINING, default="real"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Margins:
+    """What lies between a benchmark and a budget."""
+
+    mfu_pct: Percent | None = key(
+        "MFU, %",
+        "Model FLOPs utilisation: the share of the dense BF16 peak (not the sparsity or FP8 figure) spent on the "
+        "model. Predicted if blank. A typed one is end to end, and is assumed to hold at every GPU count.",
+        0.001,
+        1000,
+        group=GENERAL,
+    )
+    planning_factor_pct: Percent | None = key(
+        "Planning factor, %",
+        "The share of benchmark speed that a real project keeps, failures apart.",
+        1,
+        100,
+        group=GENERAL,
+        when=PREDICTED,
+    )
+    runtime_buffer_pct: Percent = key("Runtime buffer, %", "Your own margin on the time.", 0, 1000, group=GENERAL)
+    cost_buffer_pct: Percent = key("Cost buffer, %", "Your own margin on the cost.", 0, 1000, group=GENERAL)
+    mtbf_gpu_hours: Number = key(
+        "GPU-hours per failure",
+        "The mean between interruptions.",
+        10,
+        1e9,
+        group=FAILURES,
+        default=ASSUMED.mtbf_gpu_hours,
+        when=PREDICTED,
+    )
+    checkpoint_gb: Number | None = key(
+        "Checkpoint, GB", "By default the trained weights and their state.", 0.001, 1e7, group=FAILURES, when=PREDICTED
+    )
+    save_seconds: Number | None = key(
+        "Save, seconds", "How long a checkpoint holds up training.", 0.01, 86_400, group=FAILURES, when=PREDICTED
+    )
+    restart_minutes: Number = key(
+        "Restart, minutes",
+        "From a failure to training again.",
+        0,
+        10_000,
+        group=FAILURES,
+        default=ASSUMED.restart_minutes,
+        when=PREDICTED,
+    )
+    startup_minutes: Number = key(
+        "Start-up, minutes",
+        "Loading and compiling before step one.",
+        0,
+        10_000,
+        group=FAILURES,
+        default=ASSUMED.startup_minutes,
+        when=PREDICTED,
+    )
+    pilot_gpus: Count | None = key(
+        "Pilot GPUs",
+        "The count it was measured on; by default this job's.",
+        1,
+        MAX_GPUS,
+        group=MEASUREMENT,
+        when=PREDICTED,
+    )
+    pilot_tokens_per_s: Number | None = key(
+        "Pilot tokens/s", "Steady state, all its GPUs together.", 1e-3, 1e13, group=MEASUREMENT, when=PREDICTED
+    )
+    pilot_step_seconds: Number | None = key(
+        "Pilot step, seconds", "At the global batch that you type.", 1e-4, 1e6, group=MEASUREMENT, when=PREDICTED
+    )
+    vendor_mfu_pct: Percent | None = key(
+        "Vendor's MFU, %",
+        "Steady state, of the dense BF16 peak. Planning factor, failures and range stay.",
+        0.001,
+        1000,
+        group=MEASUREMENT,
+        when=PREDICTED,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """The other models that a stage consults."""
+
+    precomputed_reference: Switch | None = key(
+        "Precomputed reference", "DPO: score the data once beforehand, so that no frozen copy is held.", group=TRAINING
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollouts:
+    """What a stage that generates its own data generates."""
+
+    steps: Count = key("Steps", "GRPO: rounds of generating and training.", 1, 1e7, frozen_until=("stage",))
+    prompts_per_step: Count = key(
+        "Prompts per step", "GRPO: prompts drawn in each step.", 1, 2**16, frozen_until=("stage",)
+    )
+    samples_per_prompt: Count = key(
+        "Samples per prompt", "GRPO: responses to each prompt.", 1, 1024, group=GENERATION, frozen_until=("stage",)
+    )
+    prompt_len: Length = key(
+        "Prompt length",
+        "GRPO: the mean, in tokens.",
+        1,
+        MAX_LENGTH // 2,
+        group=GENERATION,
+        frozen_until=("stage", "seq_len"),
+    )
+    response_len: Length = key(
+        "Mean response", "GRPO: the mean, in tokens.", 1, MAX_LENGTH // 2, frozen_until=("stage", "seq_len")
+    )
+    placement: words.Placement = key(
+        "Placement",
+        "GRPO: colocated GPUs take turns to generate and train; async gives each its own pool.",
+        default="colocated",
+    )
+    steps_in_flight: Count = key(
+        "Steps in flight", "Async GRPO: steps that overlap.", 1, 64, group=GENERATION, default=2, when=POOLED
+    )
+    generation_gpus: Count | None = key(
+        "Generation GPUs", "Async GRPO: those of the GPUs that generate.", 1, MAX_GPUS, group=GENERATION, when=POOLED
+    )
+    kl_reference: Switch = key(
+        "KL reference", "GRPO: also score each response with the frozen model.", group=GENERATION, default=False
+    )
+    reward_seconds: Number = key(
+        "Reward seconds", "GRPO: reward or environment time in each step.", 0, 1e6, group=GENERATION, default=0
+    )
+    reward_gpus: Count = key(
+        "Reward GPUs", "GRPO: extra GPUs for a reward or judge model, billed.", 0, MAX_GPUS, group=GENERATION, default=0
+    )
+
+
+RECORDS = (Approach, ModelSetup, Workload, Cluster, Stack, Margins, Scoring, Rollouts)

@@ -1,0 +1,128 @@
+"""Scenarios as links, and links, however mangled, as scenarios."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import parse_qsl, quote, urlencode
+
+from estimator.base.errors import InputError, quoted
+from estimator.base.figures import exact
+from estimator.scenario.form import Form
+from estimator.scenario.scenario import FROZEN, Scenario
+from estimator.scenario.stages import stage_of
+
+VERSION = 1
+MAX_LINK_LENGTH = 8000
+PRETRAINING, POST_TRAINING = "pretraining", "post-training"
+PAGE_DEFAULTS = {POST_TRAINING: {"stage": "sft", "tuning": "lora"}}
+_BINARY = {"seq_len", "attended_len", "example_len", "prompt_len", "response_len"}  # where 1M would read as 2**20
+
+AnyForm = TypeVar("AnyForm", bound=Form)
+Pairs = Iterable[tuple[str, str]]
+
+
+class Opened(NamedTuple):
+    scenario: Scenario
+    notes: list[str]  # what was ignored, with no harm to the meaning
+    refusals: list[InputError]  # values that were dropped
+
+
+def as_text(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        return value
+    return f"{value:.17g}" if name in _BINARY and value >= 10**6 else exact(value)
+
+
+def page_of(scenario: Scenario) -> str:
+    return PRETRAINING if stage_of(scenario.typed).pretrains else POST_TRAINING
+
+
+def query(scenario: Scenario) -> dict[str, str]:
+    """What was typed, then the frozen defaults. The tuning is spelt out where the page's default would differ."""
+    typed = {"stage": scenario.stage, "tuning": "full"} if page_of(scenario) == POST_TRAINING else {}
+    typed |= {name: value for name, value in scenario.typed.items() if name != "stage"}
+    auto = {f"auto.{name}": as_text(name, value) for name, value in scenario.auto.items()}
+    return {"v": str(VERSION)} | {name: as_text(name, value) for name, value in typed.items()} | auto
+
+
+def address(page: str, keys: Mapping[str, str]) -> str:
+    return f"/{page}?{urlencode(keys, quote_via=quote)}"
+
+
+def write(scenario: Scenario) -> str:
+    return address(page_of(scenario), query(scenario))
+
+
+def split(link: str) -> tuple[str, list[tuple[str, str]]]:
+    """The page and the keys of a pasted link."""
+    if len(link) > MAX_LINK_LENGTH:
+        raise InputError(f"it is longer than the limit of {MAX_LINK_LENGTH:,} characters", "link")
+    path, _, keys = link.strip().partition("#")[0].partition("?")
+    return path.strip("<(['\"/").rpartition("/")[2].lower(), parse_qsl(keys, keep_blank_values=True)
+
+
+def read(link: str) -> Opened:
+    page, pairs = split(link)
+    if page not in (PRETRAINING, POST_TRAINING) and (page in ("plan", "compare", "calibration") or not pairs):
+        raise InputError(f"{quoted(link)} is not a link to the Pretraining or Post-training page", "link")
+    return open_keys(page, *tidy(pairs))
+
+
+def read_strictly(link: str) -> tuple[Scenario, list[str]]:
+    """For programs, which cannot be shown that a value was dropped: a bad one is an error."""
+    scenario, notes, refusals = read(link)
+    if refusals:
+        raise refusals[0]
+    return scenario, notes
+
+
+def tidy(pairs: Pairs, max_length: int = MAX_LINK_LENGTH) -> tuple[dict[str, str], list[str]]:
+    """One value for each key, with what chat tools add taken off; and notes on what was dropped."""
+    pairs = list(pairs)
+    if sum(len(key) + len(value) + 2 for key, value in pairs) > max_length:
+        raise InputError(f"it is longer than the limit of {max_length:,} characters", "link")
+    keys: dict[str, str] = {}
+    notes = []
+    for position, (raw, value) in enumerate(pairs, 1):
+        key = re.sub(r"^(amp;)+", "", raw.strip().lower())
+        if position == len(pairs) and not key.startswith("name"):
+            value = value.rstrip(")]>.,;!?'\" \n")
+        if key in keys and keys[key] != value:
+            notes.append(f"The link gives {quoted(key)} more than once; {quoted(keys[key])} was dropped for the last.")
+        if value.strip():
+            keys[key] = value
+        elif key:
+            notes.append(f"The link has no value for {quoted(key)}; it may have been cut short.")
+    if (version := keys.pop("v", str(VERSION))) != str(VERSION):
+        notes.append(f"The link has format {quoted(version)} and this app reads {VERSION}; check its inputs.")
+    return keys, notes
+
+
+def sound(form: type[AnyForm], fields: Mapping[str, Any]) -> tuple[AnyForm, list[InputError]]:
+    """The fields that are valid, and a refusal for each of the others."""
+    try:
+        return form.parse(fields), []
+    except InputError:
+        kept: dict[str, Any] = {}
+        refusals = []
+    for name, value in fields.items():
+        try:
+            kept |= form.parse({name: value}).typed
+        except InputError as error:
+            refusals.append(error)
+    return form.parse(kept), refusals
+
+
+def open_keys(page: str, keys: Mapping[str, str], notes: list[str]) -> Opened:
+    typed = {key: value for key, value in keys.items() if key in Scenario.model_fields and key != "auto"}
+    auto = {key[5:]: value for key, value in keys.items() if key.startswith("auto.") and key[5:] in FROZEN}
+    if unknown := [quoted(key) for key in keys if key not in typed and key[5:] not in auto]:
+        notes = [*notes, f"The link's unknown keys were dropped: {', '.join(unknown[:8])}."]
+    names_file = typed.pop("config", None)
+    (given, refusals), (frozen, more) = sound(Scenario, typed), sound(Scenario, auto)
+    if names_file:
+        refusals.append(InputError("a link never names a file; load the config.json itself", "config"))
+    defaults = {} if given.stage and page_of(given) == PRETRAINING else PAGE_DEFAULTS.get(page, {})
+    return Opened(Scenario.parse(defaults | given.typed | {"auto": frozen.typed}), notes, refusals + more)

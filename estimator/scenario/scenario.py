@@ -1,0 +1,39 @@
+"""What the user said, validated once. Field names are the link's keys, the command line's and Python's."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from estimator.base.errors import quoted
+from estimator.scenario.form import Form, form_of, keys_of
+from estimator.scenario.keys import RECORDS
+
+KEYS = {name: one for record in RECORDS for name, one in keys_of(record).items()}
+# The defaults that a link freezes, each with the keys whose editing releases it.
+FROZEN = {name: one.frozen_until for name, one in KEYS.items() if one.frozen_until is not None}
+
+if TYPE_CHECKING:
+
+    class _Keys(Form):
+        def __getattr__(self, name: str) -> Any: ...
+
+else:
+    _Keys = form_of(RECORDS)
+
+
+def _frozen_defaults(values: dict[str, Any]) -> dict[str, Any]:
+    if unknown := [name for name in values if name not in FROZEN]:
+        raise ValueError(f"{quoted(unknown[0])} is not a default that links freeze")
+    return Scenario.parse(values).typed if values else {}
+
+
+class Scenario(_Keys):
+    """Every field is optional; one left out is chosen, and shown as chosen."""
+
+    auto: Annotated[dict[str, Any], AfterValidator(_frozen_defaults)] = Field(default_factory=dict, repr=False)
+
+    def but(self, /, **changes: Any) -> "Scenario":
+        """With these fields edited; None clears one. Frozen defaults that depended on them give way."""
+        edited = {name for name, value in changes.items() if value != getattr(self, name, None) or name in self.auto}
+        auto = {name: value for name, value in self.auto.items() if not edited & {name, *FROZEN[name]}}
+        return Scenario.parse(self.typed | changes | {"auto": auto})

@@ -1,0 +1,68 @@
+"""A scenario with its gaps filled: frozen, typed records, and where each value came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from estimator.architecture.packing import pack
+from estimator.base.figures import count
+from estimator.scenario.keys import Approach, Cluster, Margins, ModelSetup, Rollouts, Scoring, Stack, Workload
+from estimator.scenario.scenario import FROZEN, Scenario
+from estimator.scenario.stages import Stage
+
+TYPED, FROM_LINK, CATALOG, ASSUMPTION = "typed", "kept by the link", "catalog", "assumed"
+DERIVED, FITTED, SEARCHED = "derived", "fitted", "searched"
+
+
+class Chosen(NamedTuple):
+    value: Any
+    origin: str
+
+
+class Unused(NamedTuple):
+    """A key that was typed and does not apply."""
+
+    name: str
+    reason: str  # completes "Not used ..."
+    shelved: bool  # it belongs to another method, and a page puts it away until that is picked again
+
+
+@dataclass(frozen=True)
+class Setup:
+    scenario: Scenario
+    stage: Stage
+    approach: Approach
+    model: ModelSetup
+    workload: Workload
+    cluster: Cluster
+    stack: Stack
+    margins: Margins
+    scoring: Scoring
+    rollouts: Rollouts
+    values: Mapping[str, Any]  # by key, for showing them; a key that is left to a search has none
+    origins: Mapping[str, str]
+    unused: tuple[Unused, ...]
+
+    def frozen(self) -> Scenario:
+        """The scenario as its link carries it: chosen defaults frozen, and a config's architecture for its path."""
+        chosen = [name for name in FROZEN if self.origins.get(name) in (FROM_LINK, CATALOG, ASSUMPTION)]
+        auto = {name: self.values[name] for name in chosen if self.values[name]}
+        packed = {"config": None, "arch": pack(self.model.architecture)} if self.model.config else {}
+        return Scenario(**self.scenario.typed | packed, auto=auto)
+
+    @property
+    def has_adapters(self) -> bool:
+        return self.approach.tuning != "full"
+
+    @property
+    def model_name(self) -> str:
+        if self.model.entry:
+            return self.model.entry.name
+        family = self.model.architecture.family
+        kind = {"typical": "model", "typed": "typed shape"}.get(family, f"{family} model")
+        return f"{count(self.model.total_params)} {kind}"
+
+    @property
+    def gpu_name(self) -> str:
+        gpu = self.cluster.accelerator
+        return gpu.name if gpu else f"{count(self.cluster.peak_tflops)} TFLOP/s GPUs"

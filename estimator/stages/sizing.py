@@ -1,0 +1,143 @@
+"""Put a stage on GPUs: on the count that was typed, or on the count that the rules choose."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from math import log2
+
+from estimator.base.errors import InputError
+from estimator.catalog.schema import Recipe
+from estimator.layout import recipes
+from estimator.layout.candidates import check
+from estimator.layout.search import search
+from estimator.scenario.setup import Setup
+from estimator.stages.training import Placement, Training
+from estimator.stages.workload import Work
+from estimator.step.job import Pins
+
+MOST_CHOSEN_GPUS = 2**17
+MONTH_SECONDS = 30 * 86400
+# Rough figures that only steer the choice of a round count. No estimate rests on them.
+FIRST_GUESS_MFU, FIRST_GUESS_KEPT = 0.3, 0.7
+EVERY_NODE_UP_TO = 64
+COUNTS_PER_PASS = 4
+
+
+def placements(stage: Training, counts: Sequence[int], pins: Pins) -> list[Placement]:
+    """One for each count on which the pins can be kept, from one search."""
+    jobs = [stage.jobs(gpus, pins) for gpus in counts]
+    found = iter(search([job for some in jobs for job in some]))
+    searched = [[(job, result) for job in some if (result := next(found))] for some in jobs]
+    return [stage.place(gpus, some) for gpus, some in zip(counts, searched, strict=True) if some]
+
+
+def place(stage: Training) -> Placement:
+    setup, shape = stage.setup, stage.setup.model.architecture
+    pooled = setup.rollouts.placement == "async"
+    if pooled and setup.cluster.gpus and setup.cluster.gpus <= (setup.rollouts.generation_gpus or 1):
+        raise InputError("async needs at least one GPU to train, besides those that generate", "gpus", "placement")
+    check(stage.pins, None if pooled else setup.cluster.gpus, shape.heads, shape.layers, shape.experts)
+    choose = _for_a_month if setup.stage.pretrains else _fewest
+    if found := _typed(stage, setup.cluster.gpus) if setup.cluster.gpus else choose(stage):
+        return found
+    if setup.stack.global_batch:
+        raise InputError(f"{setup.stack.global_batch:,} sequences do not divide among the replicas", "global_batch")
+    pinned = [axis for axis in (*recipes.AXES, "generation_gpus") if axis in setup.values]
+    raise InputError("no layout on the GPUs that train keeps what is pinned", *pinned, "gpus")
+
+
+def _typed(stage: Training, gpus: int) -> Placement | None:
+    found = next(iter(placements(stage, [gpus], stage.pins)), None)
+    if found and not found.fits:
+        return _on_recipe(stage, [recipe for recipe in recipes.covering(stage.setup) if recipe.gpus == gpus]) or found
+    return found
+
+
+def _on_recipe(stage: Training, covering: Iterable[Recipe]) -> Placement | None:
+    """A covered job on its recipe's layout counts as fitting, whatever the memory model says."""
+    for recipe in covering:
+        if recipes.proves(recipe, stage.setup):
+            pins = stage.pins._replace(tp=recipe.tp or 1, pp=recipe.pp or 1, vp=1, cp=recipe.cp or 1, ep=recipe.ep or 1)
+            for placement in placements(stage, [recipe.gpus], pins):
+                return placement._replace(fits=True)
+    return None
+
+
+def _fewest(stage: Training) -> Placement | None:
+    """The smallest count with memory to spare, or a covering recipe's if that is no larger."""
+    recipe = _on_recipe(stage, recipes.covering(stage.setup))
+    unit = 1 if stage.setup.rollouts.placement == "async" else stage.pins.unit
+    counts = [gpus for gpus in usual_counts(stage.setup) if gpus % unit == 0] or [unit]
+    counts = [gpus + (stage.setup.rollouts.generation_gpus or 0) for gpus in counts]
+    if recipe:
+        counts = [gpus for gpus in counts if gpus < recipe.gpus]
+    enough = [gpus for gpus in counts if gpus >= least_gpus(stage)] or counts[-1:]
+    best = _first_that_fits(stage, enough, COUNTS_PER_PASS)
+    return best if not recipe or (best and best.has_headroom) else recipe
+
+
+def next_that_fits(stage: Training, gpus: int) -> int | None:
+    """The least count above this one that fits, with coarser steps far above it."""
+    least, unit = max(gpus + 1, least_gpus(stage)), stage.pins.unit
+    counts = [gpus for gpus in usual_counts(stage.setup) if gpus >= least and gpus % unit == 0]
+    best = _first_that_fits(
+        stage, counts[:16] + [gpus for gpus in counts[16:] if gpus.bit_count() == 1], COUNTS_PER_PASS
+    )
+    return best.gpus if best and best.fits else None
+
+
+def _for_a_month(stage: Training) -> Placement | None:
+    setup, work, unit = stage.setup, stage.work, stage.pins.unit
+    counts = [unit << n for n in range(18) if n == 0 or unit << n <= most_gpus(setup)]
+
+    def nearest(gpus: float) -> int:
+        return min(counts, key=lambda count: abs(log2(count / gpus)))
+
+    target = nearest(month_gpus(setup, work))
+    if not setup.margins.mfu_pct:
+        for guess in placements(stage, [target], stage.pins):
+            if guess.fits:
+                step = stage.step(guess)
+                seconds = work.tokens.trained / step.tokens * step.seconds / FIRST_GUESS_KEPT
+                target = nearest(target * seconds / MONTH_SECONDS)
+    start = counts.index(target)
+    return _first_that_fits(stage, counts[start:] + counts[:start][::-1], 1)
+
+
+def month_gpus(setup: Setup, work: Work) -> float:
+    mfu = setup.margins.mfu_pct / 100 if setup.margins.mfu_pct else FIRST_GUESS_MFU
+    return work.total_flops / (setup.cluster.peak_tflops * 1e12 * mfu * MONTH_SECONDS)
+
+
+def _first_that_fits(stage: Training, counts: Iterable[int], per_pass: int) -> Placement | None:
+    """With memory to spare; failing that, without; failing that, the fewest GPUs that come nearly closest."""
+    tried: list[Placement] = []
+    remaining = iter(counts)
+    while some := list(islice(remaining, per_pass)):
+        tried += placements(stage, some, stage.pins)
+        if has_headroom := next((placement for placement in tried if placement.has_headroom), None):
+            return has_headroom
+    closest = min((placement.needed_bytes for placement in tried), default=0)
+    near = [p for p in tried if p.fits] or [p for p in tried if p.needed_bytes <= 1.05 * closest]
+    return near[0] if near else None
+
+
+def most_gpus(setup: Setup) -> int:
+    return (setup.cluster.accelerator and setup.cluster.accelerator.max_gpus) or MOST_CHOSEN_GPUS
+
+
+def least_gpus(stage: Training) -> float:
+    """A bound from the model's states alone, below which nothing need be searched."""
+    options, model = stage.work.options, stage.work.model
+    trained = options.gradient_bytes + options.moment_bytes + max(2, options.master_bytes)
+    per_param = options.weight_bytes if options.frozen else trained + 2 * options.reference_copy
+    return (model.dense_params + model.expert_params) * per_param / stage.gpu.capacity_bytes
+
+
+def usual_counts(setup: Setup) -> Iterator[int]:
+    """Each count within a node, then whole nodes, and four to each doubling once there are many."""
+    node, most = setup.cluster.gpus_per_node, most_gpus(setup)
+    yield from range(1, min(node, most + 1))
+    nodes = 1
+    while nodes * node <= most:
+        yield nodes * node
+        nodes += 1 if nodes < EVERY_NODE_UP_TO else 2 ** (nodes.bit_length() - 3)

@@ -1,0 +1,273 @@
+"""What one GPU of the slowest stage spends on one micro-batch, apart from communication.
+
+A pass is the work of one forward pass: the backward pass is two, or one for frozen weights.
+"""
+
+from typing import NamedTuple
+
+from estimator.base.arrays import Num, ceil, maximum, where
+from estimator.base.trail import Topic, formulas_of
+from estimator.step.job import Job, Layout
+from estimator.step.share import Share, by_recompute
+
+formula = formulas_of(Topic.STEP)
+
+
+class Compute(NamedTuple):
+    micro_tokens: Num
+    stage_share: Num
+    gpu_tokens: Num
+    passes: Num
+    matmul_seconds: Num
+    attention_seconds: Num
+    traffic_seconds: Num
+    launch_seconds: Num
+
+
+@formula("Tokens in a micro-batch", "token", "derived")
+def micro_tokens(replica_sequences: Num, micro_batches: Num, seq_len: Num, filled_share: Num, cp: Num) -> Num:
+    """The mean, on each CP rank."""
+    return replica_sequences / micro_batches * seq_len * filled_share / cp
+
+
+@formula("The head's work, in layers", "layer", "derived")
+def head_layers(head_flops: Num, dense_flops: Num, expert_flops: Num, attention_flops: Num, layers: Num) -> Num:
+    return layers * head_flops / (dense_flops + expert_flops + attention_flops)
+
+
+@formula("Share of the work on the slowest stage", "share", "derived")
+def stage_share(layers: Num, head_layers: Num, pp: Num, uneven_stages: Num) -> Num:
+    """Layers are dealt out whole, and the head cannot be split; tuned runs smooth part of that away."""
+    return 1 / pp + uneven_stages * (pp > 1) * (
+        maximum(ceil((layers + head_layers) / pp), head_layers) / (layers + head_layers) - 1 / pp
+    )
+
+
+@formula("Tokens' worth of work on one GPU", "token", "derived")
+def gpu_tokens(micro_tokens: Num, stage_share: Num, tp: Num) -> Num:
+    return micro_tokens * stage_share / tp
+
+
+@formula("Passes over each token", "pass", "derived")
+def passes(reference_passes: Num, redone_share: Num, full_redone: Num) -> Num:
+    """Forward, two for backward, any reference passes, and what recomputation does again."""
+    return 3 + reference_passes + full_redone * redone_share
+
+
+@formula("Rate of a large 16-bit matmul", "FLOP/s", "derived")
+def matmul_rate(peak_flops: Num, matmul_share: Num, matmul_efficiency: Num) -> Num:
+    return peak_flops * matmul_share * matmul_efficiency
+
+
+@formula("Speed-up from the precision", "factor", "derived")
+def precision_speedup(precision_gain: Num, low_precision_yield: Num, block_scaled: Num, block_scaled_yield: Num) -> Num:
+    """Only part of the peak's gain is had: scaling and casting cost time."""
+    return precision_gain ** (low_precision_yield * where(block_scaled, block_scaled_yield, 1))
+
+
+@formula("Dense matmuls", "s", "derived")
+def dense_seconds(
+    dense_flops: Num,
+    head_flops: Num,
+    matmul_rate: Num,
+    precision_speedup: Num,
+    memory_bytes_per_s: Num,
+    micro_tokens: Num,
+    hidden: Num,
+    dense_width: Num,
+    tp: Num,
+    weight_reads: Num,
+    narrow_reads: Num,
+) -> Num:
+    """Per token and pass. Few tokens, or narrow shards, leave a matmul waiting on memory. The head stays 16-bit."""
+    return (dense_flops / precision_speedup + head_flops) / matmul_rate + dense_flops / memory_bytes_per_s * (
+        weight_reads / micro_tokens + narrow_reads * (1 / hidden + tp / dense_width)
+    )
+
+
+@formula("Tokens that reach one expert", "token", "derived")
+def expert_tokens(micro_tokens: Num, expert_shards: Num, tp: Num, chosen_experts: Num, experts: Num) -> Num:
+    return maximum(1, micro_tokens * expert_shards / tp * chosen_experts / experts)
+
+
+@formula("Expert matmuls", "s", "derived")
+def expert_seconds(
+    expert_flops: Num,
+    matmul_rate: Num,
+    precision_speedup: Num,
+    grouped_efficiency: Num,
+    memory_bytes_per_s: Num,
+    expert_tokens: Num,
+    expert_width: Num,
+    expert_shards: Num,
+    ep: Num,
+    weight_reads: Num,
+    narrow_reads: Num,
+) -> Num:
+    """Per token and pass."""
+    return expert_flops / (matmul_rate * precision_speedup * grouped_efficiency) + expert_flops / memory_bytes_per_s * (
+        weight_reads / expert_tokens + narrow_reads * expert_shards / (ep * expert_width)
+    )
+
+
+@formula("Weight matmuls", "s", "derived")
+def matmul_seconds(gpu_tokens: Num, passes: Num, frozen: Num, dense_seconds: Num, expert_seconds: Num) -> Num:
+    return gpu_tokens * (passes - frozen) * (dense_seconds + expert_seconds)
+
+
+@formula("Rate of attention", "FLOP/s", "derived")
+def attention_rate(
+    peak_flops: Num, attention_efficiency: Num, keys_seen: Num, cp: Num, ramp_keys: Num, head_dim: Num, ramp_head: Num
+) -> Num:
+    """Short runs of keys and small heads fill the kernel's tiles poorly."""
+    return peak_flops * attention_efficiency / ((1 + ramp_keys * cp / keys_seen) * (1 + ramp_head / head_dim))
+
+
+@formula("Attention", "s", "derived")
+def attention_seconds(gpu_tokens: Num, passes: Num, attention_flops: Num, attention_rate: Num) -> Num:
+    return gpu_tokens * passes * attention_flops / attention_rate
+
+
+@formula("Memory traffic outside matmuls", "byte/token", "derived")
+def traffic_bytes(
+    activation_bytes: Num,
+    elementwise_reads: Num,
+    expert_activation_bytes: Num,
+    routing_reads: Num,
+    scan_bytes: Num,
+    scan_reads: Num,
+    adapter_bytes: Num,
+    adapter_reads: Num,
+) -> Num:
+    """Per pass: norms and activation functions, sorting tokens to experts, recurrent scans, and adapters."""
+    return (
+        activation_bytes * elementwise_reads
+        + expert_activation_bytes * routing_reads
+        + scan_bytes * scan_reads
+        + adapter_bytes * adapter_reads
+    )
+
+
+@formula("Memory traffic of the loss", "byte/token", "derived")
+def logit_traffic_bytes(vocab: Num, output_heads: Num, logit_reads: Num) -> Num:
+    return 2 * vocab * output_heads * logit_reads
+
+
+@formula("Memory traffic of dequantising", "byte", "derived")
+def dequantising_bytes(quantized: Num, held_dense: Num, held_experts: Num, passes: Num, dequantising_reads: Num) -> Num:
+    """QLoRA writes each matrix out in 16 bits whenever it is used."""
+    return quantized * 2 * (held_dense + held_experts) * (passes - 1) * dequantising_reads
+
+
+@formula("Memory-bound work", "s", "derived")
+def traffic_seconds(
+    gpu_tokens: Num,
+    passes: Num,
+    traffic_bytes: Num,
+    logit_traffic_bytes: Num,
+    dequantising_bytes: Num,
+    memory_bytes_per_s: Num,
+) -> Num:
+    return (gpu_tokens * (passes * traffic_bytes + logit_traffic_bytes) + dequantising_bytes) / memory_bytes_per_s
+
+
+@formula("Launching kernels", "s", "derived")
+def launch_seconds(
+    stage_share: Num,
+    passes: Num,
+    blocks: Num,
+    block_launch_seconds: Num,
+    tp: Num,
+    tp_launch_share: Num,
+    moe_layers: Num,
+    moe_launch_seconds: Num,
+) -> Num:
+    """The host's time, which a GPU with little to do in each kernel must wait for."""
+    return (
+        stage_share
+        * passes
+        * (blocks * block_launch_seconds * (1 + (tp > 1) * tp_launch_share) + moe_layers * moe_launch_seconds)
+    )
+
+
+def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
+    model, options, hardware, fitted = job.model, job.options, job.hardware, job.constants
+    tokens = micro_tokens(
+        share.replica_sequences, share.micro_batches, options.seq_len, options.filled_share, layout.cp
+    )
+    head = head_layers(model.head_flops, model.dense_flops, model.expert_flops, model.attention_flops, model.layers)
+    stage = stage_share(model.layers, head, layout.pp, fitted.uneven_stages)
+    load = gpu_tokens(tokens, stage, layout.tp)
+    times = passes(options.reference_passes, by_recompute(layout, 0, fitted.selective_redone, 1), fitted.full_redone)
+    matmuls = matmul_seconds(load, times, options.frozen, *_seconds_per_token(job, layout, share, tokens))
+    rate = attention_rate(
+        hardware.peak_flops,
+        fitted.attention_efficiency,
+        model.keys_seen,
+        layout.cp,
+        fitted.ramp_keys,
+        model.head_dim,
+        fitted.ramp_head,
+    )
+    attention = attention_seconds(load, times, model.attention_flops, rate)
+    per_pass = traffic_bytes(
+        model.activation_bytes,
+        fitted.elementwise_reads,
+        model.expert_activation_bytes,
+        fitted.routing_reads,
+        model.scan_bytes,
+        fitted.scan_reads,
+        options.adapter_bytes,
+        fitted.adapter_reads,
+    )
+    logits = logit_traffic_bytes(model.vocab, model.output_heads, fitted.logit_reads)
+    unpacked = dequantising_bytes(
+        options.quantized, share.held_dense, share.held_experts, times, fitted.dequantising_reads
+    )
+    traffic = traffic_seconds(load, times, per_pass, logits, unpacked, hardware.memory_bytes_per_s)
+    launches = launch_seconds(
+        stage,
+        times,
+        model.blocks,
+        fitted.block_launch_seconds,
+        layout.tp,
+        fitted.tp_launch_share,
+        model.moe_layers,
+        fitted.moe_launch_seconds,
+    )
+    return Compute(tokens, stage, load, times, matmuls, attention, traffic, launches)
+
+
+def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens: Num) -> tuple[Num, Num]:
+    model, hardware, fitted = job.model, job.hardware, job.constants
+    rate = matmul_rate(hardware.peak_flops, hardware.matmul_share, fitted.matmul_efficiency)
+    speedup = precision_speedup(
+        hardware.precision_gain, fitted.low_precision_yield, job.options.block_scaled, fitted.block_scaled_yield
+    )
+    dense = dense_seconds(
+        model.dense_flops,
+        model.head_flops,
+        rate,
+        speedup,
+        hardware.memory_bytes_per_s,
+        tokens,
+        model.hidden,
+        model.dense_width,
+        layout.tp,
+        fitted.weight_reads,
+        fitted.narrow_reads,
+    )
+    routed = expert_tokens(tokens, share.expert_shards, layout.tp, model.chosen_experts, model.experts)
+    return dense, expert_seconds(
+        model.expert_flops,
+        rate,
+        speedup,
+        fitted.grouped_efficiency,
+        hardware.memory_bytes_per_s,
+        routed,
+        model.expert_width,
+        share.expert_shards,
+        layout.ep,
+        fitted.weight_reads,
+        fitted.narrow_reads,
+    )

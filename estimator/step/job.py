@@ -1,0 +1,132 @@
+"""What a search is given and what it chooses. Each field is a number, or a column with one per candidate."""
+
+from collections.abc import Callable
+from functools import cache
+from math import lcm
+from statistics import median
+from typing import Any, Generic, Literal, NamedTuple, Self
+
+from estimator import catalog
+from estimator.base.arrays import N, Num
+from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
+from estimator.catalog.fitted import Constants
+from estimator.catalog.schema import Accelerator
+from estimator.step.work import ModelWork, TrainingOptions
+
+_CODES = {"sharding": ShardingCode, "recompute": RecomputeCode, "loss": LossCode}
+
+
+class Hardware(NamedTuple, Generic[N]):
+    """Rates are per GPU and one way."""
+
+    gpus: N
+    domain: N  # GPUs that share the fast link
+    capacity_bytes: N
+    peak_flops: N  # dense BF16
+    precision_gain: N  # the chosen precision's peak over that
+    matmul_share: N  # of the peak, reached by the best measured matmul
+    memory_bytes_per_s: N
+    scale_up_bytes_per_s: N
+    network_bytes_per_s: N
+
+
+class Layout(NamedTuple, Generic[N]):
+    """Ranks are ordered TP, CP, DP, PP, innermost first. EP subdivides a stage and is no factor of the GPU count.
+
+    `sharding`, `recompute` and `loss` are the vocabulary's codes.
+    """
+
+    tp: N
+    pp: N
+    vp: N
+    cp: N
+    ep: N
+    micro_batch: N
+    sharding: N
+    recompute: N
+    loss: N
+    global_batch: N
+
+    def fields(self: "Layout[Any]") -> dict[str, Any]:
+        """As scenario fields."""
+        return {
+            name: _CODES[name](int(value)).word if name in _CODES else value for name, value in self._asdict().items()
+        }
+
+
+class Pins(NamedTuple):
+    """What the user set of a layout; None where the search is free."""
+
+    tp: int | None = None
+    pp: int | None = None
+    vp: int | None = None
+    cp: int | None = None
+    ep: int | None = None
+    micro_batch: int | None = None
+    sharding: ShardingCode | None = None
+    recompute: RecomputeCode | None = None
+    loss: LossCode | None = None
+
+    @classmethod
+    def of(cls, fields: object) -> Self:
+        """From anything with the layout's keys as attributes, such as a setup's stack or a recipe."""
+        values = ((name, getattr(fields, name, None)) for name in cls._fields)
+        return cls._make(_CODES[name].of(value) if value and name in _CODES else value for name, value in values)
+
+    @property
+    def unit(self) -> int:
+        """What a GPU count must be a multiple of."""
+        return (self.pp or 1) * lcm((self.tp or 1) * (self.cp or 1), self.ep or 1)
+
+
+class Batch(NamedTuple):
+    """A `pinned` batch must divide among the replicas, a `ragged` one need not, and one that is `about` is rounded."""
+
+    sequences: int
+    rule: Literal["pinned", "ragged", "about"]
+    min_micro_batch: int = 1
+
+
+class Job(NamedTuple, Generic[N]):
+    """All that decides a layout, and so the key of its cache: no price, buffer or MFU."""
+
+    model: ModelWork[N]
+    options: TrainingOptions[N]
+    hardware: Hardware[N]
+    constants: Constants
+    batch: Batch
+    pins: Pins
+    headroom_share: float = 0  # of the card, left free if any layout can
+
+    def mapped(self, change: Callable[[str], Any]) -> "Job[Num]":
+        """With each of its records of numbers, given by name, replaced."""
+        return self._replace(**{part: change(part) for part in ("model", "options", "hardware", "constants")})
+
+
+@cache
+def _matmul_share(gpu: Accelerator) -> float:
+    """Where none was measured, the median of its generation, or of all."""
+    measured = [other for other in catalog.accelerators().values() if other.measured_matmul_tflops and not other.team]
+    kin = [gpu] if gpu.measured_matmul_tflops else [other for other in measured if other.generation == gpu.generation]
+    return median(min(1, (other.measured_matmul_tflops or 0) / other.bf16_tflops) for other in kin or measured)
+
+
+def hardware_of(
+    gpu: Accelerator, gpus: int, precision: str, gpus_per_node: int, network_gbit_per_node: float
+) -> Hardware:
+    """The fast link spans the node, or the rack or pod where it reaches past the usual node."""
+    if gpu.scale_up_domain > gpu.gpus_per_node:
+        domain = gpu.scale_up_domain
+    else:
+        domain = min(gpus_per_node, gpu.scale_up_domain) if gpu.scale_up_domain > 1 else gpus_per_node
+    return Hardware(
+        gpus=gpus,
+        domain=domain,
+        capacity_bytes=gpu.capacity_bytes,
+        peak_flops=gpu.bf16_tflops * 1e12,
+        precision_gain=(gpu.peak_tflops(precision) or 0) / gpu.bf16_tflops,
+        matmul_share=_matmul_share(gpu),
+        memory_bytes_per_s=gpu.memory_gb_s * 1e9,
+        scale_up_bytes_per_s=gpu.scale_up_gb_s * 1e9,
+        network_bytes_per_s=network_gbit_per_node * 1e9 / 8 / gpus_per_node,
+    )

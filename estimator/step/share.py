@@ -1,0 +1,139 @@
+"""What falls to one GPU of the fullest pipeline stage. Memory and step time both start here."""
+
+from typing import NamedTuple
+
+from estimator.base.arrays import Num, ceil, maximum, where
+from estimator.base.trail import Topic, formulas_of
+from estimator.base.vocabulary import RecomputeCode, ShardingCode
+from estimator.step.job import Job, Layout
+
+formula = formulas_of(Topic.MEMORY)
+
+
+class Share(NamedTuple):
+    dp: Num
+    replica_sequences: Num
+    micro_batches: Num
+    layer_share: Num
+    expert_shards: Num
+    expert_replicas: Num
+    held_embeddings: Num
+    held_dense: Num
+    held_experts: Num
+    sharded_params: Num
+    held_trained: Num
+    sharded_trained: Num
+    shards_optimizer: Num  # these three are 0 or 1
+    shards_gradients: Num
+    gathers_weights: Num
+
+
+@formula("Data-parallel replicas", "replica")
+def dp(gpus: Num, tp: Num, pp: Num, cp: Num) -> Num:
+    return gpus / (tp * pp * cp)
+
+
+@formula("Sequences per replica", "sequence")
+def replica_sequences(global_batch: Num, dp: Num) -> Num:
+    return ceil(global_batch / dp)
+
+
+@formula("Micro-batches per step", "micro-batch")
+def micro_batches(replica_sequences: Num, micro_batch: Num) -> Num:
+    return ceil(replica_sequences / micro_batch)
+
+
+@formula("Share of layers on the fullest stage", "share")
+def layer_share(layers: Num, pp: Num) -> Num:
+    """Stages are uneven where PP does not divide the layers."""
+    return ceil(layers / pp) / layers
+
+
+@formula("GPUs that split a layer's experts", "GPU")
+def expert_shards(ep: Num, tp: Num) -> Num:
+    """Where EP is below TP, TP splits each expert further."""
+    return maximum(ep, tp)
+
+
+@formula("Replicas of an expert", "replica")
+def expert_replicas(gpus: Num, pp: Num, expert_shards: Num) -> Num:
+    """Experts shard over their own replicas, not the dense ones."""
+    return gpus / (pp * expert_shards)
+
+
+@formula("Embedding parameters held", "parameter")
+def held_embeddings(embedding_params: Num, vocab: Num, hidden: Num, tp: Num, pp: Num) -> Num:
+    """Each end of a pipeline holds one table."""
+    return where(pp > 1, vocab * hidden, embedding_params) / tp
+
+
+@formula("Dense parameters held", "parameter")
+def held_dense(dense_params: Num, layer_share: Num, tp: Num, held_embeddings: Num) -> Num:
+    return dense_params * layer_share / tp + held_embeddings
+
+
+@formula("Expert parameters held", "parameter")
+def held_experts(expert_params: Num, layer_share: Num, expert_shards: Num) -> Num:
+    return expert_params * layer_share / expert_shards
+
+
+@formula("Parameters once sharded", "parameter")
+def sharded_params(held_dense: Num, dp: Num, cp: Num, held_experts: Num, expert_replicas: Num) -> Num:
+    return held_dense / (dp * cp) + held_experts / expert_replicas
+
+
+@formula("Trained parameters held", "parameter")
+def held_trained(
+    frozen: Num, adapter_params: Num, layer_share: Num, tp: Num, held_dense: Num, held_experts: Num
+) -> Num:
+    return where(frozen, adapter_params * layer_share / tp, held_dense + held_experts)
+
+
+@formula("Trained parameters once sharded", "parameter")
+def sharded_trained(frozen: Num, held_trained: Num, dp: Num, cp: Num, sharded_params: Num) -> Num:
+    return where(frozen, held_trained / (dp * cp), sharded_params)
+
+
+@formula("Weights are gathered layer by layer", "yes (1) or no (0)")
+def gathers_weights(fsdp: Num, pp: Num, dp: Num, cp: Num) -> Num:
+    """In a pipeline, FSDP keeps weights and gradients whole between micro-batches, as ZeRO-1 does."""
+    return fsdp * (pp == 1) * (dp * cp > 1)
+
+
+def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
+    model, options, gpus = job.model, job.options, job.hardware.gpus
+    tp, pp, cp = layout.tp, layout.pp, layout.cp
+    replicas = dp(gpus, tp, pp, cp)
+    sequences = replica_sequences(layout.global_batch, replicas)
+    count = micro_batches(sequences, layout.micro_batch)
+    layers = layer_share(model.layers, pp)
+    shards = expert_shards(layout.ep, tp)
+    copies = expert_replicas(gpus, pp, shards)
+    embeddings = held_embeddings(model.embedding_params, model.vocab, model.hidden, tp, pp)
+    dense = held_dense(model.dense_params, layers, tp, embeddings)
+    experts = held_experts(model.expert_params, layers, shards)
+    sharded = sharded_params(dense, replicas, cp, experts, copies)
+    trained = held_trained(options.frozen, options.adapter_params, layers, tp, dense, experts)
+    return Share(
+        replicas,
+        sequences,
+        count,
+        layers,
+        shards,
+        copies,
+        embeddings,
+        dense,
+        experts,
+        sharded,
+        trained,
+        sharded_trained(options.frozen, trained, replicas, cp, sharded),
+        1 * (layout.sharding >= ShardingCode.ZERO1),
+        1 * (layout.sharding >= ShardingCode.ZERO2) * (pp == 1),
+        gathers_weights(1 * (layout.sharding == ShardingCode.FSDP), pp, replicas, cp),
+    )
+
+
+def by_recompute(layout: Layout[Num], none: Num, selective: Num, full: Num) -> Num:
+    """Whichever of the three goes with the layout's recomputation."""
+    some = where(layout.recompute == RecomputeCode.SELECTIVE, selective, none)
+    return where(layout.recompute == RecomputeCode.FULL, full, some)

@@ -1,0 +1,193 @@
+"""What one token costs: the model's blocks summed into the numbers that every later formula reads."""
+
+from functools import lru_cache
+from typing import Generic, NamedTuple
+
+from estimator.architecture.blocks import Attending, Block, Matrix, Moe, Scanning
+from estimator.architecture.model import Architecture
+from estimator.base.arrays import N
+from estimator.base.trail import Topic, formulas_of
+
+formula = formulas_of(Topic.FLOPS)
+
+# Bytes per trained parameter: gradient, master weight, moments.
+OPTIMIZER_BYTES = {"adamw": (4, 4, 8), "adamw-bf16": (2, 0, 4), "adamw-8bit": (2, 0, 2), "muon": (4, 4, 4)}
+MATMUL_BITS = {"bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
+
+
+class ModelWork(NamedTuple, Generic[N]):
+    """A model with its MTP modules. FLOPs and bytes are per token of a forward pass, over all layers."""
+
+    layers: N
+    blocks: N
+    hidden: N
+    heads: N
+    vocab: N
+    output_heads: N  # one, and one for each MTP module
+    dense_params: N  # in blocks, outside routed experts
+    expert_params: N
+    embedding_params: N
+    dense_flops: N
+    expert_flops: N
+    head_flops: N
+    attention_flops: N
+    scan_flops: N
+    dense_width: N  # the mean inner width of a block's matmuls, which TP divides
+    keys_seen: N
+    head_dim: N
+    attention_layers: N
+    kv_bytes: N
+    activation_bytes: N
+    expert_activation_bytes: N
+    scan_bytes: N
+    moe_layers: N
+    experts: N
+    chosen_experts: N
+    expert_width: N
+    routed_bytes: N  # sent to experts, one way
+
+
+class TrainingOptions(NamedTuple, Generic[N]):
+    """How the model is trained. Flags are 0 or 1."""
+
+    seq_len: N
+    filled_share: N  # of a sequence's slots, those that are computed
+    frozen: N
+    quantized: N
+    adapter_params: N
+    adapter_flops: N
+    adapter_bytes: N  # read and written by the adapters' matmuls
+    reference_passes: N
+    reference_copy: N
+    generation_passes: N  # counted as FLOPs, and timed apart from the step
+    weight_bytes: N
+    gradient_bytes: N
+    master_bytes: N
+    moment_bytes: N
+    matmul_bits: N
+    block_scaled: N
+    real_routing: N
+    software_age_years: N
+
+
+def _blocks(architecture: Architecture, mtp_depth: int) -> list[tuple[int, Block]]:
+    extra = [(mtp_depth * block.count, block) for block in architecture.mtp_module if mtp_depth]
+    return [(block.count, block) for block in architecture.blocks] + extra
+
+
+@lru_cache(maxsize=1024)
+def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) -> ModelWork:
+    """Each MTP module is its blocks, a projection from twice the width, and one more pass through the head."""
+    hidden, blocks = architecture.hidden, _blocks(architecture, mtp_depth)
+    attending = [(n, block) for n, block in blocks if isinstance(block, Attending)]
+    scanning = [(n, block) for n, block in blocks if isinstance(block, Scanning)]
+    moes = [(n, block) for n, block in blocks if isinstance(block, Moe)]
+    projections = mtp_depth * 2 * hidden**2
+    expert_params = sum(n * moe.experts * moe.expert_params(hidden) for n, moe in moes)
+    dense_weights = projections + sum(n * _params(block.matrices(hidden)) for n, block in blocks)
+    attention_flops = sum(n * block.core_flops(attended_len) for n, block in attending)
+    per_key = sum(n * block.flops_per_key() for n, block in attending)
+    widest = max((moe for _, moe in moes), key=lambda moe: moe.count, default=None)
+    with_matmuls = sum(n for n, block in blocks if not isinstance(block, Moe) or block.shared_width)
+    return ModelWork(
+        layers=architecture.layers + mtp_depth,
+        blocks=sum(n for n, _ in blocks),
+        hidden=hidden,
+        heads=architecture.heads,
+        vocab=architecture.vocab,
+        output_heads=1 + mtp_depth,
+        dense_params=projections + sum(n * block.params(hidden) for n, block in blocks) - expert_params,
+        expert_params=expert_params,
+        embedding_params=architecture.embedding_params,
+        dense_flops=2 * dense_weights,
+        expert_flops=2 * sum(n * moe.chosen * _params(moe.expert_matrices(hidden)) for n, moe in moes),
+        head_flops=2 * (1 + mtp_depth) * architecture.vocab * hidden,
+        attention_flops=attention_flops,
+        scan_flops=sum(n * block.scan_flops() for n, block in scanning),
+        dense_width=dense_weights / (2 * hidden * max(1, with_matmuls)),
+        keys_seen=attention_flops / per_key if per_key else 1,
+        head_dim=per_key / (4 * sum(n * block.heads for n, block in attending)) if per_key else 1,
+        attention_layers=sum(n for n, _ in attending),
+        kv_bytes=sum(n * block.kv_bytes() for n, block in attending),
+        activation_bytes=sum(n * block.activation_bytes(hidden) for n, block in blocks),
+        expert_activation_bytes=sum(n * moe.expert_activation_bytes(hidden) for n, moe in moes),
+        scan_bytes=sum(n * block.activation_bytes(hidden) for n, block in scanning),
+        moe_layers=sum(n for n, _ in moes),
+        experts=architecture.experts,
+        chosen_experts=widest.chosen if widest else 1,
+        expert_width=widest.width if widest else 1,
+        routed_bytes=sum(n * 2 * moe.chosen * (moe.latent or hidden) for n, moe in moes),
+    )
+
+
+def _params(matrices: list[Matrix]) -> int:
+    return sum(matrix.params for matrix in matrices)
+
+
+@lru_cache(maxsize=1024)
+def adapted_widths(architecture: Architecture, mtp_depth: int, targets: str) -> tuple[int, int]:
+    """Inputs plus outputs, summed over the adapted matrices: as held, and as one token meets them."""
+    held = met = 0
+    for n, block in _blocks(architecture, mtp_depth):
+        if targets == "all" or block.mixes_tokens:
+            own = sum(map(sum, block.adaptable(architecture.hidden)))
+            expert = sum(map(sum, block.expert_matrices(architecture.hidden))) if isinstance(block, Moe) else 0
+            held += n * (own + expert)
+            met += n * (own + expert * getattr(block, "chosen", 0))
+    return held, met
+
+
+@formula("Forward FLOPs in weights", "FLOP/token", "megatron-flops")
+def weight_flops(dense_flops: float, expert_flops: float, head_flops: float) -> float:
+    """Two for each weight that a token meets, MTP included. The input table is only looked up."""
+    return dense_flops + expert_flops + head_flops
+
+
+@formula("Forward FLOPs outside weights", "FLOP/token", "megatron-flops")
+def weightless_flops(attention_flops: float, scan_flops: float) -> float:
+    """Attention is causal, so its masked half is not work; windowed layers see only their window."""
+    return attention_flops + scan_flops
+
+
+@formula("Forward FLOPs outside weights, unmasked", "FLOP/token", "palm-flops")
+def unmasked_attention_flops(attention_layers: float, heads: float, head_dim: float, seq_len: float) -> float:
+    """A third of PaLM's 12 x layers x heads x head size x length."""
+    return 4 * attention_layers * heads * head_dim * seq_len
+
+
+@formula("Inference FLOPs per token", "FLOP/token")
+def inference_flops_per_token(active_params: float) -> float:
+    """2N: the forward third of 6ND."""
+    return 2 * active_params
+
+
+@formula("Training FLOPs per token", "FLOP/token", "nvidia-calculator")
+def flops_per_token(
+    weight_flops: float, weightless_flops: float, adapter_flops: float, frozen: float, extra_passes: float
+) -> float:
+    """Backward costs twice forward, less the gradient of frozen weights. Recomputation is never counted.
+
+    Extra forward passes are DPO's reference, and GRPO's generation and log-probabilities.
+    """
+    return (3 - frozen + extra_passes) * weight_flops + (3 + extra_passes) * (weightless_flops + adapter_flops)
+
+
+@formula("Total FLOPs", "FLOP")
+def total_flops(flops_per_token: float, trained_tokens: float) -> float:
+    return flops_per_token * trained_tokens
+
+
+@formula("Petaflop/s-days", "PFLOP/s-day")
+def petaflop_days(total_flops: float) -> float:
+    return total_flops / (1e15 * 86400)
+
+
+@formula("Tokens per parameter", "token/parameter")
+def tokens_per_param(tokens: float, active_params: float) -> float:
+    return tokens / active_params
+
+
+@formula("Chinchilla tokens", "token", "chinchilla")
+def chinchilla_tokens(active_params: float) -> float:
+    """A rough reference for dense models."""
+    return 20 * active_params

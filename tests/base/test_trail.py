@@ -1,0 +1,46 @@
+import pytest
+
+from estimator import estimate
+from estimator.base.trail import FORMULAS
+from estimator.catalog.constants import ASSUMPTIONS, SOURCES
+from tests.samples import WORKED, WORKED_GPU_HOURS
+
+
+def steps(**fields):
+    return {step["name"]: step for step in estimate(**fields).trail}
+
+
+def test_every_formula_is_one_expression_and_every_source_resolves():
+    assert all(formula.expression for formula in FORMULAS.values())
+    assert {one.source for one in (*FORMULAS.values(), *ASSUMPTIONS.values())} <= SOURCES.keys()
+
+
+@pytest.mark.parametrize("stage", ["pretrain", "dpo", "grpo"])
+def test_each_headline_figure_is_a_step(stage):
+    result, trail = estimate(stage=stage), steps(stage=stage)
+    for name in ("flops_per_token", "mfu_pct", "step_seconds", "wall_hours", "gpu_hours", "cost_usd", "cost_usd_p90"):
+        assert trail[name]["value"] == getattr(result, name)
+    assert trail["gpu_hours_from_flops"]["value"] == pytest.approx(result.gpu_hours)
+
+
+def test_the_unit_check_and_gpu_hours_both_ways():
+    trail = steps(**WORKED)
+    assert trail["tokens_per_s_per_gpu"]["value"] == pytest.approx(124.8e12 / 42e9)
+    assert [trail[name]["value"] for name in ("gpu_hours", "gpu_hours_from_flops")] == pytest.approx(
+        [WORKED_GPU_HOURS] * 2
+    )
+
+
+def test_inputs_say_where_they_came_from():
+    trail = steps(**WORKED)
+    assert trail["achieved_tflops"]["origins"] == {"peak_tflops": "catalog", "mfu_pct": "typed"}
+    assert trail["cost_usd"]["origins"] == {
+        "gpu_hours": "an earlier step",
+        "price": "typed",
+        "cost_buffer_pct": "assumed",
+    }
+
+
+def test_substitution_replaces_whole_names():
+    step = next(step for step in estimate(**WORKED).working.steps if step.formula.name == "achieved_tflops")
+    assert step.substituted("{:g}".format) == "312 * 40 / 100"

@@ -1,0 +1,28 @@
+import pytest
+
+from estimator import estimate
+from estimator.base.weighing import quantile
+from estimator.evidence import benchmarks as evidence
+
+
+def test_each_sources_own_flop_count_reproduces_its_speed():
+    rows = [evidence.explained(*row) for row in evidence.benchmarks()]
+    errors = [abs(row.reproduced / row.run.tokens_per_s_per_gpu - 1) for row in rows if row.reproduced]
+    assert len(errors) > 400
+    assert sum(error > 0.025 for error in errors) <= 7  # five on packed samples of unstated length, and two unexplained
+    assert max(errors) < 0.08
+
+
+def test_the_nearest_run_is_of_the_same_model_and_gpu():
+    run = evidence.nearest(estimate(model="llama-3.1-70b", gpu="h100-sxm", gpus=64, seq_len=8192).working)[0].run
+    assert (run.model, run.gpu, run.tuning) == ("llama-3.1-70b", "h100-sxm", "full")
+
+
+def test_benchmarks_and_anchors_are_in_the_same_order():
+    anchored = [(one.traits.gpu, round(2**one.traits.log2_seq_len, -1)) for one in evidence.current_fit().anchors]
+    listed = [(run.gpu, pytest.approx(run.seq_len, rel=0.02)) for run, _ in evidence.benchmarks()]
+    assert anchored == listed
+
+
+def test_a_long_table_counts_once():
+    assert quantile([1, 1, 1, 1, 5, 9], "aaaabc", 0.5) == 5

@@ -1,0 +1,80 @@
+import pytest
+
+from estimator import estimate
+from estimator.step.memory import PARTS
+from tests.samples import LLAMA_PARAMS, PLAIN
+
+EMBEDDINGS = 2 * 128256 * 4096
+
+
+def memory(**fields):
+    job = {"model": "llama-3.1-8b", "gpus": 8, "sharding": "none", "global_batch": 128, "seq_len": 4096}
+    return estimate(**job | PLAIN | fields).working.step.memory
+
+
+def states(parts):
+    return parts.weights + parts.gradients + parts.optimizer
+
+
+@pytest.mark.parametrize(
+    ("fields", "bytes_per_param"),
+    [
+        ({}, 2 + 4 + 12),
+        ({"sharding": "zero1"}, 2 + 4 + 12 / 8),
+        ({"sharding": "zero2"}, 2 + 16 / 8),
+        ({"sharding": "fsdp"}, 16 / 8),  # the master weights are the only resident copy
+        ({"tp": 8}, 18 / 8),
+        ({"optimizer": "adamw-bf16"}, 2 + 2 + 4),
+        ({"optimizer": "adamw-8bit"}, 2 + 2 + 2),
+        ({"optimizer": "muon"}, 2 + 4 + 8),
+        ({"stage": "dpo"}, 18 + 2),
+        ({"stage": "dpo", "precomputed_reference": True}, 18),
+    ],
+)
+def test_training_state(fields, bytes_per_param):
+    assert states(memory(**fields)) == pytest.approx(bytes_per_param * LLAMA_PARAMS, rel=0.02)
+
+
+def test_adapters_hold_one_frozen_copy_even_in_dpo():
+    assert memory(stage="dpo", tuning="lora").weights == pytest.approx(2 * LLAMA_PARAMS, rel=0.01)
+
+
+def test_qlora_keeps_embeddings_and_head_in_16_bits():
+    expected = 2 * EMBEDDINGS + (0.5 + 2 / 64) * (LLAMA_PARAMS - EMBEDDINGS)
+    assert memory(stage="sft", tuning="qlora", lora_rank=1).weights == pytest.approx(expected, rel=0.002)
+
+
+def test_adapter_size_follows_rank_and_targets():
+    attention = 32 * 16 * (2 * (4096 + 4096) + 2 * (4096 + 1024))
+    gradients = memory(stage="sft", tuning="lora", lora_targets="attention").gradients
+    assert gradients == pytest.approx(4 * attention, rel=0.02)
+
+
+def test_experts_shard_over_their_own_replicas():
+    """On 8 GPUs at EP 8, no expert has a second replica to share its optimizer state with."""
+    experts = 32 * 8 * 3 * 4096 * 14336
+    dense = 46_702_792_704 - experts
+    parts = memory(model="mixtral-8x7b", ep=8, sharding="zero1")
+    assert parts.optimizer == pytest.approx(12 * (experts / 8 + dense / 8), rel=0.02)
+    assert parts.weights == pytest.approx(2 * (experts / 8 + dense), rel=0.01)
+
+
+def test_what_divides_activations():
+    whole = memory().activations
+    assert [memory(tp=4).activations, memory(cp=2).activations, memory(micro_batch=2).activations] == pytest.approx(
+        [whole / 4, whole / 2, 2 * whole]
+    )
+    assert memory(recompute="full").activations < whole / 8
+
+
+def test_an_uneven_pipeline_is_sized_by_its_fullest_stage():
+    assert memory(gpus=5, pp=5).weights >= 2 * 7 * (LLAMA_PARAMS - EMBEDDINGS) / 32
+
+
+def test_a_chunked_loss_and_mtp_move_the_logits():
+    assert memory(loss="chunked").logits < memory().logits < memory(mtp_depth=1).logits
+
+
+def test_the_parts_sum_to_what_must_fit():
+    parts = memory(sharding="fsdp")
+    assert sum(getattr(parts, name) for name in PARTS) == pytest.approx(parts.needed)
