@@ -59,11 +59,12 @@ class Calculation:
     steps: list[TrailStep]
 
 
-def prepare(setup: Setup, fit: Fit) -> Prepared:
-    phases, gpu = PHASES[setup.stage.name], setup.cluster.accelerator
+def prepare(setup: Setup, fit: Fit, global_batch: float | None = None) -> Prepared:
+    phases, gpu = PHASES[setup.stage.phases], setup.cluster.accelerator
     steps: list[TrailStep] = []
     with recording(steps):
-        work = work_of(setup, fit, phases.tokens(setup), phases.passes(setup))
+        tokens = phases.tokens(setup, global_batch)
+        work = work_of(setup, fit, tokens, phases.passes(setup, tokens))
         return Prepared(setup, work, phases(setup, work, gpu, fit) if gpu else None, steps)
 
 
@@ -81,6 +82,8 @@ def finish(prepared: Prepared) -> Calculation:
     setup, work, stage, _ = prepared
     with recording(None):
         placement = sizing.place(stage) if stage else None
+    if stage and placement and setup.rollouts.steps:  # its tokens follow from the batch, which is now settled
+        setup, work, stage, _ = prepared = prepare(setup, stage.fit, placement.layout.global_batch)
     gpus = placement.gpus if placement else setup.cluster.gpus or _gpus_for_a_peak(setup, work)
     step = speed = outlook = stops = p10 = p90 = None
     with recording(steps := list(prepared.steps)):

@@ -10,6 +10,7 @@ from estimator.answer.cautions import warnings_of
 from estimator.answer.origins import trail_of
 from estimator.base.errors import InputError, quoted
 from estimator.calculation import Calculation, calculate, finish, prepare, search_together
+from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence.benchmarks import current_fit
 from estimator.layout import recipes
@@ -58,6 +59,9 @@ class Estimate:
     cost_usd_p90: float | None
     working: Calculation = field(repr=False, compare=False)  # for this package's own use; no part of the public API
     notes: Sequence[str] = field(default=(), repr=False)  # on the link that it was opened from
+    framework: str = TYPICAL
+    trained_params: float | None = None
+    host_memory_gib: float | None = None
 
     @property
     def setup(self) -> Setup:
@@ -101,7 +105,12 @@ def verifying_recipe(working: Calculation) -> Recipe | None:
     if not (placement and placement.fits):
         return None
     return next(
-        (r for r in recipes.covering(working.setup) if recipes.verifies(r, working.gpus, placement.layout)), None
+        (
+            r
+            for r in recipes.covering(working.setup)
+            if recipes.verifies(r, working.setup, working.gpus, placement.layout)
+        ),
+        None,
     )
 
 
@@ -117,6 +126,8 @@ def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
         "total_flops": work.total_flops,
         "gpu": worked.setup.cluster.gpu,
         "gpus": worked.gpus,
+        "framework": worked.setup.stack.framework,
+        "trained_params": work.options.adapter_params if work.options.frozen else model.total_params,
         "verified": verifying_recipe(worked) is not None,
         "tokens_per_s_per_gpu": totals.tokens_per_s_per_gpu,
         "mfu_pct": totals.mfu_pct,
@@ -134,11 +145,12 @@ def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
             "fits": worked.placement.fits,
             "memory_gib": memory.allocated / GIB,
             "memory_reserved_gib": (memory.allocated + memory.slack) / GIB,
+            "host_memory_gib": memory.host / GIB,
             "benchmark_tokens_per_s_per_gpu": worked.speed.benchmark,
             "step_seconds": worked.speed.step_seconds,
         }
-    values: list[Any] = [*map(known.get, _FIGURES), worked, notes]
-    return Estimate(*values)
+    values: dict[str, Any] = dict.fromkeys(_FIGURES) | known
+    return Estimate(**values, working=worked, notes=notes)
 
 
 def scenario_of_call(start: Scenario | str | None, fields: Mapping[str, Any]) -> tuple[Scenario, list[str]]:

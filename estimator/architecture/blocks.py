@@ -54,6 +54,18 @@ class Block(BaseModel):
     def activation_bytes(self, hidden: int) -> int:
         return 2 * (2 * hidden + self.inner_activations())
 
+    def inner_normed(self) -> int:
+        """Numbers per token that go through a norm inside the block."""
+        return 0
+
+    def gated_width(self) -> int:
+        """Of a gated MLP's inner layer, as one token meets it."""
+        return 0
+
+    def input_width(self, hidden: int) -> int:
+        """Of the activations, those that are kept only for the weights' own gradients."""
+        return hidden
+
     def cache_bytes(self, length: float) -> float:
         """What one sequence of this length holds while generating."""
         return 0
@@ -108,8 +120,10 @@ class Attention(Attending):
         return bias[self.bias] + norm[self.qk_norm] + self.sinks * self.heads
 
     def inner_activations(self) -> int:
-        normed = (self.qk_norm != "none") * (self.heads + self.kv_heads)
-        return self.head_dim * (2 * self.heads * (1 + self.gated) + 2 * self.kv_heads + normed)
+        return self.head_dim * (2 * self.heads * (1 + self.gated) + 2 * self.kv_heads) + self.inner_normed()
+
+    def inner_normed(self) -> int:
+        return (self.qk_norm != "none") * (self.heads + self.kv_heads) * self.head_dim
 
     def flops_per_key(self) -> int:
         return 4 * self.heads * self.head_dim
@@ -273,6 +287,12 @@ class Mlp(Block):
     def inner_activations(self) -> int:
         return (2 + self.gated) * self.width
 
+    def gated_width(self) -> int:
+        return self.gated * self.width
+
+    def input_width(self, hidden: int) -> int:
+        return hidden + self.width
+
     def describe(self) -> str:
         return f"MLP (width {self.width:,})"
 
@@ -324,6 +344,9 @@ class Moe(Block):
 
     def inner_activations(self) -> int:
         return (2 + self.gated) * self.shared_width + 2 * self.experts
+
+    def gated_width(self) -> int:
+        return self.gated * (self.shared_width + self.chosen * self.width)
 
     def expert_activation_bytes(self, hidden: int) -> int:
         """Each chosen expert keeps its copy of the token and its inner layer."""

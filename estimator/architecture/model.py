@@ -66,6 +66,11 @@ class Architecture(BaseModel):
         return [block for block in self.blocks if isinstance(block, Moe)]
 
     @cached_property
+    def routed_share(self) -> float:
+        """How far it behaves as a mixture of experts: fully, once as many parameters are idle as active."""
+        return min(1, self.total_params / self.active_params - 1)
+
+    @cached_property
     def experts(self) -> int:
         """What expert parallelism must divide; 1 in a dense model."""
         return gcd(*(moe.experts for moe in self.moes)) or 1
@@ -81,7 +86,7 @@ class Architecture(BaseModel):
         """`hybrid` with any recurrent mixer, else `moe` or `dense`."""
         if any(isinstance(block, Scanning) for block in self.blocks):
             return "hybrid"
-        return "moe" if self.moes else "dense"
+        return "moe" if self.routed_share >= 0.5 else "dense"
 
     @cached_property
     def mtp_module(self) -> tuple[Block, ...]:

@@ -2,18 +2,19 @@
 
 from functools import lru_cache
 from math import ceil, log2
+from typing import Any, cast
 
-from estimator.architecture.blocks import Attention, Mlp, Moe
+from estimator.architecture.blocks import Attention, Block, Mlp, Moe
 from estimator.architecture.model import Architecture
 
 # A typical shape follows Llama 3.1 8B's proportions, and Qwen3's eight experts per token.
-HEAD_DIM = 128
-KV_HEADS = 8
+HEADS, KV_HEADS = 32, 8
+NARROW_HEAD, WIDE_HEAD = 64, 128
 HIDDEN_PER_LAYER = 128
 PARAMS_PER_LAYER_PER_HIDDEN_SQUARED = 13
 VOCAB = 128_256
 CHOSEN_EXPERTS = 8
-TIED_BELOW_PARAMS = 4e9  # as Llama 3.2 and Qwen3 tie theirs
+TIED_BELOW_PARAMS, UNTIED_ABOVE_PARAMS = 3e9, 7e9  # as Llama 3.2 and Qwen3 tie theirs
 MAX_EMBEDDING_SHARE = 0.3
 
 
@@ -41,29 +42,40 @@ def dense_shape(
 
 @lru_cache(maxsize=256)
 def typical_shape(params: float, active_params: float) -> Architecture:
-    """An ordinary decoder of this size. The trunk is sized by the active parameters; MLP widths take up the rest."""
+    """An ordinary decoder of this size, which changes little when the size does.
+
+    The trunk is sized by the active parameters, and MLP widths take up the rest. Between the sizes that tie their
+    embeddings and those that do not, a second table that costs no matmul grows evenly.
+    """
     ideal = (active_params * HIDDEN_PER_LAYER / PARAMS_PER_LAYER_PER_HIDDEN_SQUARED) ** (1 / 3)
-    grain = min(1024, 2 ** int(log2(ideal) - 1))
-    hidden = grain * round(ideal / grain)
-    head_dim = min(HEAD_DIM, grain)
-    heads = hidden // head_dim
-    tables = 1 if active_params < TIED_BELOW_PARAMS else 2
-    vocab = min(VOCAB, int(MAX_EMBEDDING_SHARE * active_params / (tables * hidden)))
-    body = active_params - tables * vocab * hidden
-    layers = max(1, round(body / (PARAMS_PER_LAYER_PER_HIDDEN_SQUARED * hidden**2)))
-    attention = Attention(
-        count=layers, heads=heads, kv_heads=heads if heads % KV_HEADS else KV_HEADS, head_dim=head_dim
-    )
-    active_width = (body / layers - attention.params(hidden)) / (3 * hidden)
-    idle_width = (params - active_params) / (layers * 3 * hidden)
+    hidden = 32 * round(ideal / 32)
+    untied = min(1, max(0, (active_params - TIED_BELOW_PARAMS) / (UNTIED_ABOVE_PARAMS - TIED_BELOW_PARAMS)))
+    vocab = min(VOCAB, int(MAX_EMBEDDING_SHARE * active_params / hidden))
+    in_layers = active_params - (1 + untied) * vocab * hidden
+    layers = max(1, round(in_layers / (PARAMS_PER_LAYER_PER_HIDDEN_SQUARED * hidden**2)))
+    attention = _attention(layers, hidden)
+    width = (in_layers / layers - attention.params(hidden)) / (3 * hidden)
+    # With few idle parameters, only a few layers have experts.
+    sparse = round(layers * min(1, params / active_params - 1))
+    blocks: list[Block] = [attention, *([Mlp(count=layers - sparse, width=round(width))] if sparse < layers else [])]
+    blocks += [_feed_forward(sparse, width, (params - active_params) / (sparse * 3 * hidden))] if sparse else []
     return Architecture(
         family="typical",
         layers=layers,
         hidden=hidden,
         vocab=vocab,
-        tied_embeddings=tables == 1,
-        blocks=(attention, _feed_forward(layers, active_width, idle_width)),
+        tied_embeddings=untied < 1,
+        positions=round(untied * vocab) if untied < 1 else 0,
+        blocks=cast(Any, tuple(blocks)),
     )
+
+
+def _attention(layers: int, hidden: int) -> Attention:
+    """Heads grow in number up to 32, then in size, then in number again."""
+    head_dim = min(WIDE_HEAD, max(min(NARROW_HEAD, hidden // 4), hidden // HEADS))
+    grain = 4 if hidden <= HEADS * NARROW_HEAD else KV_HEADS
+    heads = grain * round(hidden / head_dim / grain)
+    return Attention(count=layers, heads=heads, kv_heads=min(KV_HEADS, heads // 4), head_dim=head_dim)
 
 
 def _feed_forward(layers: int, active_width: float, idle_width: float) -> Mlp | Moe:

@@ -46,6 +46,11 @@ def where(condition: Num, then: Num, otherwise: Num) -> Num:
     return np.where(condition, then, otherwise) if type(condition) is ndarray else (then if condition else otherwise)
 
 
+def anywhere(flag: Num) -> bool:
+    """Whether a term applies to any row, so that one that applies to none is not worked out."""
+    return bool(flag.any() if type(flag) is ndarray else flag)
+
+
 def _either(on_arrays: Callable[[Any], Any], on_numbers: Callable[[float], Any]) -> Callable[[Same], Same]:
     def function(x: Any) -> Any:
         return on_arrays(x) if type(x) is ndarray else on_numbers(x)

@@ -43,6 +43,21 @@ class Lengths(NamedTuple):
         """Of the lengths, cut at the cap and raised to a power."""
         return sum(min(length, cap) ** power * examples for length, examples in self.bins) / self.examples
 
+    def cut(self, cap: float) -> Self:
+        return type(self)(tuple(sorted((min(length, cap), examples) for length, examples in self.bins)))
+
+    @property
+    def longest(self) -> float:
+        return max(length for length, _ in self.bins)
+
+    def longest_of(self, draws: int, power: int = 1) -> float:
+        """The mean of the longest among so many examples drawn at random, raised to a power."""
+        total, below, mean = self.examples, 0, 0.0
+        for length, examples in sorted(self.bins):
+            mean += length**power * (((below + examples) / total) ** draws - (below / total) ** draws)
+            below += examples
+        return mean
+
     def share_over(self, cap: float) -> float:
         return sum(examples for length, examples in self.bins if length > cap) / self.examples
 

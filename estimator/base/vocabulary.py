@@ -5,12 +5,19 @@ from typing import Annotated, Literal, Self
 
 from estimator.base.parsing import LOWER
 
-StageName = Annotated[Literal["pretrain", "sft", "dpo", "grpo"], LOWER]
+StageName = Annotated[Literal["pretrain", "sft", "dpo", "grpo", "reward", "ppo", "distill"], LOWER]
 Tuning = Annotated[Literal["full", "lora", "qlora"], LOWER]
 Targets = Annotated[Literal["all", "attention"], LOWER]
 FlopCount = Annotated[Literal["exact", "6nd", "palm"], LOWER]
 Precision = Annotated[Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"], LOWER]
-Sharding = Annotated[Literal["none", "zero1", "zero2", "fsdp"], LOWER]
+Sharding = Annotated[Literal["none", "zero1", "zero2", "fsdp", "layers"], LOWER]
+Offload = Annotated[Literal["none", "optimizer", "weights"], LOWER]
+Kernels = Annotated[Literal["stock", "fused"], LOWER]
+AttentionKernel = Annotated[Literal["flash", "eager"], LOWER]
+Padding = Annotated[Literal["longest", "fixed"], LOWER]
+Generator = Annotated[Literal["engine", "plain"], LOWER]
+PreferenceLoss = Annotated[Literal["dpo", "orpo", "simpo", "kto"], LOWER]
+TeacherMode = Annotated[Literal["online", "precomputed", "on-policy", "writes-data"], LOWER]
 Recompute = Annotated[Literal["none", "selective", "full"], LOWER]
 Optimizer = Annotated[Literal["adamw", "adamw-bf16", "adamw-8bit", "muon"], LOWER]
 Loss = Annotated[Literal["plain", "chunked"], LOWER]
@@ -31,6 +38,7 @@ class Code(IntEnum):
 
 
 class ShardingCode(Code):
+    LAYERS = -1  # spread over the cards, so there are no replicas to shard among
     NONE = 0
     ZERO1 = 1
     ZERO2 = 2
@@ -54,6 +62,12 @@ LABELS = {
     "zero1": "ZeRO-1",
     "zero2": "ZeRO-2",
     "fsdp": "FSDP",
+    "layers": "Layers over cards",
+    "dpo": "DPO",
+    "orpo": "ORPO",
+    "simpo": "SimPO",
+    "kto": "KTO",
+    "writes-data": "Writes the data",
     "6nd": "6ND",
     "palm": "PaLM",
     "moe": "MoE",

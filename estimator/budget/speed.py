@@ -7,7 +7,7 @@ from estimator.base.errors import InputError
 from estimator.base.trail import Topic, formulas_of, recording
 from estimator.stages.sizing import placements
 from estimator.stages.training import Placement, Step, Training
-from estimator.step.job import Pins
+from estimator.step.job import Limits, Pins
 
 formula = formulas_of(Topic.SPEED)
 
@@ -57,7 +57,7 @@ class Speed(NamedTuple):
 def speed_of(stage: Training, placement: Placement, step: Step) -> Speed:
     margins, hardware, gpus = stage.setup.margins, placement.job.hardware, placement.gpus
     speed = predicted_speed(step.tokens, step.seconds, gpus)
-    peak = peak_speed(hardware.peak_flops, hardware.precision_gain, stage.work.exact_flops_per_token)
+    peak = peak_speed(stage.gpu.bf16_tflops * 1e12, hardware.precision_gain, stage.work.exact_flops_per_token)
     pilot_gpus = margins.pilot_gpus
     if margins.vendor_mfu_pct:
         speed = vendor_speed(stage.setup.cluster.peak_tflops, margins.vendor_mfu_pct, stage.work.flops_per_token)
@@ -75,7 +75,7 @@ def speed_of(stage: Training, placement: Placement, step: Step) -> Speed:
 def _predicted_on(stage: Training, gpus: int) -> float:
     """With the job's pins where that count can keep them."""
     with recording(None):
-        found = placements(stage, [gpus], stage.pins) or placements(stage, [gpus], Pins())
+        found = placements(stage, [gpus], stage.pins) or placements(stage.loosened(limits=Limits()), [gpus], Pins())
         if not found:
             raise InputError(f"this job has no layout on {gpus:,} GPUs", "pilot_gpus")
         step = stage.step(found[0])

@@ -3,12 +3,14 @@
 from math import log2
 from typing import NamedTuple
 
+from estimator import catalog
 from estimator.base.arrays import exp, maximum, sqrt
 from estimator.base.figures import count
 from estimator.base.trail import Topic, formulas_of
 from estimator.budget.speed import Speed
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import TYPICAL, Reach
+from estimator.catalog.fitted import Reach
+from estimator.catalog.frameworks import TYPICAL
 from estimator.stages.training import Training
 
 formula = formulas_of(Topic.RANGE)
@@ -63,10 +65,19 @@ def spread_of(stage: Training, gpus: int, planned_speed: float, steady: Speed) -
     return Spread(p10_factor(high, planned_speed, steady.peak), high, thin)
 
 
+def similar_runs(stage: Training) -> float:
+    """Models and chips that this stack was measured with, on jobs like this one. A relative's count half."""
+    own, setup = stage.setup.stack.behaviours, stage.setup
+    job = stage.gpu.generation, setup.model.architecture.routed_share > 0.5, setup.has_adapters
+    family = [one.id for one in catalog.all_frameworks().values() if one.family == own.family != TYPICAL]
+    return sum(stage.fit.measured_jobs[name, *job] * (1 if name == own.id else 0.5) for name in family)
+
+
 def _speed_spread(stage: Training) -> float:
     spreads = stage.fit.spreads
-    spread = spreads.typical_framework if stage.setup.stack.framework == TYPICAL else spreads.named_framework
-    if stage.gpu.id not in stage.fit.measured_gpus:
+    similar = similar_runs(stage)
+    spread = (spreads.typical_framework + similar * spreads.named_framework) / (1 + similar)
+    if not stage.fit.has_measured(stage.gpu):
         spread = sqrt(spread**2 + max(0, spreads.unmeasured_generation**2 - spreads.named_framework**2))
     return max(
         spread,
@@ -83,7 +94,7 @@ def _is_derived(stage: Training) -> bool:
 def _distance(stage: Training, gpus: int) -> tuple[float, list[str]]:
     """Doublings past the largest measured cluster, length and model on this GPU's generation."""
     setup, fit, gpu = stage.setup, stage.fit, stage.gpu
-    thin = [] if gpu.id in fit.measured_gpus else [f"no training speed was measured on the {gpu.name}"]
+    thin = [] if fit.has_measured(gpu) else [f"no training speed was measured on the {gpu.name}"]
     if not fit.reach:
         return 0, thin
     reach = fit.reach.get(gpu.generation) or Reach(*map(max, zip(*fit.reach.values(), strict=True)))

@@ -8,12 +8,25 @@ import estimator.calculation  # noqa: F401  (registers the formulas)
 from estimator import catalog
 from estimator.base.trail import FORMULAS, Topic
 from estimator.catalog.constants import ASSUMED, PRIORS
+from estimator.catalog.frameworks import shipped_frameworks
 from estimator.catalog.schema import Model
 from estimator.step.work import adapted_widths, model_work
 
 UNFITTED = (Topic.COST,)  # no fitted figure depends on these formulas
 PROBE_LEN = 8192
-DESCRIPTIVE = {"source", "name", "hub_id", "listed", "second_hand", "assumed", "rentable"}
+DESCRIPTIVE = {
+    "source",
+    "name",
+    "hub_id",
+    "listed",
+    "second_hand",
+    "assumed",
+    "rentable",
+    "sold_as",
+    "current",
+    "board_watts",
+    "aliases",
+}
 
 
 def _through_the_blocks(model: Model) -> list[str]:
@@ -33,7 +46,10 @@ def inputs_hash() -> str:
     models = [catalog.model(name) for name in sorted({run.model for run in runs if run.model})]
     gpus = [catalog.accelerator(name) for name in sorted({run.gpu for run in runs if run.gpu})]
     inputs = [
-        [row.model_dump(mode="json", exclude=DESCRIPTIVE) for row in (*runs, *models, *gpus)],
+        [
+            row.model_dump(mode="json", exclude=DESCRIPTIVE)
+            for row in (*runs, *models, *gpus, *shipped_frameworks().values())
+        ],
         {name: prior.model_dump(exclude={"meaning"}) for name, prior in PRIORS.items()},
         [_through_the_blocks(model) for model in models],
         vars(ASSUMED),

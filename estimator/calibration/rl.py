@@ -14,7 +14,7 @@ from estimator.catalog.fitted import Fit, RlConstants, constants_of
 from estimator.catalog.schema import RlRun
 from estimator.evidence.measured import setup_of
 from estimator.layout.search import search
-from estimator.stages.grpo import Grpo, Round
+from estimator.stages.rl import Rl, Round
 from estimator.step.job import Job
 from estimator.step.timing import time_of
 
@@ -26,7 +26,7 @@ class _Pooled(NamedTuple):
     """A run, with the benchmark training time on each pool that could train it."""
 
     run: RlRun
-    stage: Grpo
+    stage: Rl
     pools: list[tuple[Job, float]]
 
     def round(self, fitted: RlConstants) -> Round:
@@ -36,9 +36,8 @@ class _Pooled(NamedTuple):
     def compared(self, fitted: RlConstants) -> list[tuple[float, float, float]]:
         """Predicted seconds, measured seconds and weight. An async run's generation is only a wait, so is unused."""
         run, timed = self.run, self.round(fitted)
-        generating = timed.generation.floor_seconds + timed.generation.bulk_seconds
         phases = [
-            (generating, run.placement == "colocated" and run.generation_seconds),
+            (timed.generation.seconds, run.placement == "colocated" and run.generation_seconds),
             (timed.learning, run.training_seconds),
             (timed.refit, run.refit_seconds),
         ]
@@ -49,7 +48,7 @@ class _Pooled(NamedTuple):
 
 
 def _pooled(run: RlRun, fit: Fit) -> _Pooled:
-    stage = cast(Grpo, prepare(setup_of(run.fields), fit).stage)
+    stage = cast(Rl, prepare(setup_of(run.fields), fit).stage)
     jobs = stage.jobs(run.gpus, stage.pins)
     searched = [(job, found) for job, found in zip(jobs, search(jobs), strict=True) if found]
     usable = [

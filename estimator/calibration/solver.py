@@ -1,6 +1,7 @@
 """Robust least squares on the logarithms of constants, with priors, bounds and shrunken factors.
 
-The unknowns are each constant, and a factor on it for each framework, GPU or generation that it varies with.
+The unknowns are each constant, and a factor on it for each family of frameworks, chip or generation that it varies
+with.
 Each is measured from its prior in units of its spread, so the priors' residuals are the unknowns themselves.
 """
 
@@ -15,6 +16,8 @@ from estimator.catalog.constants import Prior
 
 Columns = dict[str, np.ndarray]  # each constant's value in each row
 NUDGE = 1e-4
+LARGEST_FACTOR = 5
+SMALLEST_EFFECT = 0.01  # a factor nearer to one than this is left out
 
 
 class Solution(NamedTuple):
@@ -33,7 +36,7 @@ class _Problem:
             terms: list[tuple[str | None, float, np.ndarray]] = [(None, prior.spread, np.ones(self.rows, dtype=bool))]
             for kind, spread in prior.varies.items():
                 column = np.array([row[kind] for row in levels])
-                terms += [(str(level), spread, column == level) for level in np.unique(column)]
+                terms += [(str(level), spread, column == level) for level in np.unique(column) if level]
             for level, spread, mask in terms:
                 self.unknowns.append((name, level, spread))
                 masks.append(spread * mask)
@@ -52,10 +55,11 @@ class _Problem:
         return dict(zip(self.priors, np.exp(np.clip(logs, self.bounds[:, :1], self.bounds[:, 1:])), strict=True))
 
     def limits(self) -> np.ndarray:
-        """Of the unknowns. A factor is free, since its product with the constant is clipped."""
-        scaled = (self.bounds - self.centre[:, None])[self.owners] / np.array([[u[2]] for u in self.unknowns])
-        free = np.array([[level is not None] for _, level, _ in self.unknowns])
-        return np.where(free, [-np.inf, np.inf], scaled + np.array([-1e-9, 1e-9])).T
+        """Of the unknowns. A factor is bounded too: a larger one would stand for a cause that is not modelled."""
+        spreads = np.array([[spread] for _, _, spread in self.unknowns])
+        is_factor = np.array([[level is not None] for _, level, _ in self.unknowns])
+        own = (self.bounds - self.centre[:, None])[self.owners] + np.array([-1e-9, 1e-9])
+        return (np.where(is_factor, np.log([1 / LARGEST_FACTOR, LARGEST_FACTOR]), own) / spreads).T
 
     def solution(self, unknowns: np.ndarray) -> Solution:
         found = Solution({}, {})
@@ -64,7 +68,7 @@ class _Problem:
             if level is None:
                 low, high = self.priors[name].bounds
                 found.constants[name] = min(max(self.priors[name].prior * factor, low), high)
-            elif abs(factor - 1) > 1e-4:
+            elif abs(factor - 1) > SMALLEST_EFFECT:
                 found.factors.setdefault(level, {})[name] = factor
         return found
 

@@ -11,12 +11,14 @@ from typing import NamedTuple, TypeVar
 from estimator.base.errors import InputError, quoted
 from estimator.base.paths import CATALOGS
 from estimator.catalog.files import AnyRow, CatalogError, read_rows
+from estimator.catalog.frameworks import Framework, shipped_frameworks
 from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Run
 
 TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
 TEAM_FILES = ("accelerators.csv", "models.json", "prices.csv", "runs.csv")
 
 Entry = TypeVar("Entry", Model, Accelerator)
+Named = TypeVar("Named", Model, Accelerator, Framework)
 
 
 class ListPrice(NamedTuple):
@@ -63,7 +65,7 @@ def _not_misspelt(gpu: Accelerator, shipped: list[Accelerator]) -> None:
         raise InputError(f"would count as a new one, with no fitted figures. Did you mean {near[0]}?", "generation")
 
 
-def _look_up(entries: Mapping[str, Entry], name: str, field: str) -> Entry:
+def _look_up(entries: Mapping[str, Named], name: str, field: str) -> Named:
     if name in entries:
         return entries[name]
     near = [known for known in entries if known.startswith(name)][:3] or get_close_matches(name, entries)
@@ -81,8 +83,19 @@ def accelerators() -> dict[str, Accelerator]:
     return _with_the_teams("accelerators.csv", Accelerator, _not_misspelt)
 
 
-def model(name: str) -> Model:
-    return _look_up(models(), name, "model")
+@cache
+def all_frameworks() -> dict[str, Framework]:
+    """One that only the team's runs name is taken to do what a typical one does."""
+    named = sorted({run.framework for run in team_rows("runs.csv", Run)} - shipped_frameworks().keys())
+    return shipped_frameworks() | {name: Framework(id=name, name=name, source="Your team's runs") for name in named}
+
+
+def framework(name: str) -> Framework:
+    return _look_up(all_frameworks(), name, "framework")
+
+
+def model(name: str, field: str = "model") -> Model:
+    return _look_up(models(), name, field)
 
 
 def accelerator(name: str, field: str = "gpu") -> Accelerator:

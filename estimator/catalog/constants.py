@@ -41,7 +41,10 @@ class Prior(_Entry):
     prior: float
     bounds: tuple[float, float]
     spread: float = 0.7
-    varies: dict[Literal["framework", "gpu", "generation"], float] = {}  # the spread of each one's own factor
+    varies: dict[
+        Literal["family", "relative", "framework", "chip", "generation"], float
+    ] = {}  # the spread of each one's factor
+    traced: float | None = None  # its value in transformers' own model code, which is derived and never fitted
 
 
 Entry = TypeVar("Entry", bound=_Entry)

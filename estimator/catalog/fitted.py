@@ -1,7 +1,7 @@
 """The fitted constants: what `calibrate` writes to catalogs/fitted.json and the calculation reads."""
 
 import json
-from collections import namedtuple
+from collections import Counter, namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -11,10 +11,10 @@ from pydantic import TypeAdapter
 
 from estimator.base.paths import CATALOGS
 from estimator.catalog.constants import MEMORY_PRIORS, PRIORS, RL_PRIORS, SPEED_PRIORS
+from estimator.catalog.frameworks import Framework
 from estimator.catalog.schema import Accelerator
 
 FIT_FILE = CATALOGS / "fitted.json"
-TYPICAL = "typical"
 POST_TRAINING_FACTOR, MOE = "post-training", "moe"  # the planning factors that are not a GPU generation's
 BORROWED_GENERATION = "hopper"  # lends its planning factor to generations with no finished run
 
@@ -33,6 +33,7 @@ else:
     Constants = namedtuple("Constants", [*MEMORY_PRIORS, *SPEED_PRIORS])
     RlConstants = namedtuple("RlConstants", RL_PRIORS)
 
+TRACED = {name: prior.traced for name, prior in PRIORS.items() if prior.traced is not None}
 Some = TypeVar("Some", bound=Constants)
 
 
@@ -44,7 +45,7 @@ class Traits(NamedTuple):
     """What makes two runs alike. The names count as equal or not; the numbers by their squared difference."""
 
     framework: str
-    gpu: str
+    chip: str
     generation: str
     model: str
     kind: str
@@ -89,11 +90,13 @@ class Reach(NamedTuple):
     params: float
 
 
-def levels(framework: str, gpu: Accelerator) -> dict[str, str]:
+def levels(framework: Framework, gpu: Accelerator) -> dict[str, str]:
     """The keys of `Fit.factors` that apply to a job, by what they vary with."""
     return {
-        "framework": f"framework {framework}",
-        "gpu": f"gpu {gpu.id}",
+        "family": f"family {framework.family}",
+        "relative": f"relative {framework.id}" if framework.based_on else "",
+        "framework": f"framework {framework.id}",
+        "chip": f"chip {gpu.chip or gpu.id}",
         "generation": f"generation {gpu.generation}",
     }
 
@@ -104,7 +107,6 @@ def _year(month: str) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    frameworks: list[str]
     software_dates: tuple[str, str]  # the oldest and newest in the evidence
     inputs_hash: str = ""
     constants: dict[str, float] = field(default_factory=lambda: {name: p.prior for name, p in PRIORS.items()})
@@ -115,14 +117,14 @@ class Fit:
     kernel: Kernel | None = None
     anchors: list[Anchor] = field(default_factory=list)
 
-    def constants_for(self, framework: str, gpu: Accelerator) -> Constants:
-        if (key := (framework, gpu.id)) not in self._known:
+    def constants_for(self, framework: Framework, gpu: Accelerator) -> Constants:
+        if (key := (framework.id, gpu.id)) not in self._known:
             values = {name: self.constants[name] for name in (*MEMORY_PRIORS, *SPEED_PRIORS)}
             for level in levels(framework, gpu).values():
                 for name, factor in self.factors.get(level, {}).items():
                     values[name] *= factor
             bounded = {n: min(max(value, PRIORS[n].bounds[0]), PRIORS[n].bounds[1]) for n, value in values.items()}
-            self._known[key] = constants_of(Constants, bounded)
+            self._known[key] = constants_of(Constants, bounded | (TRACED if framework.runs_transformers else {}))
         return self._known[key]
 
     @cached_property
@@ -142,8 +144,20 @@ class Fit:
         return self.planning_factors.get(key, self.planning_factors.get(BORROWED_GENERATION, 1))
 
     @cached_property
-    def measured_gpus(self) -> set[str]:
-        return {anchor.traits.gpu for anchor in self.anchors}
+    def measured_chips(self) -> set[str]:
+        return {anchor.traits.chip for anchor in self.anchors}
+
+    def has_measured(self, gpu: Accelerator) -> bool:
+        return (gpu.chip or gpu.id) in self.measured_chips
+
+    @cached_property
+    def measured_jobs(self) -> Counter[tuple[str, str, bool, bool]]:
+        """Models and chips that were measured, by framework, generation, and whether sparse and with adapters."""
+        jobs = {
+            (t.framework, t.generation, t.log2_sparsity > 0.5, t.tuning != "full", t.model, t.chip)
+            for t, _ in self.anchors
+        }
+        return Counter((framework, generation, sparse, adapted) for framework, generation, sparse, adapted, *_ in jobs)
 
     @cached_property
     def reach(self) -> dict[str, Reach]:

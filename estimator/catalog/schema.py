@@ -1,11 +1,22 @@
 """One class per catalog file; one instance per row."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from estimator.architecture.stored import Stored
+from estimator.base import vocabulary as words
 from estimator.base.errors import InputError, describe
 from estimator.base.parsing import LOWER, Count, Day, Month, Number, Switch, Usd
 from estimator.base.vocabulary import (
@@ -19,6 +30,7 @@ from estimator.base.vocabulary import (
     StageName,
     Tuning,
 )
+from estimator.catalog.frameworks import shipped_frameworks
 
 Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,59}$"), LOWER]
 Text = Annotated[str, Field(min_length=1, max_length=200)]
@@ -28,6 +40,7 @@ Rating = Annotated[Number, Field(ge=0.1, le=1e6)]
 Whole = Annotated[Count, Field(ge=1, le=2**24)]
 Depth = Annotated[Count, Field(ge=0, le=8)]
 
+_SWITCH: TypeAdapter[bool] = TypeAdapter(Switch)
 GIB = 2**30
 OFFERED_SHARE = 0.97  # of the nameplate in GiB: the middle of the cards whose driver figure is known
 
@@ -76,12 +89,17 @@ class Accelerator(Row):
     id: Id
     name: Text
     generation: Id
+    chip: Id | None = None  # cards with the same one share what is fitted; by default the card's own id
     memory_gb: Rating
     driver_memory_mib: Positive | None = None
     memory_gb_s: Rating
     bf16_tflops: Rating  # FP16 where `has_bf16` is false
     fp8_tflops: Rating | None = None
     fp4_tflops: Rating | None = None
+    fp16_tflops: Rating | None = None  # where it is not the BF16 peak
+    has_nvfp4: Switch = True  # false where the FP4 peak is of another format
+    devices: Whole = 1  # that software sees in one package; every other figure is the package's
+    board_watts: Rating | None = None
     measured_matmul_tflops: Rating | None = None
     has_bf16: Switch = True
     gpus_per_node: Whole
@@ -90,6 +108,8 @@ class Accelerator(Row):
     network_gbit_per_gpu: Rating
     max_gpus: Whole | None = None  # the most that automatic choices put together
     rentable: Switch = True
+    sold_as: Annotated[Literal["machine", "cluster", "slice"], LOWER] = "cluster"  # slices double in size
+    current: Switch = True
     assumed: Annotated[str, AfterValidator(_names_figures)] = ""  # columns whose figure has no source
 
     @property
@@ -100,7 +120,7 @@ class Accelerator(Row):
         """None where the hardware lacks that precision. Block-scaled FP8 came with FP4."""
         return {
             "bf16": self.bf16_tflops if self.has_bf16 else None,
-            "fp16": self.bf16_tflops,
+            "fp16": self.fp16_tflops or self.bf16_tflops,
             "fp8": self.fp8_tflops,
             "mxfp8": self.fp4_tflops and self.fp8_tflops,
             "nvfp4": self.fp4_tflops,
@@ -114,6 +134,13 @@ class Price(Row):
     usd_per_gpu_hour: Annotated[Usd, Field(gt=0, le=10_000)]
     kind: Annotated[Literal["on-demand", "spot"], LOWER] = "on-demand"
     as_of: Day | None = None
+
+
+def _offloaded(value: Any) -> Any:
+    """A bare yes says that something was offloaded, and not what."""
+    with suppress(ValidationError):
+        return "unstated" if _SWITCH.validate_python(value) else "none"
+    return value
 
 
 class Setting(Row):
@@ -134,7 +161,7 @@ class Setting(Row):
     recompute: Recompute | None = None
     lora_rank: Whole | None = None
     framework: Id = "typical"
-    offload: Switch = False
+    offload: Annotated[words.Offload | Literal["unstated"], BeforeValidator(_offloaded)] = "none"
 
 
 class Recipe(Setting):
@@ -142,7 +169,7 @@ class Recipe(Setting):
 
     @property
     def proves_fit(self) -> bool:
-        return not self.offload and self.evidence in ("measured", "simulated-group")
+        return self.offload == "none" and self.evidence in ("measured", "simulated-group")
 
 
 class Run(Setting):
@@ -155,23 +182,29 @@ class Run(Setting):
     optimizer: Optimizer | None = None
     loss: Loss | None = None
     routing: Routing | None = None
+    offload_activations: Switch | None = None
+    kernels: words.Kernels | None = None
+    attention: words.AttentionKernel | None = None
+    lora_targets: words.Targets | None = None
+    packing: Switch = True  # if not, the length is only a cap and a rate counts real tokens
+    example_len: Positive | None = None
     software_date: Month | None = None
     kind: Annotated[Literal["tuned", "untuned", "simulated-group", "sweep"], LOWER] = "tuned"
     tokens_per_s_per_gpu: Positive | None = None
     peak_memory_gib: Positive | None = None
-    memory_kind: Annotated[Literal["allocated", "reserved"], LOWER] | None = None
+    memory_kind: Annotated[Literal["allocated", "reserved", "driver"], LOWER] | None = None
     reported_tflops: Positive | None = None
     reported_mfu_pct: Positive | None = None
     mfu_peak_tflops: Positive | None = None  # what the source divides by
-    flops_convention: Text | None = None  # words that estimator/conventions.py explains
+    flops_convention: Text | None = None  # words that estimator/evidence/conventions.py explains
     second_hand: Switch = False
 
     @model_validator(mode="after")
     def _measures_a_training_step(self) -> Self:
         if not (self.tokens_per_s_per_gpu or self.peak_memory_gib):
             raise ValueError("tokens_per_s_per_gpu: is missing, and so is peak_memory_gib")
-        if self.stage == "grpo":
-            raise ValueError("stage: a GRPO step is not a training run; use pretrain, sft or dpo")
+        if self.stage not in (timed := ("pretrain", "sft", "dpo", "reward")):
+            raise ValueError(f"stage: a {self.stage} step is not one model's training step; use {', '.join(timed)}")
         return self
 
     @property
@@ -180,40 +213,60 @@ class Run(Setting):
         return self.framework, self.model, self.gpu
 
     @property
+    def is_stated(self) -> bool:
+        """Whether it says enough to be estimated: what it offloaded, and how long its sequences were."""
+        return self.offload != "unstated" and self.packing
+
+    @property
+    def has_row(self) -> bool:
+        """Runs of a stack without one are not fitted. They show how far an unknown stack may lie from typical."""
+        return self.team or self.framework in shipped_frameworks()
+
+    @property
+    def is_timed(self) -> bool:
+        return self.kind == "tuned" and self.is_stated and self.tokens_per_s_per_gpu is not None
+
+    @property
     def is_benchmark(self) -> bool:
-        return self.kind == "tuned" and not self.offload and self.tokens_per_s_per_gpu is not None
+        return self.is_timed and self.has_row
 
     @property
     def states_memory(self) -> bool:
         """A peak with the settings that decide it. In a pipeline it need not be the fullest stage's."""
-        return all((self.peak_memory_gib, self.micro_batch, self.recompute, (self.pp or 1) == 1, not self.offload))
+        return all(
+            (self.peak_memory_gib, self.micro_batch, self.recompute, (self.pp or 1) == 1, self.is_stated, self.has_row)
+        )
 
     def comparable_peak(self, allocated_gib: float, reserved_gib: float) -> float:
         """Of our two figures, the one that the source reports; anything between, where it does not say."""
         either = min(max(self.peak_memory_gib or 0, allocated_gib), reserved_gib)
-        return {"allocated": allocated_gib, "reserved": reserved_gib, None: either}[self.memory_kind]
+        return {"allocated": allocated_gib, "reserved": reserved_gib, "driver": reserved_gib, None: either}[
+            self.memory_kind
+        ]
 
     @cached_property
     def fields(self) -> dict[str, Any]:
         """As scenario fields. A stated layout leaves out the axes that it does not use."""
         names = {*Setting.model_fields, "mtp_depth", "precision", "global_batch", "vp", "optimizer", "loss"}
-        names = (names | {"routing", "software_date"}) - {"source", "offload"}
+        names |= {"routing", "software_date", "offload_activations", "kernels", "attention", "lora_targets"}
+        names -= {"source", *["offload"] * (self.offload == "unstated"), *["framework"] * (not self.has_row)}
         unused = dict.fromkeys(("tp", "pp", "vp", "cp", "ep"), 1) if self.tp or self.sharding else {}
         return unused | self.model_dump(include=names, exclude_none=True) | {"tokens": 1e10}
 
 
 class RlRun(Row):
-    """A measured GRPO step. In async runs `generation_seconds` is only the exposed wait."""
+    """A measured RL step. In async runs `generation_seconds` is only the exposed wait."""
 
+    stage: StageName = "grpo"
     model: Id
     gpu: Id
     gpus: Whole
-    precision: Precision
+    precision: Precision | None = None
     prompts_per_step: Whole
     samples_per_prompt: Whole
     prompt_len: Whole | None = None
     response_len: Whole
-    seq_len: Whole
+    seq_len: Whole | None = None
     placement: Placement
     steps_in_flight: Whole | None = None
     framework: Id
@@ -230,8 +283,8 @@ class RlRun(Row):
     @cached_property
     def fields(self) -> dict[str, Any]:
         measured = {name for name in type(self).model_fields if name.endswith("_seconds")}
-        others = measured | {"source", "framework", "second_hand"}
-        return self.model_dump(exclude=others, exclude_none=True) | {"stage": "grpo"}
+        others = measured | {"source", "second_hand", *["framework"] * (self.framework not in shipped_frameworks())}
+        return self.model_dump(exclude=others, exclude_none=True)
 
 
 class FinishedRun(Row):
@@ -249,27 +302,52 @@ class FinishedRun(Row):
     precision: Precision | None = None
     reported_gpu_hours: Positive | None = None
     reported_days: Positive | None = None
-    covers: Literal["steps-only", "distillation"] | None = None  # such totals are not an ordinary project's
+    tuning: Tuning | None = None
+    examples: Positive | None = None
+    example_len: Positive | None = None
+    epochs: Positive | None = None
+    packing: Switch | None = None
+    micro_batch: Whole | None = None
+    global_batch: Whole | None = None
+    sharding: Sharding | None = None
+    recompute: Recompute | None = None
+    kernels: words.Kernels | None = None
+    lora_rank: Whole | None = None
+    lora_targets: words.Targets | None = None
+    framework: Id | None = None
+    reported_hours: Positive | None = None
+    covers: Literal["steps-only", "distillation", "doubtful"] | None = None  # such totals are not an ordinary project's
     year: Whole
     second_hand: Switch = False
 
     @property
     def gpu_hours(self) -> float | None:
-        return self.reported_gpu_hours or 24 * (self.reported_days or 0) * (self.gpus or 0) or None
+        hours = self.reported_hours or 24 * (self.reported_days or 0)
+        return self.reported_gpu_hours or hours * (self.gpus or 0) or None
+
+    @property
+    def pretrains(self) -> bool:
+        return self.stage == "pretrain"
 
     @property
     def group(self) -> tuple[object, ...]:
-        """A model and its later release, such as Llama 3 and 3.1, are near-copies."""
-        return self.stage, self.params, self.tokens, self.gpu
+        """One team's runs of one recipe, such as a family's sizes or a tutorial's variants, are near-copies."""
+        return self.stage, self.name.split()[0].split("-")[0].rstrip("0123456789"), self.gpu
 
     @property
     def is_complete(self) -> bool:
         """Whether enough is published to estimate it and to compare."""
-        return self.stage in ("pretrain", "sft") and all((self.gpu_hours, self.active_params, self.tokens, self.gpu))
+        data = self.tokens or self.example_len
+        return self.stage in ("pretrain", "sft") and all((self.gpu_hours, self.active_params, data, self.gpu))
 
     @cached_property
     def fields(self) -> dict[str, Any]:
         size = {"model"} if self.model else {"params", "active_params"}
-        names = size | {"stage", "tokens", "seq_len", "gpu", "gpus", "precision"}
-        as_spent = {"epochs": 1, "runtime_buffer_pct": 0} if self.stage == "sft" else {}
-        return self.model_dump(include=names, exclude_none=True) | as_spent | {"software_date": f"{self.year}-01"}
+        data = {"examples", "example_len"} if self.example_len else {"tokens"}
+        stack = {"framework"} if self.framework in shipped_frameworks() else set()
+        names = {"stage", "tuning", "epochs", "seq_len", "packing", "gpu", "gpus", "precision", "micro_batch"}
+        names |= {"global_batch", "sharding", "recompute", "kernels", "lora_rank", "lora_targets"}
+        # Those who report a fine-tuning run time its training loop.
+        as_spent = {} if self.pretrains else {"epochs": 1, "runtime_buffer_pct": 0, "startup_minutes": 0}
+        dated = {"software_date": f"{self.year}-{'01' if self.pretrains else '06'}"}
+        return as_spent | self.model_dump(include=names | size | data | stack, exclude_none=True) | dated

@@ -53,7 +53,7 @@ def kind_of(run: Run) -> str:
     return catalog.model(run.model).architecture.kind
 
 
-def generation_of(run: Run | FinishedRun) -> str:
+def gpu_generation(run: Run | FinishedRun) -> str:
     return catalog.accelerator(run.gpu or "").generation
 
 
@@ -109,14 +109,16 @@ def errors() -> dict[str, list[Error]]:
         "What was left out of the fit": [
             speed_error(named_framework=True),
             speed_error(named_framework=False),
-            _speed_error("Speed, one GPU generation left out", ["new_generation"], lambda r: generation_of(r) != "tpu"),
-            _speed_error("Speed, all TPUs left out", ["new_generation"], lambda r: generation_of(r) == "tpu"),
+            _speed_error(
+                "Speed, one GPU generation left out", ["new_generation"], lambda r: gpu_generation(r) != "tpu"
+            ),
+            _speed_error("Speed, all TPUs left out", ["new_generation"], lambda r: gpu_generation(r) == "tpu"),
             grpo_error(),
             _memory_error(),
         ],
         "Speed by kind of model, five folds": _split(SHUFFLES, lambda run: label(kind_of(run))),
         "Speed by GPU, five folds": _split(SHUFFLES, lambda run: catalog.accelerator(run.gpu).name),
-        "Speed by generation, when it is left out": _split(["new_generation"], lambda run: label(generation_of(run))),
+        "Speed by generation, when it is left out": _split(["new_generation"], lambda run: label(gpu_generation(run))),
     }
 
 
@@ -142,7 +144,7 @@ def coverage() -> list[Coverage]:
     """Of ordinary finished pretraining runs: all, by generation, and the MoE models among them."""
     rows = [row for row in finished() if not row.run.covers and row.run.stage == "pretrain"]
     parts = {"All": rows}
-    for generation in sorted({generation_of(row.run) for row in rows}):
-        parts[label(generation)] = [row for row in rows if generation_of(row.run) == generation]
+    for generation in sorted({gpu_generation(row.run) for row in rows}):
+        parts[label(generation)] = [row for row in rows if gpu_generation(row.run) == generation]
     parts["MoE models"] = [row for row in rows if row.run.params != row.run.active_params]
     return [_coverage(name, some) for name, some in parts.items()]

@@ -13,7 +13,7 @@ from estimator.base.errors import InputError
 from estimator.budget.schedule import mfu_pct
 from estimator.calculation import Calculation, prepare
 from estimator.catalog.files import CatalogError
-from estimator.catalog.fitted import TYPICAL, Fit, shipped
+from estimator.catalog.fitted import Fit, shipped
 from estimator.catalog.schema import RlRun, Run
 from estimator.evidence.conventions import source_flops_per_token
 from estimator.evidence.measured import anchor, complete, setup_of, speed_on
@@ -36,21 +36,15 @@ class Benchmark(NamedTuple):
     our_mfu_pct: float
 
 
-def _knowing(frameworks: set[str]) -> Fit:
-    new = frameworks.difference(shipped().frameworks, [TYPICAL])
-    return replace(shipped(), frameworks=sorted([*shipped().frameworks, *new])) if new else shipped()
-
-
 @cache
 def team_runs() -> list[tuple[Run, float]]:
     """The team's benchmarks, each with the speed that the shipped fit predicts for it."""
     predicted: list[float] = []
-    knowing = cache(lambda framework: _knowing({framework}))
 
     def check(run: Run) -> None:
         if len(predicted) == MAX_TEAM_RUNS:
             raise CatalogError(f"runs.csv: the file is past the limit of {MAX_TEAM_RUNS:,} runs")
-        speed = speed_on(run.fields, knowing(run.framework))
+        speed = speed_on(run.fields, shipped())
         if (run.tokens_per_s_per_gpu or 0) > speed.peak:
             raise InputError("is past the hardware's peak; give the speed of one GPU", "tokens_per_s_per_gpu")
         predicted.append(speed.benchmark)
@@ -64,7 +58,7 @@ def current_fit() -> Fit:
     """A team's runs change no constant. They join the residual correction, and so move estimates near them."""
     if not (runs := [run for run, _ in team_runs()]):
         return shipped()
-    fit = _knowing({run.framework for run in runs})
+    fit = shipped()
     return replace(fit, anchors=[*fit.anchors, *map(anchor, complete(runs, fit))])
 
 
@@ -118,7 +112,9 @@ def nearest_rl(working: Calculation, most: int = 6) -> list[tuple[RlRun, float]]
     def distance(run: RlRun) -> float:
         sizes = catalog.model(run.model).architecture.total_params / setup.model.total_params, run.gpus / working.gpus
         doublings = (
-            abs(log2(sizes[0])) + 0.3 * abs(log2(sizes[1])) + 0.3 * abs(log2(run.seq_len / setup.workload.seq_len))
+            abs(log2(sizes[0]))
+            + 0.3 * abs(log2(sizes[1]))
+            + 0.3 * abs(log2((run.seq_len or run.response_len) / setup.workload.seq_len))
         )
         return doublings + (run.gpu != setup.cluster.gpu) + (run.placement != setup.rollouts.placement)
 

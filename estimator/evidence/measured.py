@@ -12,7 +12,7 @@ from estimator.layout.search import search
 from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.setup import Setup
-from estimator.stages.sizing import placements
+from estimator.stages.sizing import place
 from estimator.stages.training import Placement, Training, step_tokens
 from estimator.step.timing import time_of
 
@@ -40,10 +40,7 @@ def setup_of(fields: Mapping[str, Any]) -> Setup:
 def complete(runs: Sequence[Run], fit: Fit) -> list[Completed]:
     stages = [stage for run in runs if (stage := prepare(setup_of(run.fields), fit).stage)]
     search([stage.job(run.gpus, stage.pins) for run, stage in zip(runs, stages, strict=True)])
-    return [
-        Completed(run, stage, placements(stage, [run.gpus], stage.pins)[0])
-        for run, stage in zip(runs, stages, strict=True)
-    ]
+    return [Completed(run, stage, place(stage)) for run, stage in zip(runs, stages, strict=True)]
 
 
 def anchor(row: Completed) -> Anchor:

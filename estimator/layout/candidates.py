@@ -1,19 +1,38 @@
-"""The layouts worth trying around what is pinned. Recomputation and loss are left to the search."""
+"""The layouts worth trying around what is pinned, within what the stack has. Recomputation and loss come later."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from math import gcd
+from typing import NamedTuple
 
 import numpy as np
 
 from estimator.base.errors import InputError
 from estimator.base.vocabulary import ShardingCode
-from estimator.step.job import Batch, Job, Pins
+from estimator.step.job import Batch, Job, Layout, Limits, Pins
 
 # Limits on what is searched; a pinned value may pass them.
 MAX_TP, MAX_PP, MAX_VP, MAX_CP, MAX_EP = 16, 64, 12, 128, 128
 MIN_TOKENS_PER_CP_RANK = 2048
 MAX_MICRO_BATCH, MAX_MICRO_TOKENS = 256, 2**16
+FEW_GPUS = 32  # up to here, micro-batches of 3, 6, 12 and so on are tried too
+MANY_ADAPTER_PARAMS = 10**8  # past this, their optimizer state is worth sharding
+
+
+class Space(NamedTuple):
+    """All that decides the candidates."""
+
+    gpus: int
+    max_tp: int
+    heads: int
+    layers: int
+    experts: int
+    seq_len: float
+    little_state: bool  # so ZeRO-1 and ZeRO-2 have nothing to gain
+    offloads: bool
+    batch: Batch
+    pins: Pins
+    limits: Limits
 
 
 def check(pins: Pins, gpus: int | None, heads: int, layers: int, experts: int) -> None:
@@ -30,60 +49,101 @@ def check(pins: Pins, gpus: int | None, heads: int, layers: int, experts: int) -
         raise InputError(f"tp x pp x cp = {tp} x {pp} x {cp} does not divide {gpus:,} GPUs", *pinned, "gpus")
     if gpus and gpus // pp % ep:
         raise InputError(f"{ep} does not divide the {gpus // pp:,} GPUs of a pipeline stage", "ep", "gpus")
+    if pins.sharding == ShardingCode.LAYERS and tp * pp * cp * ep > 1:
+        raise InputError("layers spread over the cards cannot be split further by tp, pp, cp or ep", "sharding")
 
 
 def candidates(job: Job) -> np.ndarray:
     """One row per candidate, in the columns of Layout. There are none where the pins do not suit the GPU count."""
-    model, hardware = job.model, job.hardware
-    layers = model.layers - model.output_heads + 1  # without the MTP modules
-    shape = (model.heads, layers, model.experts, job.options.seq_len, job.options.frozen)
-    return enumerated(hardware.gpus, min(MAX_TP, max(8, hardware.domain)), *shape, job.batch, job.pins)
+    model, options, hardware = job.model, job.options, job.hardware
+    sizes = hardware.gpus, min(MAX_TP, max(8, hardware.domain)), model.heads, model.trunk_layers, model.experts
+    gpus, max_tp, heads, layers, experts = map(int, sizes)
+    offloads = bool(options.offloads_optimizer)
+    little_state = bool(options.frozen) and options.adapter_params < MANY_ADAPTER_PARAMS and not offloads
+    pins = job.pins._replace(recompute=None, loss=None)
+    return enumerated(
+        Space(
+            gpus, max_tp, heads, layers, experts, options.seq_len, little_state, offloads, job.batch, pins, job.limits
+        )
+    )
 
 
-def _divisors(pin: int | None, number: int, limit: int) -> Iterable[int]:
+@lru_cache(maxsize=4096)
+def _divisors(pin: int | None, number: int, limit: int) -> list[int]:
     return [n for n in ((pin,) if pin else range(1, min(number, limit) + 1)) if number % n == 0]
 
 
-def _axes(gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len: int, pins: Pins) -> Iterator[tuple]:
-    for pp in _divisors(pins.pp, gpus, min(layers, MAX_PP)):
-        deepest = min(MAX_VP, layers // pp) if pp > 1 else 1
+def _axes(space: Space) -> Iterator[tuple[int, int, int, int, int]]:
+    gpus, pins = space.gpus, space.pins
+    has = () if pins.sharding == ShardingCode.LAYERS else space.limits.axes
+    most_cp = max(1, min(MAX_CP, int(space.seq_len) // MIN_TOKENS_PER_CP_RANK)) if "cp" in has else 1
+    for pp in _divisors(pins.pp, gpus, min(space.layers, MAX_PP) if "pp" in has else 1):
+        deepest = min(MAX_VP, space.layers // pp) if pp > 1 else 1
         vps = (pins.vp,) if pins.vp else sorted({1, min(2, deepest), min(4, deepest), deepest})
-        eps = _divisors(pins.ep, gcd(experts, gpus // pp), MAX_EP)
-        for tp in _divisors(pins.tp, gcd(heads, gpus // pp), max_tp):
-            for cp in _divisors(pins.cp, gpus // (pp * tp), max(1, min(MAX_CP, seq_len // MIN_TOKENS_PER_CP_RANK))):
+        eps = _divisors(pins.ep, gcd(space.experts, gpus // pp), MAX_EP if "ep" in has else 1)
+        for tp in _divisors(pins.tp, gcd(space.heads, gpus // pp), space.max_tp if "tp" in has else 1):
+            for cp in _divisors(pins.cp, gpus // (pp * tp), most_cp):
                 if pins.cp or cp & (cp - 1) == 0:
                     yield from ((tp, pp, vp, cp, ep) for ep in eps if pins.ep or ep == 1 or ep >= tp for vp in vps)
 
 
-@lru_cache(maxsize=96)
-def enumerated(
-    gpus: int, max_tp: int, heads: int, layers: int, experts: int, seq_len: int, frozen: int, batch: Batch, pins: Pins
+def _micro_batches(space: Space) -> list[int]:
+    if space.pins.micro_batch:
+        return [space.pins.micro_batch]
+    sizes = [
+        start << n for start in (1, 3)[: 1 + (space.gpus <= FEW_GPUS)] for n in range(MAX_MICRO_BATCH.bit_length())
+    ]
+    return sorted(space.batch.min_micro_batch * size for size in sizes if size <= MAX_MICRO_BATCH)
+
+
+def _worth_trying(
+    space: Space, sharding: np.ndarray, pp: np.ndarray, split: np.ndarray, replicas: np.ndarray
 ) -> np.ndarray:
-    axes = np.array(list(_axes(gpus, max_tp, heads, layers, experts, seq_len, pins)), dtype=float).reshape(-1, 5)
-    least = batch.min_micro_batch
-    sizes = [pins.micro_batch] if pins.micro_batch else [least << n for n in range(MAX_MICRO_BATCH.bit_length())]
-    shardings = [pins.sharding] if pins.sharding is not None else list(ShardingCode)
+    """A pipeline can shard no further than ZeRO-1, which is free there; and without replicas there is nothing to
+    shard."""
+    has = space.limits.shardings
+    in_pipeline = (
+        ShardingCode.NONE
+        if space.little_state
+        else min((c for c in has if c >= ShardingCode.ZERO1), default=ShardingCode.NONE)
+    )
+    alone = (sharding == ShardingCode.NONE) | (sharding > ShardingCode.ZERO1) & space.offloads & (pp == 1)
+    pointless = space.little_state & ((sharding == ShardingCode.ZERO1) | (sharding == ShardingCode.ZERO2))
+    among = np.where(replicas == 1, alone, np.where(pp > 1, sharding == in_pipeline, ~pointless))
+    return np.where(
+        sharding == ShardingCode.LAYERS, (split == 1) & (1 < space.gpus <= min(MAX_TP, space.layers)), among
+    )
+
+
+@lru_cache(maxsize=96)
+def enumerated(space: Space) -> np.ndarray:
+    gpus, batch, pins = space.gpus, space.batch, space.pins
+    axes = np.array(list(_axes(space)), dtype=float).reshape(-1, 5)
+    sizes = _micro_batches(space)
+    shardings = space.limits.shardings if pins.sharding is None else (pins.sharding,)
     # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
     micro_batch, sharding = np.array(sizes)[:, None, None], np.array(shardings)
-    tp, pp, _, cp, _ = axes.T[:, :, None]
-    dp = gpus / (tp * pp * cp)
+    tp, pp, _, cp, ep = axes.T[:, :, None]
+    dp = np.where(sharding == ShardingCode.LAYERS, 1, gpus / (tp * pp * cp))
 
     keep = batch.sequences % dp == 0 if batch.rule == "pinned" else dp > 0
+    if pins.sharding is None:
+        keep = keep & _worth_trying(space, sharding, pp, tp * pp * cp * ep, dp * cp)
     if not pins.micro_batch:
-        useful = (
-            micro_batch <= np.ceil(batch.sequences / dp)
-            if batch.rule == "ragged"
-            else micro_batch * dp <= batch.sequences
-        )
-        keep = keep & ((micro_batch == least) | useful & (micro_batch * seq_len / cp <= MAX_MICRO_TOKENS))
-    if pins.sharding is None:  # ZeRO-1 is free wherever there are replicas, and a pipeline can shard no further
-        plainest = np.where((dp * cp == 1) | bool(frozen), ShardingCode.NONE, ShardingCode.ZERO1)
-        further = sharding >= (ShardingCode.FSDP if frozen else ShardingCode.ZERO2)
-        keep = keep & ((sharding == plainest) | further & (pp == 1) & (dp * cp > 1))
+        share = np.ceil(batch.sequences / dp) if batch.rule == "ragged" else batch.sequences / dp
+        useful = (micro_batch <= share) | (batch.rule == "accumulated")
+        if batch.rule == "pinned":  # stacks take whole micro-batches
+            useful = useful & (share % micro_batch == 0)
+        keep = keep & ((micro_batch == sizes[0]) | useful & (micro_batch * space.seq_len / cp <= MAX_MICRO_TOKENS))
 
     kept_size, kept_axes, kept_sharding = np.nonzero(keep.reshape(len(sizes), len(axes), len(shardings)))
-    micro_batches, replicas = micro_batch.flat[kept_size], dp.flat[kept_axes]
-    round_of = replicas * micro_batches
-    batches = np.maximum(1, batch.sequences // round_of) * round_of if batch.rule == "about" else batch.sequences
-    columns = np.broadcast_arrays(*axes[kept_axes].T, micro_batches, sharding[kept_sharding], 0, 0, batches)
-    return np.stack(columns, axis=1, dtype=np.float32)
+    micro_batches = micro_batch.flat[kept_size]
+    round_of = dp[kept_axes, kept_sharding] * micro_batches
+    rounds = {"about": np.maximum(1, batch.sequences // round_of), "accumulated": batch.sequences}.get(batch.rule)
+    batches = batch.sequences if rounds is None else rounds * round_of
+    rows = np.zeros((len(Layout._fields), len(kept_axes)))
+    for column, values in zip(
+        rows, (*axes[kept_axes].T, micro_batches, sharding[kept_sharding], 0, 0, batches), strict=True
+    ):
+        column[:] = values
+    return rows.T

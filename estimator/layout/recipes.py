@@ -4,6 +4,7 @@ from typing import Any
 
 from estimator import catalog
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
+from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import Recipe
 from estimator.scenario.setup import Setup
 from estimator.step.job import Layout, Pins
@@ -26,19 +27,26 @@ def published(setup: Setup) -> list[Recipe]:
 
 
 def covering(setup: Setup) -> list[Recipe]:
-    return [recipe for recipe in published(setup) if recipe.proves_fit]
+    return [recipe for recipe in published(setup) if recipe.proves_fit and _in_the_stack(recipe, setup)]
+
+
+def _in_the_stack(recipe: Recipe, setup: Setup) -> bool:
+    own = catalog.all_frameworks().get(recipe.framework)
+    return setup.stack.framework == TYPICAL or bool(own and own.family == setup.stack.behaviours.family)
 
 
 def axes_of(recipe: Recipe) -> dict[str, int]:
     return {axis: getattr(recipe, axis) or 1 for axis in AXES}
 
 
-def verifies(recipe: Recipe, gpus: int, layout: Layout) -> bool:
-    return gpus == recipe.gpus and all(getattr(layout, axis) == size for axis, size in axes_of(recipe).items())
+def verifies(recipe: Recipe, setup: Setup, gpus: int, layout: Layout) -> bool:
+    same_axes = all(getattr(layout, axis) == size for axis, size in axes_of(recipe).items())
+    return gpus == recipe.gpus and same_axes and proves(recipe, setup)
 
 
 def proves(recipe: Recipe, setup: Setup) -> bool:
-    """Whether the user's pins leave room for the recipe's layout, and none of them raises memory."""
+    """Whether the user's pins leave room for the recipe's layout, and nothing that the user set raises memory."""
+    approach, stack = setup.approach, setup.stack
     pins, own = Pins.of(setup.stack), Pins.of(recipe)._asdict() | {"lora_rank": recipe.lora_rank}
     used: dict[str, Any] = {name: default if own[name] is None else own[name] for name, default in UNSTATED.items()}
     return (
@@ -48,6 +56,7 @@ def proves(recipe: Recipe, setup: Setup) -> bool:
         and (pins.sharding is None or pins.sharding >= used["sharding"])
         and (pins.recompute is None or pins.recompute >= used["recompute"])
         and pins.loss != LossCode.PLAIN
+        and not (approach.train_embeddings or stack.attention == "eager" or stack.kernels != stack.behaviours.kernels)
         and (setup.approach.lora_rank or 0) <= used["lora_rank"]
         and setup.model.mtp_depth <= (setup.model.entry.mtp_depth if setup.model.entry else 0)
     )

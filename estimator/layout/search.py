@@ -1,10 +1,11 @@
 """The fastest layout that fits, for many jobs in one pass: each candidate of each job is a row of the same arrays."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from itertools import product
+from functools import lru_cache
 from threading import Lock
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +13,18 @@ from estimator.base.arrays import Num, stack, take
 from estimator.base.trail import recording
 from estimator.base.vocabulary import LossCode, RecomputeCode
 from estimator.layout.candidates import candidates, enumerated
-from estimator.step.job import Job, Layout, Pins
-from estimator.step.memory import memory_of
+from estimator.step.job import Job, Layout
+from estimator.step.memory import memory_of, peak_of, resident_of
 from estimator.step.share import share_of
 from estimator.step.timing import step_of
 
 CACHED_JOBS = 4096
-ROWS_PER_PASS = 40_000  # keeps the arrays in the processor's cache, and memory bounded
-# A batch raised past the default may train worse, so each doubling must buy this much speed. It steers the choice only.
-RAISED_BATCH_HANDICAP = 1.07
+ROWS_PER_PASS = 20_000  # keeps the arrays in the processor's cache, and memory bounded
+# Handicaps steer the choice between near ties, and are in no estimate. They depend on the layout alone, so that a pin
+# cannot move the choice. People use no more axes than they must, and spread experts before they deepen a pipeline.
+AXIS_HANDICAPS = {"tp": 0.01, "pp": 0.02, "cp": 0.01, "ep": 0.002}
+SHARDING_HANDICAP = 0.001  # for each degree of it
+RAISED_BATCH_HANDICAP = 1.25  # for each doubling past the default, which makes it another job
 
 
 class Found(NamedTuple):
@@ -28,7 +32,7 @@ class Found(NamedTuple):
 
     layout: Layout
     fits: bool
-    has_headroom: bool  # it also leaves the job's spare share of the card
+    has_headroom: bool
     needed_bytes: float
 
 
@@ -37,15 +41,47 @@ _lock = Lock()
 
 
 def search(jobs: Sequence[Job]) -> list[Found | None]:
-    """None for a job whose pins leave no layout. A job that cannot keep its spare share goes without."""
-    found = dict(zip(jobs, _cached(jobs), strict=True))
-    tight = [job for job, result in found.items() if result and result.fits and not result.has_headroom]
-    for job, result in zip(tight, _cached([job._replace(headroom_share=0) for job in tight]), strict=True):
-        found[job] = result and result._replace(has_headroom=False)
-    return [found[job] for job in jobs]
+    """None for a job whose pins leave no layout.
+
+    A job keeps its headroom if any layout can. It keeps its stack's loss unless only a chunked one fits; with no such
+    loss, it is searched with a chunked one, which is no slower, and takes a plain one if that has headroom too.
+    """
+    found = _with_headroom(
+        [_with_loss(job, LossCode.CHUNKED if job.limits.loss is None else job.limits.loss) for job in jobs]
+    )
+    again = [
+        n
+        for n, (job, one) in enumerate(zip(jobs, found, strict=True))
+        if one and not one.fits and job.pins.loss is None and job.limits.loss == LossCode.PLAIN
+    ]
+    for n, lighter in zip(again, _with_headroom([_with_loss(jobs[n], LossCode.CHUNKED) for n in again]), strict=True):
+        found[n] = lighter
+    with recording(None):
+        return [one and _plain_if_free(job, one) for job, one in zip(jobs, found, strict=True)]
+
+
+def _with_loss(job: Job, loss: LossCode) -> Job:
+    return job._replace(pins=job.pins._replace(loss=loss)) if job.pins.loss is None else job
+
+
+def _plain_if_free(job: Job, found: Found) -> Found:
+    if job.pins.loss is not None or job.limits.loss is not None or not found.has_headroom:
+        return found
+    plain = _verdict(job, found.layout._replace(loss=LossCode.PLAIN))
+    return plain if plain.has_headroom else found
+
+
+def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
+    found = _cached(jobs)
+    tight = [n for n, one in enumerate(found) if one and one.fits and not one.has_headroom]
+    for n, one in zip(tight, _cached([jobs[n]._replace(headroom_share=0) for n in tight]), strict=True):
+        found[n] = one and one._replace(has_headroom=False)
+    return found
 
 
 def _cached(jobs: Sequence[Job]) -> list[Found | None]:
+    if not jobs:
+        return []
     with _lock:
         known = {job: _found[job] for job in jobs if job in _found}
     with recording(None):
@@ -63,17 +99,18 @@ def _cached(jobs: Sequence[Job]) -> list[Found | None]:
 def forget() -> None:
     """Empty the caches, as benchmarks must."""
     enumerated.cache_clear()
+    _verdict.cache_clear()
     with _lock:
         _found.clear()
 
 
 def stacked(jobs: Sequence[Job]) -> Job[Num]:
-    """Several jobs as one job of columns."""
+    """Several jobs as one job of columns. They must share their lengths."""
     return jobs[0].mapped(lambda part: stack([getattr(job, part) for job in jobs]))
 
 
 def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
-    """The fastest layouts that fit, each the best of its axes and sharding, with its seconds per sequence."""
+    """The best layouts that fit, each the best of its axes and sharding, with its seconds per sequence."""
     table = _Table([job], [candidates(job)])
     rows = np.flatnonzero(table.fits)
     seconds = table.seconds_per_sequence(rows)
@@ -87,26 +124,22 @@ def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
 
 
 def _passes(jobs: list[Job]) -> Iterator[dict[Job, np.ndarray]]:
-    group: dict[Job, np.ndarray] = {}
-    rows = 0
-    for job in jobs:
-        group[job] = candidates(job)
-        rows += len(group[job])
-        if rows > ROWS_PER_PASS:
+    for lengths in dict.fromkeys(job.lengths for job in jobs):
+        group: dict[Job, np.ndarray] = {}
+        rows = 0
+        for job in [job for job in jobs if job.lengths == lengths]:
+            group[job] = candidates(job)
+            rows += len(group[job])
+            if rows > ROWS_PER_PASS:
+                yield group
+                group, rows = {}, 0
+        if group:
             yield group
-            group, rows = {}, 0
-    if group:
-        yield group
 
 
-def _settings(pins: Pins) -> list[tuple[int, int]]:
-    """Loss and recomputation, from the fastest and plainest to the lightest."""
-    return list(
-        product(
-            LossCode if pins.loss is None else (pins.loss,),
-            RecomputeCode if pins.recompute is None else (pins.recompute,),
-        )
-    )
+def _recomputes(job: Job) -> tuple[RecomputeCode, ...]:
+    """From the fastest to the lightest."""
+    return job.limits.recomputes if job.pins.recompute is None else (job.pins.recompute,)
 
 
 def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
@@ -121,48 +154,59 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     for job, start, end in zip(jobs, table.starts, table.starts[1:], strict=False):
         ranked = (score if table.fits[start:end].any() else table.needed)[start:end]
         best = start + ranked.argmin() if end > start else None
-        found.append(None if best is None else _verdict(job, table.layout(best), float(table.needed[best])))
+        found.append(None if best is None else _judged(job, table.layout(best), float(table.needed[best])))
     return found
 
 
-def _verdict(job: Job, layout: Layout, needed: float) -> Found:
+def _judged(job: Job, layout: Layout, needed: float) -> Found:
     capacity = job.hardware.capacity_bytes
     return Found(layout, needed <= capacity, needed <= capacity * (1 - job.headroom_share), needed)
 
 
+@lru_cache(maxsize=CACHED_JOBS)
+def _verdict(job: Job, layout: Layout) -> Found:
+    return _judged(job, layout, float(memory_of(job, layout, share_of(job, layout)).needed))
+
+
 def _settle(job: Job, layout: Layout) -> Found:
     """A lone candidate needs no arrays."""
-    share = share_of(job, layout)
-    for loss, recompute in _settings(job.pins):
-        layout = layout._replace(loss=loss, recompute=recompute)
-        if (found := _verdict(job, layout, float(memory_of(job, layout, share).needed))).has_headroom:
+    for recompute in _recomputes(job):
+        if (found := _verdict(job, layout._replace(loss=job.pins.loss or 0, recompute=recompute))).has_headroom:
             break
     return found
 
 
 class _Table:
-    """Every candidate with the least recomputation that fits. A chunked loss is tried only where nothing else fits."""
+    """Every candidate, with the least recomputation that leaves its job's headroom. Each job's loss is pinned."""
 
     def __init__(self, jobs: list[Job], templates: list[np.ndarray]) -> None:
         self.jobs = stacked(jobs)
         self.starts = np.cumsum([0, *map(len, templates)])
-        self.owner = np.repeat(np.arange(len(jobs)), np.diff(self.starts))
-        self.layouts: Layout[np.ndarray] = Layout(*np.concatenate(templates).T.astype(float, order="C"))
-        self.shares = share_of(self._jobs(slice(None)), self.layouts)
-        self.usual_batch = np.array([job.batch.sequences for job in jobs])[self.owner]
-        self.needed = np.zeros(len(self.owner))
-        self.fits = np.zeros(len(self.owner), dtype=bool)
-        room = np.array([job.hardware.capacity_bytes * (1 - job.headroom_share) for job in jobs])
-        allowed = [_settings(job.pins) for job in jobs]
-        for loss in LossCode:
-            unsolved = np.bincount(self.owner, self.fits, len(jobs)) == 0
-            for recompute in RecomputeCode:
-                trying = unsolved & np.array([(loss, recompute) in settings for settings in allowed])
-                if len(rows := np.flatnonzero(trying[self.owner] & ~self.fits)):
-                    self.layouts.loss[rows], self.layouts.recompute[rows] = loss, recompute
-                    layouts = cast(Layout[Num], take(self.layouts, rows))._replace(loss=loss, recompute=recompute)
-                    self.needed[rows] = memory_of(self._jobs(rows), layouts, take(self.shares, rows)).needed
-                    self.fits[rows] = self.needed[rows] <= room[self.owner[rows]]
+        owner = self.owner = np.repeat(np.arange(len(jobs)), np.diff(self.starts))
+        self.layouts: Layout[np.ndarray] = Layout(*np.concatenate([rows.T for rows in templates], axis=1))
+        self.layouts.loss[:] = np.array([job.pins.loss or 0 for job in jobs])[owner]
+        self.usual_batch = np.array([job.batch.sequences if job.batch.rule == "about" else np.inf for job in jobs])
+        every = self._jobs(slice(None))
+        self.shares = share_of(every, self.layouts)
+        resident = resident_of(every, self.layouts, self.shares)
+        room = np.array([job.hardware.capacity_bytes * (1 - job.headroom_share) for job in jobs])[owner]
+        self.needed = np.zeros(len(owner))
+        self.fits = np.zeros(len(owner), dtype=bool)
+        for recompute in RecomputeCode:
+            trying = np.array([recompute in _recomputes(job) for job in jobs])
+            if len(rows := np.flatnonzero(trying[owner] & ~self.fits)):
+                some = slice(None) if len(rows) == len(owner) else rows
+                needed = peak_of(
+                    every if some is not rows else self._jobs(rows),
+                    take(resident, some),
+                    recompute,
+                    self.layouts.loss[some],
+                ).needed
+                self.layouts.recompute[some], self.needed[some], self.fits[some] = (
+                    recompute,
+                    needed,
+                    needed <= room[some],
+                )
 
     def _jobs(self, rows: np.ndarray | slice) -> Job[Num]:
         owners = self.owner[rows]
@@ -173,7 +217,12 @@ class _Table:
         return np.divide(step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled, layouts.global_batch)
 
     def handicap(self, rows: np.ndarray) -> np.ndarray:
-        return RAISED_BATCH_HANDICAP ** np.log2(np.maximum(1, self.layouts.global_batch[rows] / self.usual_batch[rows]))
+        layouts = self.layouts
+        raised = np.maximum(1, layouts.global_batch[rows] / self.usual_batch[self.owner[rows]])
+        axes = sum(handicap * (getattr(layouts, axis)[rows] > 1) for axis, handicap in AXIS_HANDICAPS.items())
+        return (1 + axes + SHARDING_HANDICAP * np.abs(layouts.sharding[rows])) * raised ** math.log2(
+            RAISED_BATCH_HANDICAP
+        )
 
     def layout(self, row: int) -> Layout:
         return Layout(*(int(column[row]) for column in self.layouts))

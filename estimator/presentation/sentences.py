@@ -5,7 +5,8 @@ from estimator.answer.result import Estimate
 from estimator.base.figures import count, digits, duration, gib, percent, rate, usd
 from estimator.base.vocabulary import label
 from estimator.budget.outlook import planning_key
-from estimator.catalog.fitted import MOE, POST_TRAINING_FACTOR, TYPICAL
+from estimator.catalog.fitted import MOE, POST_TRAINING_FACTOR
+from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence import accuracy
 from estimator.layout import recipes

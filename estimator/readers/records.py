@@ -25,13 +25,15 @@ def scenario_of(record: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
     fields = {k: v for k, v in record.items() if k not in _BESIDE and not k.startswith(RESULT_PREFIX)}
     if isinstance(nested := fields.get("scenario"), dict):
         fields = {key: value for key, value in fields.items() if key != "scenario"} | nested
+    is_export = "v" in fields
     if (version := fields.pop("v", links.VERSION)) not in (links.VERSION, str(links.VERSION), f"{links.VERSION}.0"):
         raise InputError(f"format {quoted(version)} is not the {links.VERSION} that this release reads", "v")
     if (link := fields.pop("link", None)) is not None:
         scenario, notes = links.read_strictly(str(link))
         return scenario.but(**fields), notes
     auto = {key.removeprefix("auto."): fields.pop(key) for key in list(fields) if key.startswith("auto.")}
-    return Scenario.parse(fields | {"auto": auto} if auto else fields), []
+    scenario = Scenario.parse(fields | {"auto": auto} if auto else fields)
+    return links.as_stored(scenario) if is_export else scenario, []
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

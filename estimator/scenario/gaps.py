@@ -3,15 +3,18 @@
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
+from estimator import catalog
+from estimator.catalog.frameworks import TYPICAL
 from estimator.scenario.form import keys_of
 from estimator.scenario.keys import RECORDS
 from estimator.scenario.scenario import KEYS, Scenario
-from estimator.scenario.setup import ASSUMPTION, FROM_LINK, TYPED, Unused
+from estimator.scenario.setup import ASSUMPTION, CATALOG, FROM_LINK, TYPED, Unused
 from estimator.scenario.stages import STAGE_KEYS, Stage, stage_of
 
 Record = TypeVar("Record")
 _NAMES: dict[type, frozenset[str]] = {record: frozenset(keys_of(record)) for record in RECORDS}
 _ORDER = {name: position for position, name in enumerate(KEYS)}
+_OF_THE_FRAMEWORK = ("kernels", "padding", "optimizer", "offload_activations", "steps_in_flight", "generator")
 _DEFAULTS = {name: one.default for name, one in KEYS.items() if one.default is not None}
 
 
@@ -30,7 +33,9 @@ class Gaps:
         self.origins: dict[str, str] = dict.fromkeys(self.values, TYPED)
         self.unused: list[Unused] = []
         adapters = self.stage.adapter_defaults if self.values.get("tuning", "full") != "full" else {}
-        self.defaults = _DEFAULTS | {**self.stage.defaults, **adapters}
+        self.framework = catalog.framework(self.values.get("framework", TYPICAL))
+        own = {name: getattr(self.framework, name) for name in _OF_THE_FRAMEWORK}
+        self.defaults = _DEFAULTS | own | {**self.stage.defaults, **adapters}
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name)
@@ -49,7 +54,7 @@ class Gaps:
             if unused := unmet(name, self.stage, self.values):
                 self._drop(unused)
             elif name in self.defaults and name not in later:
-                self.choose(name, self.defaults[name])
+                self.choose(name, self.defaults[name], CATALOG if name in _OF_THE_FRAMEWORK else ASSUMPTION)
 
     def ignore(self, name: str, reason: str) -> None:
         self._drop(Unused(name, reason, False))

@@ -3,6 +3,7 @@
 `Scenario` is these same keys, all optional. In a record, a key that is not optional has its value wherever it applies.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from estimator.base import vocabulary as words
 from estimator.base.lengths import Lengths
 from estimator.base.parsing import Count, Length, MeanLength, Month, Name, Number, Percent, Switch, Usd
 from estimator.catalog.constants import ASSUMED
+from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.catalog.schema import Accelerator, Model
 from estimator.scenario.form import Condition, key
 
@@ -25,17 +27,20 @@ MAX_WIDTH = 2**22
 SIZE = ("params", "active_params")
 SHAPE = ("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn_hidden", "gated_mlp", "vocab", "tied_embeddings")
 MODEL = ("model", *SIZE, *SHAPE, "config", "arch")
-DATASET = ("examples", "example_len", "lengths", "packing")
+DATASET = ("examples", "example_len", "lengths", "packing", "padding")
 ROLLOUTS = ("steps", "prompts_per_step", "samples_per_prompt", "prompt_len", "response_len")
 LAYOUT = ("tp", "pp", "vp", "cp", "ep", "micro_batch", "sharding", "recompute", "loss")
 PILOT = ("pilot_gpus", "pilot_tokens_per_s", "pilot_step_seconds", "vendor_mfu_pct")
-_JOB = ("stage", "tuning", *MODEL, *DATASET)
+_JOB = ("stage", "tuning", "steps", "teacher_mode", *MODEL, *DATASET)
 
 # The groups of a page's folded inputs, in their order there.
 GROUPS = ("General", "Generation", "Training", "Layout", "Cluster", "Failures", "Pilot")
 GENERAL, GENERATION, TRAINING, PARALLELISM, CLUSTER, FAILURES, MEASUREMENT = GROUPS
 
 WITH_ADAPTERS = Condition("without LoRA", lambda keys: keys["tuning"] != "full")
+UNQUANTIZED = Condition("except with LoRA", lambda keys: keys["tuning"] == "lora")
+UNPACKED = Condition("with packing", lambda keys: keys.get("packing") is False)
+MULTI_TURN = Condition("with one turn", lambda keys: keys.get("turns", 1) > 1)
 POOLED = Condition("when colocated", lambda keys: keys.get("placement") == "async")
 PREDICTED = Condition("beside a typed MFU, which is end to end", lambda keys: "mfu_pct" not in keys, shelved=False)
 
@@ -51,7 +56,8 @@ class Approach:
 
     stage: words.StageName = key(
         "Method",
-        "SFT imitates examples, DPO learns from ranked pairs, GRPO from rewards on its own answers.",
+        "SFT imitates examples, DPO learns from ranked pairs, and GRPO from rewards on its own answers. A "
+        "reward model learns to score pairs, PPO trains a critic too, and distillation imitates a teacher.",
         default="pretrain",
     )
     tuning: words.Tuning = key(
@@ -64,10 +70,15 @@ class Approach:
     )
     lora_targets: words.Targets = key(
         "LoRA targets",
-        "Adapt every matrix, or only attention's. A layer's routed experts share one adapter.",
+        "Adapt every matrix, or only attention's. Routed experts share an adapter or have one each, as the "
+        "stack does it.",
         group=TRAINING,
         default="all",
         when=WITH_ADAPTERS,
+    )
+    base_8bit: Switch = key("8-bit base", "Hold the frozen layers in 8 bits.", group=TRAINING, when=UNQUANTIZED)
+    train_embeddings: Switch = key(
+        "Train embeddings", "Train the embeddings and the head beside the adapters.", group=TRAINING, when=WITH_ADAPTERS
     )
 
 
@@ -119,10 +130,19 @@ class Workload:
     epochs: Number = key("Epochs", "Passes over the data.", 0.001, 10_000, group=GENERAL, frozen_until=_JOB)
     seq_len: Length = key(
         "Sequence length",
-        "The longest sequence, in tokens; 32K is 32,768. For GRPO, the cap.",
+        "The longest sequence, in tokens; 32K is 32,768. In RL, the cap.",
         1,
         MAX_LENGTH,
-        frozen_until=("stage", "tuning", "prompt_len", "response_len", "attended_len"),
+        frozen_until=(
+            "stage",
+            "tuning",
+            "prompt_len",
+            "response_len",
+            "attended_len",
+            "turns",
+            "observation_len",
+            "teacher_mode",
+        ),
     )
     attended_len: MeanLength | None = key(
         "Attended length",
@@ -144,8 +164,15 @@ class Workload:
     )
     packing: Switch | None = key(
         "Packing",
-        "Join examples into full sequences (the default). Off, each is padded to the sequence length.",
+        "Join examples into full sequences (the default), rather than pad them.",
         default=True,
+    )
+    padding: words.Padding | None = key(
+        "Padding",
+        "Without packing: to the longest example in the micro-batch (the default), or fixed at the sequence length.",
+        group=TRAINING,
+        when=UNPACKED,
+        frozen_until=("packing",),
     )
     from_checkpoint: Switch | None = key("Continuing from a checkpoint", "Hides the Chinchilla comparison.")
     flops: words.FlopCount = key(
@@ -183,7 +210,15 @@ class Cluster:
 class Stack:
     """The software, and whatever is pinned of the layout."""
 
+    behaviours: Framework
     global_batch: Count | None = key("Global batch", "Sequences in one optimizer step.", 1, 2**24, group=PARALLELISM)
+    accumulation_steps: Count | None = key(
+        "Accumulation steps",
+        "Micro-batches in a step, so that the global batch follows the GPU count.",
+        1,
+        2**16,
+        group=PARALLELISM,
+    )
     micro_batch: Count | None = key(
         "Micro-batch", "Sequences that a replica works on at once.", 1, 2**16, group=PARALLELISM
     )
@@ -198,21 +233,34 @@ class Stack:
     ep: Count | None = key("EP", "Expert parallelism: GPUs that split the experts.", 1, 4096, group=PARALLELISM)
     sharding: words.Sharding | None = key(
         "Sharding",
-        "What replicas split: optimizer state (ZeRO-1), gradients too (ZeRO-2), weights too (FSDP).",
+        "What replicas split: optimizer state (ZeRO-1), gradients too (ZeRO-2), weights too (FSDP). "
+        "Or layers spread over the cards, one working at a time.",
         group=PARALLELISM,
     )
     recompute: words.Recompute | None = key(
         "Recomputation", "Redo forward work in the backward pass to save memory.", group=PARALLELISM
     )
-    optimizer: words.Optimizer = key(
-        "Optimizer", "AdamW keeps FP32 master weights and moments.", group=TRAINING, default="adamw"
-    )
+    optimizer: words.Optimizer = key("Optimizer", "AdamW keeps FP32 master weights and moments.", group=TRAINING)
     loss: words.Loss | None = key("Loss", "A chunked loss never holds all the logits at once.", group=PARALLELISM)
     framework: Name = key(
-        "Framework",
-        "One from the measured runs, or typical, which has a wider range.",
+        "Framework", "The stack that you will run. It decides the layouts, the memory and the speed.", default=TYPICAL
+    )
+    kernels: words.Kernels = key(
+        "Kernels",
+        "Fused ones (Liger, Unsloth) keep fewer activations and no full logits. By default the stack's.",
         group=TRAINING,
-        default="typical",
+    )
+    attention: words.AttentionKernel = key(
+        "Attention", "Eager attention keeps its scores, so memory grows with the square of the length.", group=TRAINING
+    )
+    offload: words.Offload = key(
+        "CPU offload",
+        "Keep the optimizer's state, or the weights too, in host memory. It costs time.",
+        group=PARALLELISM,
+        default="none",
+    )
+    offload_activations: Switch = key(
+        "Offload activations", "Keep saved activations in host memory. By default as the stack does.", group=PARALLELISM
     )
     software_date: Month | None = key(
         "Software date", "YYYY-MM. Older is slower; later than the evidence is no faster.", group=TRAINING
@@ -305,8 +353,29 @@ class Margins:
 class Scoring:
     """The other models that a stage consults."""
 
+    others: Mapping[str, Architecture]  # by the key that names each
+
     precomputed_reference: Switch | None = key(
-        "Precomputed reference", "DPO: score the data once beforehand, so that no frozen copy is held.", group=TRAINING
+        "Precomputed reference", "Score the data once beforehand, so that no frozen copy is held.", group=TRAINING
+    )
+    preference_loss: words.PreferenceLoss = key(
+        "Preference loss",
+        "ORPO and SimPO need no reference model. KTO takes single examples, not pairs.",
+        group=TRAINING,
+        default="dpo",
+    )
+    teacher: Name | None = key("Teacher", "A model from the catalog, or a size such as 70B.", frozen_until=())
+    teacher_mode: words.TeacherMode = key(
+        "The teacher",
+        "It scores the data on the fly (online), or once beforehand (precomputed); scores the student's own samples "
+        "(on-policy); or writes the dataset.",
+        default="online",
+    )
+    critic: Name | None = key(
+        "Critic", "A model from the catalog, or a size. By default the actor's size.", group=GENERATION
+    )
+    reward_model: Name | None = key(
+        "Reward model", "A model from the catalog, or a size. Without one, rewards are rules.", group=GENERATION
     )
 
 
@@ -314,44 +383,73 @@ class Scoring:
 class Rollouts:
     """What a stage that generates its own data generates."""
 
-    steps: Count = key("Steps", "GRPO: rounds of generating and training.", 1, 1e7, frozen_until=("stage",))
-    prompts_per_step: Count = key(
-        "Prompts per step", "GRPO: prompts drawn in each step.", 1, 2**16, frozen_until=("stage",)
+    steps: Count = key(
+        "Steps",
+        "Optimizer steps of the global batch; in RL, rounds of generating and training.",
+        1,
+        1e7,
+        frozen_until=("stage",),
     )
+    prompts_per_step: Count = key("Prompts per step", "Prompts drawn in each step.", 1, 2**16, frozen_until=("stage",))
     samples_per_prompt: Count = key(
-        "Samples per prompt", "GRPO: responses to each prompt.", 1, 1024, group=GENERATION, frozen_until=("stage",)
+        "Samples per prompt", "Responses to each prompt.", 1, 1024, group=GENERATION, frozen_until=("stage",)
     )
     prompt_len: Length = key(
         "Prompt length",
-        "GRPO: the mean, in tokens.",
+        "The mean, in tokens.",
         1,
         MAX_LENGTH // 2,
         group=GENERATION,
         frozen_until=("stage", "seq_len"),
     )
     response_len: Length = key(
-        "Mean response", "GRPO: the mean, in tokens.", 1, MAX_LENGTH // 2, frozen_until=("stage", "seq_len")
+        "Mean response", "The mean, in tokens.", 1, MAX_LENGTH // 2, frozen_until=("stage", "seq_len")
     )
     placement: words.Placement = key(
         "Placement",
-        "GRPO: colocated GPUs take turns to generate and train; async gives each its own pool.",
+        "Colocated GPUs take turns to generate and train; async gives each its own pool.",
         default="colocated",
     )
-    steps_in_flight: Count = key(
-        "Steps in flight", "Async GRPO: steps that overlap.", 1, 64, group=GENERATION, default=2, when=POOLED
-    )
+    steps_in_flight: Count = key("Steps in flight", "Async: steps that overlap.", 1, 64, group=GENERATION, when=POOLED)
     generation_gpus: Count | None = key(
-        "Generation GPUs", "Async GRPO: those of the GPUs that generate.", 1, MAX_GPUS, group=GENERATION, when=POOLED
+        "Generation GPUs", "Async: those of the GPUs that generate.", 1, MAX_GPUS, group=GENERATION, when=POOLED
+    )
+    generator: words.Generator = key(
+        "Generator",
+        "A serving engine such as vLLM, or the model's own plain generate(), which is many times slower.",
+        group=GENERATION,
+    )
+    turns: Count = key(
+        "Turns", "In each response. Its mean length stays the total generated.", 1, 10_000, group=GENERATION, default=1
+    )
+    turn_seconds: Number = key(
+        "Seconds between turns",
+        "The wait for a tool or an environment.",
+        0,
+        1e5,
+        group=GENERATION,
+        default=0,
+        when=MULTI_TURN,
+    )
+    observation_len: Length = key(
+        "Observation length",
+        "Tokens read after each wait, and not generated.",
+        0,
+        MAX_LENGTH // 2,
+        group=GENERATION,
+        default=0,
+        when=MULTI_TURN,
     )
     kl_reference: Switch = key(
-        "KL reference", "GRPO: also score each response with the frozen model.", group=GENERATION, default=False
+        "KL reference", "Also score each response with the frozen model.", group=GENERATION, default=False
     )
     reward_seconds: Number = key(
-        "Reward seconds", "GRPO: reward or environment time in each step.", 0, 1e6, group=GENERATION, default=0
+        "Reward seconds", "Reward or environment time in each step.", 0, 1e6, group=GENERATION, default=0
     )
     reward_gpus: Count = key(
-        "Reward GPUs", "GRPO: extra GPUs for a reward or judge model, billed.", 0, MAX_GPUS, group=GENERATION, default=0
+        "Reward GPUs", "Extra GPUs for a reward or judge model, billed.", 0, MAX_GPUS, group=GENERATION, default=0
     )
 
 
 RECORDS = (Approach, ModelSetup, Workload, Cluster, Stack, Margins, Scoring, Rollouts)
+OTHER_MODELS = ("teacher", "critic", "reward_model")

@@ -44,6 +44,8 @@ def query(scenario: Scenario) -> dict[str, str]:
     typed = {"stage": scenario.stage, "tuning": "full"} if page_of(scenario) == POST_TRAINING else {}
     typed |= {name: value for name, value in scenario.typed.items() if name != "stage"}
     auto = {f"auto.{name}": as_text(name, value) for name, value in scenario.auto.items()}
+    if scenario.packing is False and not scenario.padding:
+        auto.setdefault("auto.padding", "longest")
     return {"v": str(VERSION)} | {name: as_text(name, value) for name, value in typed.items()} | auto
 
 
@@ -125,4 +127,11 @@ def open_keys(page: str, keys: Mapping[str, str], notes: list[str]) -> Opened:
     if names_file:
         refusals.append(InputError("a link never names a file; load the config.json itself", "config"))
     defaults = {} if given.stage and page_of(given) == PRETRAINING else PAGE_DEFAULTS.get(page, {})
-    return Opened(Scenario.parse(defaults | given.typed | {"auto": frozen.typed}), notes, refusals + more)
+    return Opened(as_stored(Scenario.parse(defaults | given.typed | {"auto": frozen.typed})), notes, refusals + more)
+
+
+def as_stored(scenario: Scenario) -> Scenario:
+    """A link or export that turns packing off and names no padding predates that key, when padding was fixed."""
+    if scenario.packing is False and not scenario.padding and "padding" not in scenario.auto:
+        return scenario.but(padding="fixed")
+    return scenario

@@ -11,7 +11,8 @@ from estimator.base.errors import InputError, describe
 from estimator.base.figures import count
 from estimator.base.tables import read_bytes
 from estimator.scenario.gaps import Gaps
-from estimator.scenario.keys import SHAPE, SIZE, ModelSetup
+from estimator.scenario.keys import OTHER_MODELS, SHAPE, SIZE, ModelSetup
+from estimator.scenario.scenario import Scenario
 from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED
 
 MAX_SPARSITY = 200  # total over active parameters, for a size alone
@@ -44,6 +45,26 @@ def model_of(gaps: Gaps) -> ModelSetup:
     return gaps.record(ModelSetup, architecture=architecture, entry=entry, total_params=total)
 
 
+def other_models(gaps: Gaps) -> dict[str, Architecture]:
+    """A teacher, a critic and a reward model, each from the catalog or by its size."""
+    found = {}
+    for name in filter(gaps.values.__contains__, OTHER_MODELS):
+        try:
+            size = Scenario.parse({"params": gaps[name]}).params
+        except InputError:
+            found[name] = catalog.model(gaps[name], name).architecture
+        else:
+            found[name] = _typical(size, size, name)
+    return found
+
+
+def _typical(params: float, active_params: float, key: str) -> Architecture:
+    try:
+        return typical_shape(params, active_params)
+    except ValidationError:
+        raise InputError("no typical shape is that large; type the shape", key) from None
+
+
 def _config_bytes(path: str) -> bytes:
     try:
         return read_bytes(path, MAX_CONFIG_BYTES)
@@ -57,10 +78,7 @@ def _sized(gaps: Gaps) -> Architecture:
     active = gaps.choose("active_params", params)
     if not 1 <= params / active <= MAX_SPARSITY:
         raise InputError(f"must be between 1/{MAX_SPARSITY} and all of the {count(params)}", "active_params")
-    try:
-        return typical_shape(params, active)
-    except ValidationError:
-        raise InputError("no typical shape is that large; type the shape", "params") from None
+    return _typical(params, active, "params")
 
 
 def _shaped(gaps: Gaps) -> Architecture:

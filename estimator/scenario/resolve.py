@@ -3,9 +3,10 @@
 from estimator import catalog
 from estimator.base.errors import InputError
 from estimator.base.lengths import Lengths
+from estimator.catalog.constants import ASSUMED
 from estimator.scenario.gaps import Gaps
-from estimator.scenario.keys import PILOT, Approach, Cluster, Margins, Rollouts, Scoring, Stack, Workload
-from estimator.scenario.model import model_of
+from estimator.scenario.keys import MAX_LENGTH, PILOT, Approach, Cluster, Margins, Rollouts, Scoring, Stack, Workload
+from estimator.scenario.model import model_of, other_models
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED, Setup
 
@@ -17,13 +18,19 @@ _USUAL_GAIN = {"fp8": 2, "mxfp8": 2, "nvfp4": 4}
 
 def resolve(scenario: Scenario) -> Setup:
     gaps = Gaps(scenario)
-    gaps.fill(later=("model", "tokens"))
+    gaps.fill(later=("model", "tokens", "epochs", "generator"))
     if gaps.stage.pretrains and gaps["tuning"] != "full":
-        raise InputError(f"{gaps['tuning']} tunes a trained model; set stage to sft, dpo or grpo", "tuning")
+        raise InputError(
+            f"{gaps['tuning']} tunes a trained model; set stage to sft or another kind of post-training", "tuning"
+        )
     model, cluster = model_of(gaps), _cluster(gaps)
     distribution = _rollouts(gaps) if gaps.stage.generates else _dataset(gaps)
     if (gaps["attended_len"] or 0) > gaps["seq_len"]:
         raise InputError(f"cannot be above the sequence length of {gaps['seq_len']:,}", "attended_len")
+    if gaps["global_batch"]:
+        gaps.ignore("accumulation_steps", "beside a typed global batch")
+    # FlashAttention came with the cards that have BF16.
+    gaps.choose("attention", "eager" if cluster.accelerator and not cluster.accelerator.has_bf16 else "flash")
     _measurement(gaps, cluster)
     return Setup(
         scenario,
@@ -32,9 +39,9 @@ def resolve(scenario: Scenario) -> Setup:
         model,
         gaps.record(Workload, distribution=distribution),
         cluster,
-        gaps.record(Stack),
+        gaps.record(Stack, behaviours=gaps.framework),
         gaps.record(Margins),
-        gaps.record(Scoring),
+        gaps.record(Scoring, others=other_models(gaps)),
         gaps.record(Rollouts),
         gaps.values,
         gaps.origins,
@@ -77,6 +84,11 @@ def _dataset(gaps: Gaps) -> Lengths | None:
             gaps.choose("examples", distribution.examples / gaps.stage.sides, DERIVED)
     elif gaps["examples"] or gaps["example_len"] or gaps["packing"] is False:
         distribution = Lengths(((gaps.choose("example_len", DEFAULT_EXAMPLE_LEN), 1),))
+    if gaps["steps"] and any(gaps[name] or name in gaps.scenario.auto for name in ("tokens", "epochs")):
+        gaps.ignore("steps", "beside tokens or epochs")
+    if gaps["steps"]:  # the tokens follow from the batch
+        return distribution
+    gaps.choose("epochs", gaps.defaults["epochs"])
     if not gaps["examples"]:
         gaps.choose("tokens", gaps.defaults.get("tokens", CHINCHILLA_TOKENS_PER_PARAM * gaps["active_params"]))
     return distribution
@@ -86,11 +98,15 @@ def _rollouts(gaps: Gaps) -> Lengths | None:
     if gaps.scenario.tokens:
         instead = "set steps, prompts and response_len instead"
         raise InputError(f"{gaps.stage.label} generates its own tokens; {instead}", "tokens")
-    cap = gaps["seq_len"]
+    cap, observed = gaps["seq_len"], (gaps["turns"] - 1) * (gaps["observation_len"] or 0)
     prompt = gaps.choose("prompt_len", min(128, cap // 2 or 1) if cap else 128)
-    response = gaps.choose("response_len", min(3072, max(1, 4 * (cap - prompt) // 5)) if cap else 3072)
-    if gaps.choose("seq_len", max(4096, prompt + response)) < prompt + response:
-        raise InputError(f"the cap is below the mean prompt and response, {prompt + response:,} tokens", "seq_len")
+    response = gaps.choose("response_len", min(3072, max(1, 4 * (cap - prompt - observed) // 5)) if cap else 3072)
+    mean = prompt + observed + response
+    with_a_tail = min(MAX_LENGTH, prompt + observed + round(ASSUMED.cap_over_mean * response))
+    if gaps.choose("seq_len", with_a_tail) < mean:
+        raise InputError(f"the cap is below the mean prompt and response, {mean:,} tokens", "seq_len")
+    # A pool that only generates is a serving engine, in every stack.
+    gaps.choose("generator", "engine" if gaps["placement"] == "async" else gaps.defaults["generator"], CATALOG)
     return None
 
 
@@ -98,12 +114,16 @@ def _measurement(gaps: Gaps, cluster: Cluster) -> None:
     gpu, precision = cluster.accelerator, cluster.precision
     gain = (gpu.peak_tflops(precision) or 0) / gpu.bf16_tflops if gpu else _USUAL_GAIN.get(precision, 1)
     for name in ("mfu_pct", "vendor_mfu_pct"):
-        if gaps.scenario.typed.get(name, 0) > 100 * gain:
+        if gaps.scenario.typed.get(name, 0) > 100 * max(1, gain):
             raise InputError(f"is past the hardware's peak, which at {precision} is {gain:.0%}", name)
     measured = [name for name in PILOT if name != "pilot_gpus" and gaps[name]]
     if len(measured) > 1:
         raise InputError("give one measurement only", *measured)
     if not measured:
         gaps.ignore("pilot_gpus", "without a measurement")
-    if gaps["pilot_step_seconds"] and not gaps["global_batch"] and not gaps.stage.generates:
+    if (
+        gaps["pilot_step_seconds"]
+        and not (gaps["global_batch"] or gaps["accumulation_steps"])
+        and not gaps.stage.generates
+    ):
         raise InputError("a step time needs the global_batch that it was measured at", "pilot_step_seconds")

@@ -12,6 +12,7 @@ from estimator.scenario.keys import DATASET, ROLLOUTS
 class Stage:
     name: str
     label: str
+    phases: str  # its class in `estimator.stages.PHASES`
     keys: tuple[str, ...]  # of the keys that only some stages have
     defaults: Mapping[str, Any]
     adapter_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # laid over those under LoRA
@@ -19,23 +20,31 @@ class Stage:
     generates: bool = False  # its own data, in rollouts
     sides: int = 1  # sequences in an example
     derived_from: str = ""  # where no run of this stage was measured
+    common: bool = False  # a page shows it at first sight
+    variant_key: str = ""
+    variants: Mapping[str, "Stage"] = dataclasses.field(default_factory=dict)  # by that key's value
 
 
-_DATA = ("tokens", "epochs", "global_batch")
+_DATA = ("tokens", "epochs", "steps", "global_batch", "accumulation_steps")
 _GENERATING = (
     *ROLLOUTS,
     "placement",
     "steps_in_flight",
     "generation_gpus",
-    "kl_reference",
-    "reward_seconds",
-    "reward_gpus",
+    "generator",
+    "turns",
+    "turn_seconds",
+    "observation_len",
 )
+_REWARDED = (*_GENERATING, "kl_reference", "reward_seconds", "reward_gpus", "reward_model")
+_TAUGHT = ("teacher", "teacher_mode")
 _POST_TRAINING = {"model": "nemotron-3-nano-30b", "runtime_buffer_pct": 10, "cost_buffer_pct": 10}
+_TEACHER = {"teacher": "nemotron-3-super-120b"}
 
 PRETRAIN = Stage(
     "pretrain",
     "Pretraining",
+    "pretraining",
     _DATA,
     {"model": "llama-3.1-8b", "epochs": 1, "seq_len": 4096, "runtime_buffer_pct": 0, "cost_buffer_pct": 0},
     pretrains=True,
@@ -43,22 +52,76 @@ PRETRAIN = Stage(
 SFT = Stage(
     "sft",
     "SFT",
+    "supervised",
     (*_DATA, *DATASET),
     _POST_TRAINING | {"tokens": 400e6, "epochs": 2, "seq_len": 8192},
     {"tokens": 10e6, "seq_len": 4096},
+    common=True,
 )
-DPO = replace(SFT, name="dpo", label="DPO", keys=(*SFT.keys, "precomputed_reference"), sides=2, derived_from="SFT")
+_PAIRS = replace(SFT, name="dpo", keys=(*SFT.keys, "preference_loss"), sides=2, derived_from="SFT")
+_REFERENCED = replace(_PAIRS, label="DPO", phases="preference", keys=(*_PAIRS.keys, "precomputed_reference"))
+DPO = replace(
+    _REFERENCED,
+    variant_key="preference_loss",
+    variants={
+        "orpo": replace(_PAIRS, label="ORPO"),
+        "simpo": replace(_PAIRS, label="SimPO"),
+        "kto": replace(_REFERENCED, label="KTO", phases="kto", sides=1),
+    },
+)
 GRPO = Stage(
     "grpo",
     "GRPO",
-    _GENERATING,
+    "rollouts",
+    _REWARDED,
     _POST_TRAINING | {"steps": 50, "prompts_per_step": 16, "samples_per_prompt": 16},
     generates=True,
+    common=True,
+)
+REWARD = replace(_PAIRS, name="reward", label="Reward modelling", phases="reward", keys=SFT.keys, common=False)
+PPO = replace(
+    GRPO,
+    name="ppo",
+    label="PPO",
+    phases="ppo",
+    keys=(*_REWARDED, "critic"),
+    defaults={**GRPO.defaults} | {"prompts_per_step": 256, "samples_per_prompt": 1, "kl_reference": True},
+    derived_from="GRPO, with two measured steps of its own",
+    common=False,
+)
+_STUDENT = replace(
+    SFT,
+    name="distill",
+    label="Distillation",
+    keys=(*SFT.keys, *_TAUGHT),
+    defaults={**SFT.defaults, **_TEACHER},
+    derived_from="SFT",
+    common=False,
+)
+DISTILL = replace(
+    _STUDENT,
+    phases="teacher-scores",
+    variant_key="teacher_mode",
+    variants={
+        "precomputed": replace(_STUDENT, phases="teacher-scored"),
+        "writes-data": replace(_STUDENT, phases="teacher-writes", derived_from="SFT and GRPO's generation"),
+        "on-policy": replace(
+            GRPO,
+            name="distill",
+            label="On-policy distillation",
+            phases="teacher-scores-rollouts",
+            keys=(*_GENERATING, *_TAUGHT),
+            defaults={**GRPO.defaults, **_TEACHER},
+            derived_from="GRPO",
+            common=False,
+        ),
+    },
 )
 
-STAGES = {stage.name: stage for stage in (PRETRAIN, SFT, DPO, GRPO)}
+STAGES = {stage.name: stage for stage in (PRETRAIN, SFT, DPO, GRPO, REWARD, PPO, DISTILL)}
 STAGE_KEYS = frozenset(name for stage in STAGES.values() for name in stage.keys)
 
 
 def stage_of(keys: Mapping[str, Any]) -> Stage:
-    return STAGES[keys.get("stage") or PRETRAIN.name]
+    stage = STAGES[keys.get("stage") or PRETRAIN.name]
+    return stage.variants.get(keys.get(stage.variant_key, ""), stage)

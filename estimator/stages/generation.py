@@ -1,15 +1,34 @@
-"""Generating one GRPO step's responses: prefill, then decode, on inference engines of one or more GPUs."""
+"""Generating responses: prefill, then decode, on inference engines of one or more GPUs or in the model's own code."""
 
+import math
 from typing import NamedTuple
 
+from estimator.architecture.model import Architecture
 from estimator.base.arrays import ceil, floor, log2, maximum, minimum
-from estimator.base.trail import Topic, formulas_of
+from estimator.base.trail import Topic, formulas_of, recording
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import RlConstants
-from estimator.scenario.setup import Setup
 from estimator.step.job import Job
+from estimator.step.work import model_work
 
 formula = formulas_of(Topic.STEP)
+
+
+MOST_SEARCHED_ENGINE_GPUS = 8
+
+
+class Decoding(NamedTuple):
+    """What is to be generated."""
+
+    model: Architecture
+    weight_bytes: float
+    sequences: float
+    prompt_len: float
+    response_len: float
+    cap: float  # on a whole sequence
+    observed_len: float = 0  # read between turns
+    waits_seconds: float = 0  # between turns, in all
+    plain: bool = False  # without a serving engine
 
 
 class Generation(NamedTuple):
@@ -24,14 +43,18 @@ class Generation(NamedTuple):
     floor_seconds: float
     bulk_seconds: float
 
+    @property
+    def seconds(self) -> float:
+        return self.floor_seconds + self.bulk_seconds
+
 
 @formula("Weights in an engine", "byte", "derived")
 def engine_bytes(total_params: float, weight_bytes: float, matmul_bits: float) -> float:
     return total_params * minimum(weight_bytes, maximum(1, matmul_bits / 8))
 
 
-@formula("GPUs in an engine", "GPU", "derived")
-def engine_gpus(
+@formula("Fewest GPUs in an engine", "GPU", "derived")
+def least_engine_gpus(
     engine_bytes: float,
     capped_cache_bytes: float,
     capacity_bytes: float,
@@ -77,14 +100,18 @@ def concurrency(
 
 
 @formula("The longest response", "token", "derived")
-def longest_len(seq_len: float, prompt_len: float, response_len: float, longest_over_mean: float) -> float:
-    return minimum(seq_len - prompt_len, longest_over_mean * response_len)
+def longest_len(
+    seq_len: float, prompt_len: float, observed_len: float, response_len: float, longest_over_mean: float
+) -> float:
+    return minimum(seq_len - prompt_len - observed_len, longest_over_mean * response_len)
 
 
 @formula("Context of the average decoded token", "token", "derived")
-def context_len(prompt_len: float, response_len: float, longest_len: float, length_variance: float) -> float:
+def context_len(
+    prompt_len: float, observed_len: float, response_len: float, longest_len: float, length_variance: float
+) -> float:
     """Long responses hold more than their share of the tokens, as far as the cap lets lengths vary."""
-    return prompt_len + response_len / 2 * (1 + length_variance * (1 - response_len / longest_len))
+    return prompt_len + observed_len / 2 + response_len / 2 * (1 + length_variance * (1 - response_len / longest_len))
 
 
 @formula("Reading an engine's weights once", "s", "derived")
@@ -100,21 +127,30 @@ def token_seconds(
     decode_block_seconds: float,
     engine_gpus: float,
     gpus_per_node: float,
+    split_decode: float,
     cross_node_decode: float,
     weights_read_seconds: float,
     active_share: float,
 ) -> float:
     """A smooth maximum of the blocks' latency and of reading the weights that the token meets."""
     return (
-        (blocks * decode_block_seconds * (1 + (engine_gpus > gpus_per_node) * cross_node_decode)) ** 2
+        (
+            blocks
+            * decode_block_seconds
+            * (1 + split_decode * log2(engine_gpus) + (engine_gpus > gpus_per_node) * cross_node_decode)
+        )
+        ** 2
         + (weights_read_seconds * active_share) ** 2
     ) ** 0.5
 
 
 @formula("Generation's floor", "s", "derived")
-def floor_seconds(longest_len: float, token_seconds: float) -> float:
-    """The longest response comes a token at a time, however many GPUs wait for it."""
-    return longest_len * token_seconds
+def floor_seconds(longest_len: float, token_seconds: float, rounds: float, waits_seconds: float) -> float:
+    """The longest response comes a token at a time, with its waits between turns, however many GPUs wait for it.
+
+    Without an engine a whole batch runs until its longest response ends, and only then does the next round start.
+    """
+    return rounds * (longest_len * token_seconds + waits_seconds)
 
 
 @formula("Further weights that a batch meets", "share", "derived")
@@ -153,7 +189,7 @@ def cache_seconds(
 @formula("Matmuls of prefill and decode", "s", "derived")
 def inference_seconds(
     engine_sequences: float,
-    prompt_len: float,
+    read_len: float,
     response_len: float,
     active_params: float,
     engine_gpus: float,
@@ -163,7 +199,7 @@ def inference_seconds(
 ) -> float:
     return (
         engine_sequences
-        * (prompt_len + response_len)
+        * (read_len + response_len)
         * 2
         * active_params
         / (engine_gpus * peak_flops * precision_gain * generation_mfu)
@@ -175,46 +211,68 @@ def bulk_seconds(waves_seconds: float, cache_seconds: float, inference_seconds: 
     return waves_seconds + cache_seconds + inference_seconds
 
 
-def generation_of(setup: Setup, job: Job, gpus: float, fitted: RlConstants) -> Generation:
-    model, options, hardware, shape = job.model, job.options, job.hardware, setup.model.architecture
-    prompt, response, card = setup.rollouts.prompt_len, setup.rollouts.response_len, ASSUMED.engine_card_share
-    capacity, bandwidth = hardware.capacity_bytes, hardware.memory_bytes_per_s
-    longest = longest_len(setup.workload.seq_len, prompt, response, fitted.longest_over_mean)
-    capped_cache = shape.cache_bytes(setup.workload.seq_len)
-    mean_cache = max(1, shape.cache_bytes(context_len(prompt, response, longest, fitted.length_variance)))
-    active = shape.active_params / shape.total_params
+def generation_of(decoding: Decoding, job: Job, gpus: float, fitted: RlConstants) -> Generation:
+    """On the fastest size of engine, from the least that holds the model up to a node."""
+    hardware, shape = job.hardware, decoding.model
+    gpus *= hardware.devices
+    weights = engine_bytes(shape.total_params, decoding.weight_bytes, 16 if decoding.plain else job.options.matmul_bits)
+    shares = ASSUMED.engine_weight_share, ASSUMED.engine_card_share
+    sizes = [least_engine_gpus(weights, shape.cache_bytes(decoding.cap), hardware.capacity_bytes, *shares, gpus)]
+    while 2 * sizes[-1] <= min(gpus, max(MOST_SEARCHED_ENGINE_GPUS, sizes[0])) and not decoding.plain:
+        sizes.append(2 * sizes[-1])
+    with recording(None):
+        size = min(sizes, key=lambda size: _on_engines(decoding, job, gpus, weights, size, fitted).seconds)
+    return _on_engines(decoding, job, gpus, weights, size, fitted)
 
-    weights = engine_bytes(setup.model.total_params, options.weight_bytes, options.matmul_bits)
-    size = engine_gpus(weights, capped_cache, capacity, ASSUMED.engine_weight_share, card, gpus)
-    sequences = engine_sequences(job.batch.sequences, gpus, size)
-    at_once = concurrency(sequences, size, capacity, card, weights, mean_cache)
+
+def _on_engines(
+    decoding: Decoding, job: Job, gpus: float, weights: float, size: float, fitted: RlConstants
+) -> Generation:
+    hardware, shape, card = job.hardware, decoding.model, ASSUMED.engine_card_share
+    model, bandwidth, active = (
+        model_work(shape, 0, 1),
+        hardware.memory_bytes_per_s,
+        shape.active_params / shape.total_params,
+    )
+    prompt, observed, response = decoding.prompt_len, decoding.observed_len, decoding.response_len
+    longest = longest_len(decoding.cap, prompt, observed, response, fitted.longest_over_mean)
+    mean_cache = max(1, shape.cache_bytes(context_len(prompt, observed, response, longest, fitted.length_variance)))
+    # Plain generation pads every sequence to the longest.
+    held_cache = max(1, shape.cache_bytes(prompt + observed + longest)) if decoding.plain else mean_cache
+    sequences = engine_sequences(decoding.sequences, gpus, size)
+    at_once = concurrency(sequences, size, hardware.capacity_bytes, card, weights, held_cache)
     read = weights_read_seconds(weights, size, bandwidth, fitted.decode_efficiency)
+    block = ASSUMED.plain_block_seconds * (1 + job.options.frozen) if decoding.plain else fitted.decode_block_seconds
     token = token_seconds(
-        model.blocks,
-        fitted.decode_block_seconds,
-        size,
-        setup.cluster.gpus_per_node,
-        fitted.cross_node_decode,
-        read,
-        active,
+        model.blocks, block, size, min(hardware.domain, 8), fitted.split_decode, fitted.cross_node_decode, read, active
     )
     further = batch_share(active, at_once, model.chosen_experts, model.experts)
+    rounds, decoded = (math.ceil(sequences / at_once), longest) if decoding.plain else (1, response)
     bulk = bulk_seconds(
-        waves_seconds(response, sequences, at_once, token, read, further),
-        cache_seconds(sequences, response, mean_cache, size, bandwidth, fitted.decode_efficiency),
+        0 if decoding.plain else waves_seconds(response, sequences, at_once, token, read, further),
+        cache_seconds(sequences, decoded, mean_cache, size, bandwidth, fitted.decode_efficiency),
         inference_seconds(
             sequences,
-            prompt,
-            response,
-            setup.model.active_params,
+            prompt + observed,
+            decoded,
+            shape.active_params,
             size,
             hardware.peak_flops,
             hardware.precision_gain,
             fitted.generation_mfu,
         ),
     )
-    needed = (weights + capped_cache) / size
-    fits = needed <= card * capacity
+    needed = (weights + shape.cache_bytes(decoding.cap)) / size
+    least = floor_seconds(longest, token, rounds, decoding.waits_seconds)
     return Generation(
-        gpus, size, weights, at_once, sequences / at_once, needed, fits, longest, floor_seconds(longest, token), bulk
+        gpus,
+        size,
+        weights,
+        at_once,
+        sequences / at_once,
+        needed,
+        needed <= card * hardware.capacity_bytes,
+        longest,
+        least,
+        bulk,
     )

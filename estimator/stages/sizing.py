@@ -12,7 +12,7 @@ from estimator.layout.search import search
 from estimator.scenario.setup import Setup
 from estimator.stages.training import Placement, Training
 from estimator.stages.workload import Work
-from estimator.step.job import Pins
+from estimator.step.job import Limits, Pins
 
 MOST_CHOSEN_GPUS = 2**17
 MONTH_SECONDS = 30 * 86400
@@ -35,10 +35,12 @@ def place(stage: Training) -> Placement:
     pooled = setup.rollouts.placement == "async"
     if pooled and setup.cluster.gpus and setup.cluster.gpus <= (setup.rollouts.generation_gpus or 1):
         raise InputError("async needs at least one GPU to train, besides those that generate", "gpus", "placement")
-    check(stage.pins, None if pooled else setup.cluster.gpus, shape.heads, shape.layers, shape.experts)
+    devices = None if pooled or not setup.cluster.gpus else setup.cluster.gpus * stage.gpu.devices
+    check(stage.pins, devices, shape.heads, shape.layers, shape.experts)
     choose = _for_a_month if setup.stage.pretrains else _fewest
-    if found := _typed(stage, setup.cluster.gpus) if setup.cluster.gpus else choose(stage):
-        return found
+    for within in (stage, stage.loosened(limits=Limits())):  # what is pinned may leave the stack no layout of its own
+        if found := _typed(within, setup.cluster.gpus) if setup.cluster.gpus else choose(within):
+            return found
     if setup.stack.global_batch:
         raise InputError(f"{setup.stack.global_batch:,} sequences do not divide among the replicas", "global_batch")
     pinned = [axis for axis in (*recipes.AXES, "generation_gpus") if axis in setup.values]
@@ -130,14 +132,19 @@ def least_gpus(stage: Training) -> float:
     options, model = stage.work.options, stage.work.model
     trained = options.gradient_bytes + options.moment_bytes + max(2, options.master_bytes)
     per_param = options.weight_bytes if options.frozen else trained + 2 * options.reference_copy
+    per_param *= not options.offloads_optimizer
     return (model.dense_params + model.expert_params) * per_param / stage.gpu.capacity_bytes
 
 
-def usual_counts(setup: Setup) -> Iterator[int]:
-    """Each count within a node, then whole nodes, and four to each doubling once there are many."""
-    node, most = setup.cluster.gpus_per_node, most_gpus(setup)
-    yield from range(1, min(node, most + 1))
-    nodes = 1
+def usual_counts(setup: Setup, most: int | None = None) -> Iterator[int]:
+    """Those that are sold: 1, 2, 4 or 8 in a node, then whole nodes or slices. Owned cards come in any number.
+
+    Once there are many nodes, there are four counts to each doubling.
+    """
+    cluster = setup.cluster
+    node, most = cluster.gpus_per_node, most or most_gpus(setup)
+    yield from (gpus for gpus in range(1, min(node, most + 1)) if cluster.owned or gpus.bit_count() == 1)
+    nodes, sliced = 1, cluster.accelerator and cluster.accelerator.sold_as == "slice"
     while nodes * node <= most:
         yield nodes * node
-        nodes += 1 if nodes < EVERY_NODE_UP_TO else 2 ** (nodes.bit_length() - 3)
+        nodes += nodes if sliced else 1 if nodes < EVERY_NODE_UP_TO else 2 ** (nodes.bit_length() - 3)

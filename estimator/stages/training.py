@@ -2,26 +2,33 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from copy import copy
+from functools import lru_cache
+from typing import Any, NamedTuple, Self, cast
 
-from estimator.base.arrays import maximum, minimum
-from estimator.base.trail import Topic, formulas_of
+from estimator.base.arrays import maximum
+from estimator.base.trail import Topic, formulas_of, recording
+from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Fit, Traits
+from estimator.catalog.frameworks import Framework
 from estimator.catalog.schema import Accelerator
 from estimator.layout.search import Found
 from estimator.scenario.setup import Setup
 from estimator.stages.generation import Generation
 from estimator.stages.workload import Passes, Tokens, Work, dataset_tokens
 from estimator.step.correction import correction_for
-from estimator.step.job import Batch, Job, Layout, Pins, hardware_of
+from estimator.step.job import Batch, Job, Layout, Limits, Pins, hardware_of
 from estimator.step.memory import Memory, memory_of
 from estimator.step.share import share_of
 from estimator.step.timing import StepTime, step_of
 
 formula = formulas_of(Topic.STEP)
 
+
 POST_TRAINING_BATCH = 128
-HEADROOM_SHARE = 0.1  # of the card, which post-training keeps free where it can
+MOST_BATCH_TOKENS = 2**24  # Llama 3.1 405B's
+LEAST_TOKENS_PER_GPU = 2**14  # assumed: with fewer in a step, a GPU mostly waits for the others
 
 
 class Placement(NamedTuple):
@@ -34,6 +41,12 @@ class Placement(NamedTuple):
     has_headroom: bool  # it also leaves the job's spare share of the card
     needed_bytes: float
 
+    def beside(self, engines: Generation) -> "Placement":
+        """It fits only if its inference engines do."""
+        if engines.fits:
+            return self
+        return self._replace(fits=False, has_headroom=False, needed_bytes=max(self.needed_bytes, engines.needed_bytes))
+
 
 class Step(NamedTuple):
     """All that schedule and cost know of a stage, and the parts that pages show."""
@@ -44,12 +57,16 @@ class Step(NamedTuple):
     memory: Memory
     training: StepTime
     generation: Generation | None = None
+    pools: dict[str, dict[str, float]] | None = None  # where they overlap: each one's phases, as shares of the step
 
 
 @formula("Default batch", "token", "deepseek-llm")
-def batch_tokens(total_flops: float) -> float:
-    """DeepSeek's rule, but no more than the 16M tokens that Llama 3.1 405B used."""
-    return minimum(0.292 * total_flops**0.3271, 2**24)
+def batch_tokens(active_params: float) -> float:
+    """DeepSeek's rule, at the FLOPs that suit this size: 6N for each of 20 tokens a parameter.
+
+    It does not follow the tokens, so that a longer run never costs less.
+    """
+    return 0.292 * (120 * active_params**2) ** 0.3271
 
 
 @formula("Tokens in a step", "token")
@@ -73,34 +90,61 @@ def predicted_seconds(modelled_seconds: float, correction: float, peak_step_seco
 class Training:
     """Supervised tuning. The other stages change what they must of it."""
 
+    SCORING = "Reference pass"  # the phase of any passes that only score the data
+
     def __init__(self, setup: Setup, work: Work, gpu: Accelerator, fit: Fit) -> None:
         self.setup, self.work, self.gpu, self.fit = setup, work, gpu, fit
-        self.constants = fit.constants_for(setup.stack.framework, gpu)
-        self.pins = Pins.of(setup.stack)
-        self.batch = self._batch()
-        hand_set = setup.cluster.gpus and any(pin is not None for pin in self.pins)
-        self.headroom_share = 0 if setup.stage.pretrains or hand_set else HEADROOM_SHARE
+        self.constants = fit.constants_for(setup.stack.behaviours, gpu)
+        self.pins, self.limits = Pins.of(setup.stack), limits_of(setup.stack.behaviours, setup.stack.kernels)
+        self.headroom_share: float = ASSUMED.headroom_share
+
+    def loosened(self, **changes: Any) -> Self:
+        """With other limits or headroom."""
+        twin = copy(self)
+        vars(twin).update(changes)
+        return twin
 
     @classmethod
-    def tokens(cls, setup: Setup) -> Tokens:
-        return dataset_tokens(setup)
+    def tokens(cls, setup: Setup, global_batch: float | None) -> Tokens:
+        """A job given in steps needs its batch. Until a layout settles that, the typed or the usual one stands in."""
+        return dataset_tokens(setup, global_batch or setup.stack.global_batch or cls.usual_batch(setup))
 
     @classmethod
-    def passes(cls, setup: Setup) -> Passes:
+    def passes(cls, setup: Setup, tokens: Tokens) -> Passes:
         return Passes()
 
-    def _batch(self) -> Batch:
-        """Both sides of a pair share a micro-batch."""
-        typed, sides = self.setup.stack.global_batch, self.setup.stage.sides
-        return Batch(typed, "pinned", sides) if typed else Batch(self._usual_batch(), "about", sides)
+    def batch(self, gpus: int) -> Batch:
+        """Both sides of a pair share a micro-batch. The default is the same for every layout, so that they compare."""
+        stack, sides = self.setup.stack, self.setup.stage.sides
+        if stack.global_batch:
+            return Batch(stack.global_batch, "pinned" if self.gpu.devices == 1 else "ragged", sides)
+        if stack.accumulation_steps:
+            return Batch(stack.accumulation_steps, "accumulated", sides)
+        return Batch(max(self.usual_batch(self.setup), self._least_batch(gpus * self.gpu.devices)), "about", sides)
 
-    def _usual_batch(self) -> int:
+    @classmethod
+    def usual_batch(cls, setup: Setup) -> int:
+        """What suits the job, whatever the cluster."""
         return POST_TRAINING_BATCH
+
+    def _least_batch(self, gpus: int) -> int:
+        """What keeps so many GPUs busy."""
+        return gpus * self.setup.stage.sides
 
     def job(self, gpus: int, pins: Pins) -> Job:
         cluster = self.setup.cluster
         hardware = hardware_of(self.gpu, gpus, cluster.precision, cluster.gpus_per_node, cluster.network_gbit_per_node)
-        return Job(self.work.model, self.work.options, hardware, self.constants, self.batch, pins, self.headroom_share)
+        return Job(
+            self.work.model,
+            self.work.options,
+            hardware,
+            self.constants,
+            self.batch(gpus),
+            pins,
+            self.limits,
+            self.work.tokens.lengths,
+            self.headroom_share,
+        )
 
     def jobs(self, gpus: int, pins: Pins) -> list[Job]:
         """The searches that it takes to place this stage on so many GPUs."""
@@ -115,7 +159,7 @@ class Training:
         setup, shape = self.setup, self.setup.model.architecture
         return Traits(
             setup.stack.framework,
-            self.gpu.id,
+            self.gpu.chip or self.gpu.id,
             self.gpu.generation,
             str(shape.total_params),
             shape.kind,
@@ -123,7 +167,7 @@ class Training:
             setup.approach.tuning,
             math.log2(shape.active_params),
             math.log2(shape.total_params / shape.active_params),
-            math.log2(setup.workload.seq_len),
+            math.log2(self.work.options.seq_len),
             math.log2(gpus),
             self.work.options.software_age_years,
         )
@@ -132,29 +176,43 @@ class Training:
         options, hardware = placement.job.options, placement.job.hardware
         tokens = step_tokens(placement.layout.global_batch, options.seq_len, options.filled_share)
         exact = self.work.exact_flops_per_token
-        return tokens, peak_step_seconds(tokens, exact, placement.gpus, hardware.peak_flops, hardware.precision_gain)
+        return tokens, peak_step_seconds(
+            tokens, exact, placement.gpus, self.gpu.bf16_tflops * 1e12, hardware.precision_gain
+        )
 
     def step(self, placement: Placement) -> Step:
         memory, time = memory_and_time(placement.job, placement.layout)
         tokens, floor = self._tokens_and_floor(placement)
         seconds = predicted_seconds(time.modelled, correction_for(self.fit, self.traits(placement.gpus)), floor)
         reference = forward_share(placement.job)
-        phases = {"Reference pass": reference, "Training": 1 - reference} if reference else {"Training": 1.0}
+        phases = {self.SCORING: reference, "Training": 1 - reference} if reference else {"Training": 1.0}
         return Step(tokens, seconds, phases, memory, time)
 
 
 class Pretraining(Training):
-    def _usual_batch(self) -> int:
-        return max(1, round(batch_tokens(self.work.total_flops) / self.setup.workload.seq_len))
-
-
-class Preference(Training):
     @classmethod
-    def passes(cls, setup: Setup) -> Passes:
-        """Under adapters the frozen base is the reference, so no copy is held."""
-        if setup.scoring.precomputed_reference:
-            return Passes(1 / max(1, setup.workload.epochs))
-        return Passes(1, int(not setup.has_adapters))
+    def usual_batch(cls, setup: Setup) -> int:
+        with recording(None):
+            return _sequences(setup, batch_tokens(setup.model.active_params))
+
+    def _least_batch(self, gpus: int) -> int:
+        return _sequences(self.setup, gpus * max(LEAST_TOKENS_PER_GPU, self.setup.workload.seq_len))
+
+
+def _sequences(setup: Setup, tokens: float) -> int:
+    return max(1, math.ceil(min(tokens, MOST_BATCH_TOKENS) / setup.workload.seq_len))
+
+
+@lru_cache(maxsize=256)
+def limits_of(framework: Framework, kernels: str) -> Limits:
+    """Fused kernels bring their own chunked loss to a stack that has stock ones."""
+    loss = "chunked" if kernels == "fused" != framework.kernels else framework.loss
+    return Limits(
+        framework.axes,
+        tuple(map(ShardingCode.of, framework.shardings)),
+        tuple(map(RecomputeCode.of, framework.recomputes)),
+        LossCode.of(loss) if loss else None,
+    )
 
 
 def memory_and_time(job: Job, layout: Layout) -> tuple[Memory, StepTime]:

@@ -2,14 +2,18 @@
 
 from typing import NamedTuple
 
-from estimator.base.errors import InputError, quoted
+from estimator.architecture.model import Architecture
+from estimator.base.lengths import Lengths
 from estimator.base.trail import Topic, formulas_of, recording
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import TYPICAL, Fit
+from estimator.catalog.fitted import Fit
 from estimator.scenario.setup import Setup
 from estimator.step.work import (
+    FP32_MOMENT_BYTES,
     MATMUL_BITS,
     OPTIMIZER_BYTES,
+    SPARE_EMBEDDINGS,
+    Adapted,
     ModelWork,
     TrainingOptions,
     adapted_widths,
@@ -25,12 +29,21 @@ from estimator.step.work import (
 formula = formulas_of(Topic.TOKENS)
 
 
+TRANSFORMERS_5 = "2026-02"  # the first whole month of it: 5.0.0 was built on 26 January
+
+
 class Tokens(NamedTuple):
     per_epoch: float
     trained: float  # over all epochs, padding included
     attended_len: float
     padding: float = 1  # token slots for each real token
-    filled_share: float = 1  # of a sequence's slots, those that are computed
+    longest_len: float = 0  # by default the sequence length
+    filled_share: float = 1  # of that, the mean sequence
+    lengths: Lengths | None = None  # where each micro-batch is padded to its longest
+
+    @property
+    def epochs(self) -> float:
+        return self.trained / self.padding / self.per_epoch
 
 
 class Passes(NamedTuple):
@@ -39,6 +52,8 @@ class Passes(NamedTuple):
     scoring: float = 0
     frozen_copies: float = 0  # of the model, held to score with
     generating: float = 0
+    trained_copies: float = 1
+    logit_sets: float = 1  # none under a scalar head
 
 
 class Work(NamedTuple):
@@ -64,7 +79,7 @@ def attended_len(kept_len_squared: float, kept_len: float) -> float:
 
 @formula("Token slots for each real token", "factor")
 def padding(seq_len: float, kept_len: float) -> float:
-    """Without packing, each example is padded to the sequence length."""
+    """Fixed padding fills each example out to the sequence length."""
     return seq_len / kept_len
 
 
@@ -73,26 +88,48 @@ def trained_tokens(tokens: float, epochs: float, padding: float) -> float:
     return tokens * epochs * padding
 
 
-def dataset_tokens(setup: Setup) -> Tokens:
+@formula("Tokens in so many steps", "token")
+def stepped_tokens(steps: float, global_batch: float, mean_len: float) -> float:
+    return steps * global_batch * mean_len
+
+
+def dataset_tokens(setup: Setup, global_batch: float) -> Tokens:
     """Tokens and attended length follow from the examples' lengths, where those are known."""
     data = setup.workload
-    per_epoch, attended, slots = data.tokens or 0, data.attended_len, 1.0
+    per_epoch, attended, slots, mean_len = data.tokens or 0, data.attended_len, 1.0, float(data.seq_len)
     if lengths := data.distribution:
         kept = lengths.mean(data.seq_len)
-        per_epoch = per_epoch or tokens(data.examples or 0, setup.stage.sides, kept)
-        if not data.packing:
+        per_epoch = per_epoch or (tokens(data.examples, setup.stage.sides, kept) if data.examples else 0)
+        mean_len = kept if data.padding == "longest" else mean_len
+        if data.padding == "fixed":
             slots = padding(data.seq_len, kept)
         elif not attended:
             attended = attended_len(lengths.mean(data.seq_len, 2), kept)
-    return Tokens(per_epoch, trained_tokens(per_epoch, data.epochs, slots), attended or data.seq_len, slots)
+    steps = setup.rollouts.steps
+    trained = stepped_tokens(steps, global_batch, mean_len) if steps else trained_tokens(per_epoch, data.epochs, slots)
+    counted = Tokens(per_epoch or trained / slots, trained, attended or data.seq_len, slots)
+    if lengths and data.padding == "longest":
+        cut = lengths.cut(data.seq_len)
+        return counted._replace(longest_len=cut.longest, filled_share=cut.mean() / cut.longest, lengths=cut)
+    return counted
+
+
+def relative_to_model(setup: Setup, other: Architecture, attended_len: float) -> tuple[float, float]:
+    """Another model's forward FLOPs, and its size, as shares of this one's."""
+
+    def forward_flops(shape: Architecture, mtp_depth: int) -> float:
+        work = model_work(shape, mtp_depth, attended_len)
+        return work.dense_flops + work.expert_flops + work.head_flops + work.attention_flops + work.scan_flops
+
+    own = setup.model.architecture
+    return forward_flops(other, 0) / forward_flops(own, setup.model.mtp_depth), other.total_params / own.total_params
 
 
 def work_of(setup: Setup, fit: Fit, counted: Tokens, passes: Passes) -> Work:
-    if (framework := setup.stack.framework) != TYPICAL and framework not in fit.frameworks:
-        known = ", ".join([TYPICAL, *fit.frameworks])
-        raise InputError(f"{quoted(framework)} is not in the measured runs; choose from {known}", "framework")
     model = model_work(setup.model.architecture, setup.model.mtp_depth, counted.attended_len)
-    options = _options(setup, fit, counted, passes)
+    if not passes.logit_sets:
+        model = model._replace(head_flops=0, embedding_params=model.vocab * model.hidden)
+    options = options_of(setup, fit, model, counted, passes)
     exact = per_token = count_flops(setup, model, options, setup.workload.flops)
     if setup.workload.flops != "exact":
         with recording(None):
@@ -100,30 +137,74 @@ def work_of(setup: Setup, fit: Fit, counted: Tokens, passes: Passes) -> Work:
     return Work(model, options, counted, per_token, exact, total_flops(per_token, counted.trained))
 
 
-def _options(setup: Setup, fit: Fit, counted: Tokens, passes: Passes) -> TrainingOptions:
-    approach, shape, precision = setup.approach, setup.model.architecture, setup.cluster.precision
-    frozen, rank = setup.has_adapters, approach.lora_rank or 0
-    held, met = adapted_widths(shape, setup.model.mtp_depth, approach.lora_targets) if frozen else (0, 0)
-    gradient_bytes, master_bytes, moment_bytes = OPTIMIZER_BYTES[setup.stack.optimizer]
+def loops_over_experts(setup: Setup) -> bool:
+    """transformers 4 holds each expert as layers of its own. So bitsandbytes quantizes them, and each runs by
+    itself."""
+    old = (setup.stack.software_date or TRANSFORMERS_5) < TRANSFORMERS_5
+    return old and setup.stack.behaviours.runs_transformers and bool(setup.model.architecture.moes)
+
+
+def _frozen_bytes(setup: Setup) -> tuple[float, float, float]:
+    """For each weight of the layers, the experts and the embeddings."""
+    stack = setup.stack.behaviours
+    if setup.approach.tuning != "qlora" and not setup.approach.base_8bit:
+        return 2, 2, 2
+    four_bits = ASSUMED.double_quantized_bytes if stack.double_quantization else ASSUMED.quantized_bytes
+    layers = 1 if setup.approach.base_8bit else four_bits
+    return (
+        layers,
+        layers if stack.quantizes_experts or loops_over_experts(setup) else 2,
+        4 if stack.upcasts_quantized else 2,
+    )
+
+
+def options_of(setup: Setup, fit: Fit, model: ModelWork, counted: Tokens, passes: Passes) -> TrainingOptions:
+    approach, shape, stack, precision = setup.approach, setup.model.architecture, setup.stack, setup.cluster.precision
+    frozen, rank, behaviours = setup.has_adapters, approach.lora_rank or 0, stack.behaviours
+    adapted = Adapted(0, 0, 0)
+    if frozen:
+        adapted = adapted_widths(shape, setup.model.mtp_depth, approach.lora_targets, behaviours.adapts_each_expert)
+    embeddings = model.embedding_params if approach.train_embeddings or not frozen else 0
+    trained = embeddings + (rank * adapted.held if frozen else model.dense_params + model.expert_params)
+    gradient_bytes, master_bytes, moment_bytes = OPTIMIZER_BYTES[stack.optimizer]
+    embedding_moments = FP32_MOMENT_BYTES if stack.optimizer in SPARE_EMBEDDINGS else moment_bytes
+    frozen_bytes = layer_bytes, expert_bytes, embedding_bytes = _frozen_bytes(setup)
+    sizes = model.dense_params, model.expert_params, model.embedding_params
     return TrainingOptions(
-        seq_len=setup.workload.seq_len,
+        seq_len=counted.longest_len or setup.workload.seq_len,
         filled_share=counted.filled_share,
         frozen=int(frozen),
-        quantized=int(approach.tuning == "qlora"),
-        adapter_params=rank * held,
-        adapter_flops=2 * rank * met,
-        adapter_bytes=2 * met,
+        quantized=int(layer_bytes < 2),
+        adapter_params=trained if frozen else 0,
+        # A trained head adds its own gradient: one pass, where adapters count three.
+        adapter_flops=2 * rank * adapted.met + (model.head_flops / 3 if approach.train_embeddings else 0),
+        adapter_bytes=2 * adapted.met,
+        adapter_copy_bytes=2 * adapted.copied if approach.tuning in behaviours.fp32_adapters else 0,
         reference_passes=passes.scoring,
         reference_copy=passes.frozen_copies,
         generation_passes=passes.generating,
-        weight_bytes=ASSUMED.quantized_weight_bytes if approach.tuning == "qlora" else 2,
+        trained_copies=passes.trained_copies,
+        logit_sets=passes.logit_sets,
+        weight_bytes=layer_bytes,
+        expert_weight_bytes=expert_bytes,
+        embedding_weight_bytes=embedding_bytes,
+        mean_weight_bytes=sum(size * each for size, each in zip(sizes, frozen_bytes, strict=True)) / sum(sizes),
         gradient_bytes=gradient_bytes,
         master_bytes=master_bytes,
-        moment_bytes=moment_bytes,
+        moment_bytes=moment_bytes + (embedding_moments - moment_bytes) * embeddings / max(1, trained),
         matmul_bits=MATMUL_BITS[precision],
         block_scaled=int(precision in ("mxfp8", "nvfp4")),
-        real_routing=int(setup.stack.routing == "real" and bool(shape.moes)),
-        software_age_years=fit.software_age_years(setup.stack.software_date),
+        unfused=int(stack.kernels == "stock"),
+        autocast=int(behaviours.runs_transformers and not frozen and master_bytes > 0),
+        upcast=int(embedding_bytes == 4),
+        eager_attention=int(stack.attention == "eager"),
+        loops_experts=int(loops_over_experts(setup)),
+        blocks_on_sends=int(behaviours.blocks_on_sends),
+        offloads_optimizer=int(stack.offload != "none"),
+        offloads_weights=int(stack.offload == "weights"),
+        offloads_activations=int(stack.offload_activations),
+        real_routing=int(stack.routing == "real"),
+        software_age_years=fit.software_age_years(stack.software_date),
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from estimator.base.arrays import Num, maximum, minimum, sqrt
+from estimator.base.arrays import Num, anywhere, maximum, minimum, sqrt
 from estimator.base.trail import Topic, formulas_of
 from estimator.step.compute import Compute
 from estimator.step.job import Job, Layout
@@ -158,7 +158,7 @@ def gather_seconds(
     gathers_weights: Num,
     shards_gradients: Num,
     frozen: Num,
-    weight_bytes: Num,
+    mean_weight_bytes: Num,
     reference_passes: Num,
     replica_seconds: Num,
     layers: Num,
@@ -166,13 +166,13 @@ def gather_seconds(
 ) -> Num:
     """FSDP gathers for each pass over the weights; it and ZeRO-2 scatter gradients after each micro-batch."""
     return gathers_weights * (2 + reference_passes) * (
-        weight_bytes * replica_seconds + layers * ring_latency_seconds
+        mean_weight_bytes * replica_seconds + layers * ring_latency_seconds
     ) + shards_gradients * (1 - frozen) * (2 * replica_seconds + layers * ring_latency_seconds)
 
 
 @formula("Reducing gradients", "s", "derived")
 def reduce_seconds(
-    gathers_weights: Num,
+    scattered: Num,
     shards_optimizer: Num,
     held_trained: Num,
     held_dense: Num,
@@ -181,9 +181,10 @@ def reduce_seconds(
     replica_seconds: Num,
     ring_latency_seconds: Num,
 ) -> Num:
-    """Once a step gradients are scattered and, with no sharding, gathered again."""
+    """Once a step gradients are scattered and, with no sharding, gathered again; unless each micro-batch has done
+    it."""
     return (
-        (1 - gathers_weights)
+        (1 - scattered)
         * (2 - shards_optimizer)
         * (held_trained / (held_dense + held_experts) * gradient_bytes * replica_seconds + ring_latency_seconds)
     )
@@ -227,36 +228,52 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
         )
 
     tp, cp, ep, pp = layout.tp, layout.cp, layout.ep, layout.pp
-    tensor = tp_seconds(model.blocks, stage, passes, tokens, model.hidden, ring(tp, 1), latency(tp, 1))
-    context = cp_seconds(load, cp, passes, model.kv_bytes, model.attention_layers, stage, ring(cp, tp), latency(cp, tp))
-    crossing = crossing_share(ep, hardware.domain, model.chosen_experts)
-    expert = ep_seconds(
-        load, passes, model.routed_bytes, ep, crossing, near, far, fitted.crossing_exposed, options.matmul_bits
-    )
-    pipeline = pp_seconds(
-        pp, layout.vp, tokens, model.hidden, tp, hardware.gpus, hardware.domain, near, far, fitted.handover_seconds
-    )
+    tensor: Num = 0
+    context: Num = 0
+    expert: Num = 0
+    pipeline: Num = 0
+    if anywhere(tp > 1):
+        tensor = tp_seconds(model.blocks, stage, passes, tokens, model.hidden, ring(tp, 1), latency(tp, 1))
+    if anywhere(cp > 1):
+        context = cp_seconds(
+            load, cp, passes, model.kv_bytes, model.attention_layers, stage, ring(cp, tp), latency(cp, tp)
+        )
+    if anywhere(ep > 1):
+        crossing = crossing_share(ep, hardware.domain, model.chosen_experts)
+        expert = ep_seconds(
+            load, passes, model.routed_bytes, ep, crossing, near, far, fitted.crossing_exposed, options.matmul_bits
+        )
+    if anywhere(pp > 1):
+        pipeline = pp_seconds(
+            pp, share.vp, tokens, model.hidden, tp, hardware.gpus, hardware.domain, near, far, fitted.handover_seconds
+        )
     exposed = exposed_seconds(
         tensor, fitted.tp_exposed, context, fitted.cp_exposed, expert, fitted.ep_exposed, pipeline, fitted.pp_exposed
     )
 
     dense, experts, gathers = share.held_dense, share.held_experts, share.gathers_weights
-    round_trip = replica_seconds(
-        dense, ring(share.dp * cp, tp), experts, ring(share.expert_replicas, share.expert_shards)
-    )
+    of_experts = ring(share.expert_replicas, share.expert_shards) if anywhere(model.moe_layers) else 0
+    round_trip = replica_seconds(dense, ring(share.dp * cp, tp), experts, of_experts)
     wait = latency(share.dp * cp, tp)
     gather = gather_seconds(
         gathers,
         share.shards_gradients,
         options.frozen,
-        options.weight_bytes,
+        options.mean_weight_bytes,
         options.reference_passes,
         round_trip,
         model.layers,
         wait,
     )
     reduce = reduce_seconds(
-        gathers, share.shards_optimizer, share.held_trained, dense, experts, options.gradient_bytes, round_trip, wait
+        maximum(gathers, share.shards_gradients * (1 - options.frozen)),
+        share.shards_optimizer,
+        share.held_trained,
+        dense,
+        experts,
+        options.gradient_bytes,
+        round_trip,
+        wait,
     )
     regather = regather_seconds(
         gathers,

@@ -3,11 +3,16 @@
 A pass is the work of one forward pass: the backward pass is two, or one for frozen weights.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
-from estimator.base.arrays import Num, ceil, maximum, where
+import numpy as np
+
+from estimator.base.arrays import Num, anywhere, ceil, maximum, minimum, where
+from estimator.base.lengths import Lengths
 from estimator.base.trail import Topic, formulas_of
 from estimator.step.job import Job, Layout
+from estimator.step.memory import score_bytes
 from estimator.step.share import Share, by_recompute
 
 formula = formulas_of(Topic.STEP)
@@ -25,9 +30,9 @@ class Compute(NamedTuple):
 
 
 @formula("Tokens in a micro-batch", "token", "derived")
-def micro_tokens(replica_sequences: Num, micro_batches: Num, seq_len: Num, filled_share: Num, cp: Num) -> Num:
-    """The mean, on each CP rank."""
-    return replica_sequences / micro_batches * seq_len * filled_share / cp
+def micro_tokens(replica_sequences: Num, micro_batches: Num, padded_len: Num, cp: Num) -> Num:
+    """The mean, on each CP rank, padding included."""
+    return replica_sequences / micro_batches * padded_len / cp
 
 
 @formula("The head's work, in layers", "layer", "derived")
@@ -62,7 +67,7 @@ def matmul_rate(peak_flops: Num, matmul_share: Num, matmul_efficiency: Num) -> N
 @formula("Speed-up from the precision", "factor", "derived")
 def precision_speedup(precision_gain: Num, low_precision_yield: Num, block_scaled: Num, block_scaled_yield: Num) -> Num:
     """Only part of the peak's gain is had: scaling and casting cost time."""
-    return precision_gain ** (low_precision_yield * where(block_scaled, block_scaled_yield, 1))
+    return minimum(precision_gain, precision_gain ** (low_precision_yield * where(block_scaled, block_scaled_yield, 1)))
 
 
 @formula("Dense matmuls", "s", "derived")
@@ -124,8 +129,11 @@ def attention_rate(
 
 
 @formula("Attention", "s", "derived")
-def attention_seconds(gpu_tokens: Num, passes: Num, attention_flops: Num, attention_rate: Num) -> Num:
-    return gpu_tokens * passes * attention_flops / attention_rate
+def attention_seconds(
+    gpu_tokens: Num, passes: Num, attention_flops: Num, padded_reach: Num, eager_attention: Num, attention_rate: Num
+) -> Num:
+    """Padding is attended to as well, and eager attention works out the masked half."""
+    return gpu_tokens * passes * (attention_flops * padded_reach * (1 + eager_attention)) / attention_rate
 
 
 @formula("Memory traffic outside matmuls", "byte/token", "derived")
@@ -138,10 +146,19 @@ def traffic_bytes(
     scan_reads: Num,
     adapter_bytes: Num,
     adapter_reads: Num,
+    unfused: Num,
+    unfused_bytes: Num,
+    unfused_reads: Num,
+    score_bytes: Num,
 ) -> Num:
-    """Per pass: norms and activation functions, sorting tokens to experts, recurrent scans, and adapters."""
+    """Per pass: norms and activation functions, sorting tokens to experts, recurrent scans, and adapters.
+
+    Unfused kernels write out each intermediate result and read it back, as eager attention does its scores.
+    """
     return (
         activation_bytes * elementwise_reads
+        + unfused * unfused_bytes * unfused_reads
+        + 2 * score_bytes
         + expert_activation_bytes * routing_reads
         + scan_bytes * scan_reads
         + adapter_bytes * adapter_reads
@@ -154,9 +171,17 @@ def logit_traffic_bytes(vocab: Num, output_heads: Num, logit_reads: Num) -> Num:
 
 
 @formula("Memory traffic of dequantising", "byte", "derived")
-def dequantising_bytes(quantized: Num, held_dense: Num, held_experts: Num, passes: Num, dequantising_reads: Num) -> Num:
-    """QLoRA writes each matrix out in 16 bits whenever it is used."""
-    return quantized * 2 * (held_dense + held_experts) * (passes - 1) * dequantising_reads
+def dequantising_bytes(
+    quantized: Num,
+    dense_params: Num,
+    stage_share: Num,
+    tp: Num,
+    quantized_experts: Num,
+    passes: Num,
+    dequantising_reads: Num,
+) -> Num:
+    """A quantized matrix is written out in 16 bits whenever it is used."""
+    return (dense_params * stage_share / tp + quantized_experts) * (passes - 1) * (quantized * 2 * dequantising_reads)
 
 
 @formula("Memory-bound work", "s", "derived")
@@ -190,15 +215,56 @@ def launch_seconds(
     )
 
 
+@formula("Looping over experts", "s", "transformers")
+def loop_seconds(
+    stage_share: Num,
+    passes: Num,
+    moe_layers: Num,
+    experts: Num,
+    ep: Num,
+    expert_loop_seconds: Num,
+    gathers_weights: Num,
+    expert_gather_seconds: Num,
+) -> Num:
+    """transformers 4 runs each expert by itself, and ZeRO-3 then gathers each by itself."""
+    return (
+        stage_share
+        * passes
+        * moe_layers
+        * experts
+        / ep
+        * (expert_loop_seconds + gathers_weights * expert_gather_seconds)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _padded_to(lengths: Lengths, draws: int) -> tuple[float, float]:
+    longest = lengths.longest_of(draws)
+    return longest, lengths.longest_of(draws, 2) / longest / (lengths.mean(power=2) / lengths.mean())
+
+
+def padded(job: Job[Num], layout: Layout[Num], share: Share) -> tuple[Num, Num]:
+    """The mean length that a sequence is worked at, and attention's reach over what it would be without padding."""
+    if not job.lengths:
+        return job.options.seq_len * job.options.filled_share, 1
+    draws = minimum(layout.micro_batch, share.replica_sequences)
+    if not isinstance(draws, np.ndarray):
+        return _padded_to(job.lengths, int(draws))
+    sizes, rows = np.unique(draws, return_inverse=True)
+    lengths, reaches = np.array([_padded_to(job.lengths, int(size)) for size in sizes]).reshape(-1, 2).T
+    return lengths[rows], reaches[rows]
+
+
 def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
     model, options, hardware, fitted = job.model, job.options, job.hardware, job.constants
-    tokens = micro_tokens(
-        share.replica_sequences, share.micro_batches, options.seq_len, options.filled_share, layout.cp
-    )
+    length, reach = padded(job, layout, share)
+    tokens = micro_tokens(share.replica_sequences, share.micro_batches, length, layout.cp)
     head = head_layers(model.head_flops, model.dense_flops, model.expert_flops, model.attention_flops, model.layers)
     stage = stage_share(model.layers, head, layout.pp, fitted.uneven_stages)
     load = gpu_tokens(tokens, stage, layout.tp)
-    times = passes(options.reference_passes, by_recompute(layout, 0, fitted.selective_redone, 1), fitted.full_redone)
+    times = passes(
+        options.reference_passes, by_recompute(layout.recompute, 0, fitted.selective_redone, 1), fitted.full_redone
+    )
     matmuls = matmul_seconds(load, times, options.frozen, *_seconds_per_token(job, layout, share, tokens))
     rate = attention_rate(
         hardware.peak_flops,
@@ -209,7 +275,7 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
         model.head_dim,
         fitted.ramp_head,
     )
-    attention = attention_seconds(load, times, model.attention_flops, rate)
+    attention = attention_seconds(load, times, model.attention_flops, reach, options.eager_attention, rate)
     per_pass = traffic_bytes(
         model.activation_bytes,
         fitted.elementwise_reads,
@@ -219,11 +285,18 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
         fitted.scan_reads,
         options.adapter_bytes,
         fitted.adapter_reads,
+        options.unfused,
+        model.unfused_bytes,
+        fitted.unfused_reads,
+        score_bytes(options.eager_attention, model.attention_layers, model.heads, length),
     )
     logits = logit_traffic_bytes(model.vocab, model.output_heads, fitted.logit_reads)
-    unpacked = dequantising_bytes(
-        options.quantized, share.held_dense, share.held_experts, times, fitted.dequantising_reads
-    )
+    unpacked: Num = 0
+    if anywhere(options.quantized):
+        experts = share.held_experts * (options.expert_weight_bytes < 2)
+        unpacked = dequantising_bytes(
+            options.quantized, model.dense_params, stage, layout.tp, experts, times, fitted.dequantising_reads
+        )
     traffic = traffic_seconds(load, times, per_pass, logits, unpacked, hardware.memory_bytes_per_s)
     launches = launch_seconds(
         stage,
@@ -235,6 +308,17 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
         model.moe_layers,
         fitted.moe_launch_seconds,
     )
+    if anywhere(options.loops_experts):
+        launches += options.loops_experts * loop_seconds(
+            stage,
+            times,
+            model.moe_layers,
+            model.experts,
+            layout.ep,
+            fitted.expert_loop_seconds,
+            share.gathers_weights,
+            fitted.expert_gather_seconds,
+        )
     return Compute(tokens, stage, load, times, matmuls, attention, traffic, launches)
 
 
@@ -257,6 +341,8 @@ def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens:
         fitted.weight_reads,
         fitted.narrow_reads,
     )
+    if not anywhere(model.moe_layers):
+        return dense, 0
     routed = expert_tokens(tokens, share.expert_shards, layout.tp, model.chosen_experts, model.experts)
     return dense, expert_seconds(
         model.expert_flops,

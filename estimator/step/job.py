@@ -1,13 +1,14 @@
 """What a search is given and what it chooses. Each field is a number, or a column with one per candidate."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from math import lcm
 from statistics import median
 from typing import Any, Generic, Literal, NamedTuple, Self
 
 from estimator import catalog
 from estimator.base.arrays import N, Num
+from estimator.base.lengths import Lengths
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.fitted import Constants
 from estimator.catalog.schema import Accelerator
@@ -17,9 +18,11 @@ _CODES = {"sharding": ShardingCode, "recompute": RecomputeCode, "loss": LossCode
 
 
 class Hardware(NamedTuple, Generic[N]):
-    """Rates are per GPU and one way."""
+    """Rates are one way. A GPU here is a device as software sees it, of which a package may hold several."""
 
     gpus: N
+    devices: N  # in a package
+    node_gpus: N  # of the job's, on its fullest node
     domain: N  # GPUs that share the fast link
     capacity_bytes: N
     peak_flops: N  # dense BF16
@@ -79,11 +82,23 @@ class Pins(NamedTuple):
         return (self.pp or 1) * lcm((self.tp or 1) * (self.cp or 1), self.ep or 1)
 
 
+class Limits(NamedTuple):
+    """What the stack can run, and so what the search may choose. A pin may lie outside it."""
+
+    axes: tuple[str, ...] = ("tp", "pp", "cp", "ep")
+    shardings: tuple[ShardingCode, ...] = (ShardingCode.NONE, ShardingCode.ZERO1, ShardingCode.ZERO2, ShardingCode.FSDP)
+    recomputes: tuple[RecomputeCode, ...] = tuple(RecomputeCode)
+    loss: LossCode | None = None  # the stack's own, which is kept unless only the other fits
+
+
 class Batch(NamedTuple):
-    """A `pinned` batch must divide among the replicas, a `ragged` one need not, and one that is `about` is rounded."""
+    """A `pinned` batch must divide among the replicas, a `ragged` one need not, and one that is `about` is rounded.
+
+    An `accumulated` one is so many micro-batches on each replica.
+    """
 
     sequences: int
-    rule: Literal["pinned", "ragged", "about"]
+    rule: Literal["pinned", "ragged", "about", "accumulated"]
     min_micro_batch: int = 1
 
 
@@ -96,7 +111,14 @@ class Job(NamedTuple, Generic[N]):
     constants: Constants
     batch: Batch
     pins: Pins
-    headroom_share: float = 0  # of the card, left free if any layout can
+    limits: Limits
+    lengths: Lengths | None  # of the sequences, where each micro-batch is padded to its longest
+    headroom_share: float  # of the card, left free if any layout can
+
+    @property
+    def packages(self: "Job[Any]") -> int:
+        """The GPUs that are counted and billed."""
+        return int(self.hardware.gpus // self.hardware.devices)
 
     def mapped(self, change: Callable[[str], Any]) -> "Job[Num]":
         """With each of its records of numbers, given by name, replaced."""
@@ -111,6 +133,7 @@ def _matmul_share(gpu: Accelerator) -> float:
     return median(min(1, (other.measured_matmul_tflops or 0) / other.bf16_tflops) for other in kin or measured)
 
 
+@lru_cache(maxsize=1024)
 def hardware_of(
     gpu: Accelerator, gpus: int, precision: str, gpus_per_node: int, network_gbit_per_node: float
 ) -> Hardware:
@@ -119,14 +142,17 @@ def hardware_of(
         domain = gpu.scale_up_domain
     else:
         domain = min(gpus_per_node, gpu.scale_up_domain) if gpu.scale_up_domain > 1 else gpus_per_node
+    devices = gpu.devices
     return Hardware(
-        gpus=gpus,
-        domain=domain,
-        capacity_bytes=gpu.capacity_bytes,
-        peak_flops=gpu.bf16_tflops * 1e12,
+        gpus=gpus * devices,
+        devices=devices,
+        node_gpus=min(gpus, gpus_per_node) * devices,
+        domain=domain * devices,
+        capacity_bytes=gpu.capacity_bytes / devices,
+        peak_flops=gpu.bf16_tflops * 1e12 / devices,
         precision_gain=(gpu.peak_tflops(precision) or 0) / gpu.bf16_tflops,
         matmul_share=_matmul_share(gpu),
-        memory_bytes_per_s=gpu.memory_gb_s * 1e9,
-        scale_up_bytes_per_s=gpu.scale_up_gb_s * 1e9,
-        network_bytes_per_s=network_gbit_per_node * 1e9 / 8 / gpus_per_node,
+        memory_bytes_per_s=gpu.memory_gb_s * 1e9 / devices,
+        scale_up_bytes_per_s=gpu.scale_up_gb_s * 1e9 / devices,
+        network_bytes_per_s=network_gbit_per_node * 1e9 / 8 / (gpus_per_node * devices),
     )

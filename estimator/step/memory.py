@@ -1,4 +1,4 @@
-"""Peak memory on the fullest GPU, by part, in bytes. CPU offload is not modelled.
+"""Peak memory on the fullest GPU, by part, in bytes; and what offload puts in the host's.
 
 Activations, logits and the optimizer's scratch space peak at different moments, so the later two count only
 by as much as they raise the peak.
@@ -6,7 +6,7 @@ by as much as they raise the peak.
 
 from typing import Generic, NamedTuple
 
-from estimator.base.arrays import N, Num, maximum, minimum, where
+from estimator.base.arrays import N, Num, anywhere, maximum, minimum, where
 from estimator.base.trail import Topic, formulas_of
 from estimator.base.vocabulary import LossCode
 from estimator.catalog.constants import ASSUMED
@@ -27,6 +27,7 @@ class Memory(NamedTuple, Generic[N]):
     runtime: N
     allocated: N
     needed: N  # allocated, slack and runtime: what must fit the card
+    host: N  # on the fullest node
 
 
 PARTS = {
@@ -41,42 +42,60 @@ PARTS = {
 }
 
 
-@formula("Model parameters resident", "parameter", "derived")
-def resident_params(gathers_weights: Num, sharded_params: Num, held_dense: Num, held_experts: Num) -> Num:
-    return where(gathers_weights, sharded_params, held_dense + held_experts)
-
-
-@formula("Frozen weights", "byte", "derived")
+@formula("Frozen weights, this GPU's share", "byte", "derived")
 def frozen_bytes(
     frozen: Num,
     reference_copy: Num,
-    weight_bytes: Num,
-    resident_params: Num,
+    held_dense: Num,
     held_embeddings: Num,
-    gathers_weights: Num,
-    dp: Num,
-    cp: Num,
+    held_experts: Num,
+    weight_bytes: Num,
+    embedding_weight_bytes: Num,
+    expert_weight_bytes: Num,
+    dense_shards: Num,
+    expert_weight_shards: Num,
 ) -> Num:
-    """The base under adapters, or the reference copy. Embeddings and head stay in 16 bits."""
-    return (frozen + reference_copy) * (
-        weight_bytes * resident_params + (2 - weight_bytes) * held_embeddings / where(gathers_weights, dp * cp, 1)
+    """The base under adapters, and 16-bit copies that score the data. Embeddings and head are never quantized."""
+    return (
+        frozen * (weight_bytes * (held_dense - held_embeddings) + embedding_weight_bytes * held_embeddings)
+        + 2 * reference_copy * held_dense
+    ) / dense_shards + (frozen * expert_weight_bytes + 2 * reference_copy) * held_experts / expert_weight_shards
+
+
+@formula("Weights, this GPU's share", "byte", "derived")
+def share_bytes(
+    frozen_bytes: Num,
+    gathers_weights: Num,
+    held_trained: Num,
+    sharded_trained: Num,
+    gpu_master_bytes: Num,
+    trained_copies: Num,
+) -> Num:
+    """FSDP casts its 16-bit weights from the master copy as it gathers, so keeps none where the GPU has that."""
+    return frozen_bytes + 2 * trained_copies * where(
+        gathers_weights, sharded_trained * (gpu_master_bytes == 0), held_trained
     )
 
 
 @formula("Weights", "byte", "derived")
-def weights_bytes(
-    frozen_bytes: Num, gathers_weights: Num, held_trained: Num, sharded_trained: Num, master_bytes: Num
-) -> Num:
-    """FSDP casts its 16-bit weights from the master copy as it gathers, so keeps none where there is one."""
-    return frozen_bytes + where(gathers_weights, 2 * sharded_trained * (master_bytes == 0), 2 * held_trained)
+def weights_bytes(share_bytes: Num, offloads_weights: Num) -> Num:
+    return share_bytes * (1 - offloads_weights)
 
 
 @formula("Gradients", "byte", "derived")
 def gradients_bytes(
-    shards_gradients: Num, held_trained: Num, sharded_trained: Num, gradient_bytes: Num, gradient_copies: Num
+    shards_gradients: Num,
+    offloads_optimizer: Num,
+    held_trained: Num,
+    sharded_trained: Num,
+    gradient_bytes: Num,
+    gradient_copies: Num,
+    trained_copies: Num,
 ) -> Num:
-    """ZeRO-2 and FSDP shard them, outside a pipeline."""
-    return where(shards_gradients, sharded_trained, held_trained) * gradient_bytes * gradient_copies
+    """ZeRO-2 and FSDP shard them outside a pipeline, and send the shards to the host if the optimizer is there."""
+    return where(shards_gradients, sharded_trained * (1 - offloads_optimizer), held_trained) * (
+        gradient_bytes * gradient_copies * trained_copies
+    )
 
 
 @formula("Parameters that this GPU updates", "parameter", "derived")
@@ -90,6 +109,34 @@ def peak_tokens(micro_batch: Num, replica_sequences: Num, seq_len: Num, tp: Num,
     return minimum(micro_batch, replica_sequences) * seq_len / (tp * cp)
 
 
+@formula("What unfused code keeps besides", "byte/token", "transformers")
+def eager_bytes(
+    unfused: Num,
+    unfused_bytes: Num,
+    frozen: Num,
+    normed_width: Num,
+    fp32_stream: Num,
+    repeated_input_width: Num,
+    adapter_copy_bytes: Num,
+) -> Num:
+    """Stock norms work in FP32, and a trained one keeps its normalized input too.
+
+    With FP32 weights, autocast gives each matmul its own 16-bit copy of its input. So it does for each FP32 adapter.
+    """
+    return (
+        unfused * (unfused_bytes + (1 - frozen) * normed_width * (2 + 2 * fp32_stream))
+        + (1 - frozen) * fp32_stream * 2 * repeated_input_width
+        + adapter_copy_bytes
+    )
+
+
+@formula("Attention's scores", "byte/token", "transformers")
+def score_bytes(eager_attention: Num, attention_layers: Num, heads: Num, seq_len: Num) -> Num:
+    """Eager attention keeps the softmax in FP32 and in 16 bits, for every pair of tokens. Flash attention keeps
+    none."""
+    return eager_attention * 6 * attention_layers * heads * seq_len
+
+
 @formula("Activations without recomputation", "byte/token", "derived")
 def stored_bytes(
     activation_bytes: Num,
@@ -98,17 +145,34 @@ def stored_bytes(
     expert_activation_factor: Num,
     matmul_bits: Num,
     low_precision_activations: Num,
+    eager_bytes: Num,
+    score_bytes: Num,
 ) -> Num:
     """Over all layers."""
-    return (activation_bytes * activation_factor + expert_activation_bytes * expert_activation_factor) * where(
-        matmul_bits < 16, low_precision_activations, 1
+    return (
+        (activation_bytes * activation_factor + expert_activation_bytes * expert_activation_factor)
+        * where(matmul_bits < 16, low_precision_activations, 1)
+        + eager_bytes
+        + score_bytes
     )
 
 
-@formula("Activations kept for one micro-batch", "byte", "derived")
-def kept_bytes(peak_tokens: Num, layer_share: Num, stored_bytes: Num, hidden: Num, layers: Num, kept_share: Num) -> Num:
-    """Each layer's input, and the share of the rest that is not recomputed."""
-    return peak_tokens * layer_share * (2 * hidden * layers + stored_bytes * kept_share)
+@formula("Activations saved for one micro-batch", "byte", "derived")
+def saved_bytes(
+    peak_tokens: Num, layer_share: Num, stored_bytes: Num, hidden: Num, layers: Num, fp32_stream: Num, kept_share: Num
+) -> Num:
+    """Of what is recomputed, only each layer's input."""
+    return (
+        peak_tokens
+        * layer_share
+        * (stored_bytes * kept_share + (1 - kept_share) * (2 + 2 * fp32_stream) * hidden * layers)
+    )
+
+
+@formula("Those of them on the GPU", "byte", "derived")
+def kept_bytes(saved_bytes: Num, offloads_activations: Num, layers: Num) -> Num:
+    """When they are offloaded, one layer's are on their way."""
+    return saved_bytes * where(offloads_activations, 1 / layers, 1)
 
 
 @formula("Micro-batches in flight", "micro-batch", "derived")
@@ -127,10 +191,18 @@ def activations_bytes(
 
 @formula("Logits and their gradients", "byte", "derived")
 def loss_bytes(
-    peak_tokens: Num, vocab: Num, output_heads: Num, chunked: Num, bytes_per_logit: Num, chunk_share: Num
+    peak_tokens: Num,
+    vocab: Num,
+    output_heads: Num,
+    logit_sets: Num,
+    chunked: Num,
+    bytes_per_logit: Num,
+    chunk_tokens: Num,
 ) -> Num:
-    """A chunked loss holds a share of them at a time."""
-    return peak_tokens * vocab * output_heads * bytes_per_logit * where(chunked, chunk_share, 1)
+    """A chunked loss holds those of a few tokens at a time."""
+    return where(chunked, minimum(chunk_tokens, peak_tokens), peak_tokens) * (
+        vocab * output_heads * logit_sets * bytes_per_logit
+    )
 
 
 @formula("Logits, above the activations' peak", "byte", "derived")
@@ -147,31 +219,60 @@ def optimizer_bytes(
     optimizer_scratch: Num,
     activations_bytes: Num,
     logits_bytes: Num,
+    trained_copies: Num,
+    offloads_optimizer: Num,
 ) -> Num:
     """Master weights and moments, and scratch space where it passes what the backward pass has just freed."""
-    return updated_params * (master_bytes + moment_bytes) + maximum(
-        0, updated_params * moment_bytes * optimizer_scratch - activations_bytes - logits_bytes
+    return (1 - offloads_optimizer) * (
+        updated_params * (trained_copies * (master_bytes + moment_bytes))
+        + maximum(0, updated_params * (moment_bytes * optimizer_scratch) - activations_bytes - logits_bytes)
     )
 
 
-@formula("Communication buffers", "byte", "derived")
-def buffers_bytes(
-    gathers_weights: Num,
+@formula("Weights gathered or fetched at once", "byte", "derived")
+def gathered_bytes(
+    streams_weights: Num,
     gathered_layers: Num,
     held_dense: Num,
     held_experts: Num,
     layers: Num,
-    weight_bytes: Num,
+    mean_weight_bytes: Num,
     frozen: Num,
-    ep: Num,
-    peak_tokens: Num,
-    routed_bytes: Num,
-    moe_layers: Num,
+    held_embeddings: Num,
+    gathered_embeddings: Num,
 ) -> Num:
-    """FSDP's gathered layers with their gradients, and one layer's tokens on their way to experts and back."""
-    return gathers_weights * gathered_layers * (held_dense + held_experts) / layers * (
-        weight_bytes + 2 - 2 * frozen
-    ) + (ep > 1) * 2 * peak_tokens * routed_bytes / maximum(1, moe_layers)
+    """A few layers and the embeddings, with their gradients."""
+    return streams_weights * (
+        (held_dense + held_experts) * (gathered_layers / layers * (mean_weight_bytes + 2 - 2 * frozen))
+        + held_embeddings * (gathered_embeddings * (4 - 2 * frozen))
+    )
+
+
+@formula("Host memory for offload, on the fullest node", "byte", "derived")
+def host_bytes(
+    node_gpus: Num,
+    offloads_optimizer: Num,
+    updated_params: Num,
+    moment_bytes: Num,
+    trained_copies: Num,
+    offloads_weights: Num,
+    share_bytes: Num,
+    offloads_activations: Num,
+    saved_bytes: Num,
+    in_flight: Num,
+) -> Num:
+    """An optimizer on the host keeps weights and gradients in FP32 beside its moments."""
+    return node_gpus * (
+        offloads_optimizer * trained_copies * (8 + moment_bytes) * updated_params
+        + offloads_weights * share_bytes
+        + offloads_activations * saved_bytes * in_flight
+    )
+
+
+@formula("Communication buffers", "byte", "derived")
+def buffers_bytes(gathered_bytes: Num, ep: Num, peak_tokens: Num, routed_bytes: Num, moe_layers: Num) -> Num:
+    """Those weights, and one layer's tokens on their way to experts and back."""
+    return gathered_bytes + (ep > 1) * peak_tokens * (2 * routed_bytes / maximum(1, moe_layers))
 
 
 @formula("Peak allocated", "byte", "derived")
@@ -201,70 +302,136 @@ def needed_bytes(allocated_bytes: Num, slack_bytes: Num, runtime_bytes: Num) -> 
     return allocated_bytes + slack_bytes + runtime_bytes
 
 
-def memory_of(job: Job[Num], layout: Layout[Num], share: Share) -> Memory[Num]:
+class Resident(NamedTuple):
+    """What recomputation and the loss do not change, which a search therefore works out once."""
+
+    share_bytes: Num
+    weights: Num
+    gradients: Num
+    updated_params: Num
+    buffers: Num
+    peak_tokens: Num
+    fp32_stream: Num
+    stored_bytes: Num
+    in_flight: Num
+    layer_share: Num
+
+
+def resident_of(job: Job[Num], layout: Layout[Num], share: Share) -> Resident:
     model, options, fitted = job.model, job.options, job.constants
     gathers, held, sharded = share.gathers_weights, share.held_trained, share.sharded_trained
-    resident = resident_params(gathers, share.sharded_params, share.held_dense, share.held_experts)
     frozen = frozen_bytes(
         options.frozen,
         options.reference_copy,
-        options.weight_bytes,
-        resident,
+        share.held_dense,
         share.held_embeddings,
-        gathers,
-        share.dp,
-        layout.cp,
+        share.held_experts,
+        options.weight_bytes,
+        options.embedding_weight_bytes,
+        options.expert_weight_bytes,
+        where(gathers, share.dp * layout.cp, 1),
+        where(gathers, share.expert_replicas, 1),
     )
-    weights = weights_bytes(frozen, gathers, held, sharded, options.master_bytes)
-    gradients = gradients_bytes(share.shards_gradients, held, sharded, options.gradient_bytes, fitted.gradient_copies)
+    master = where(options.offloads_optimizer, 0, options.master_bytes)
+    own = share_bytes(frozen, gathers, held, sharded, master, options.trained_copies)
+    weights = weights_bytes(own, options.offloads_weights)
+    gradients = gradients_bytes(
+        share.shards_gradients,
+        options.offloads_optimizer,
+        held,
+        sharded,
+        options.gradient_bytes,
+        fitted.gradient_copies,
+        options.trained_copies,
+    )
     tokens = peak_tokens(layout.micro_batch, share.replica_sequences, options.seq_len, layout.tp, layout.cp)
-    activations, logits = _passing(job, layout, share, tokens)
-    updated = updated_params(share.shards_optimizer, held, sharded)
-    optimizer = optimizer_bytes(
-        updated, options.master_bytes, options.moment_bytes, fitted.optimizer_scratch, activations, logits
-    )
-    buffers = buffers_bytes(
-        gathers,
+    gathered = gathered_bytes(
+        maximum(gathers, options.offloads_weights),
         fitted.gathered_layers,
         share.held_dense,
         share.held_experts,
         model.layers,
-        options.weight_bytes,
+        options.mean_weight_bytes,
         options.frozen,
-        layout.ep,
-        tokens,
-        model.routed_bytes,
-        model.moe_layers,
+        share.held_embeddings,
+        fitted.gathered_embeddings,
     )
-    parts = (weights, gradients, optimizer, activations, logits, buffers)
-    allocated = allocated_bytes(*parts)
-    slack = slack_bytes(allocated, fitted.slack_share)
-    runtime = runtime_bytes(job.hardware.capacity_bytes, ASSUMED.runtime_gib, ASSUMED.runtime_card_share)
-    return Memory(*parts, slack, runtime, allocated, needed_bytes(allocated, slack, runtime))
-
-
-def _passing(job: Job[Num], layout: Layout[Num], share: Share, tokens: Num) -> tuple[Num, Num]:
-    """Activations and logits: what comes and goes with each micro-batch."""
-    model, fitted = job.model, job.constants
+    buffers = buffers_bytes(gathered, layout.ep, tokens, model.routed_bytes, model.moe_layers)
+    fp32 = where(options.autocast, 1 - share.shards_optimizer, options.upcast)
     stored = stored_bytes(
         model.activation_bytes,
         model.expert_activation_bytes,
         fitted.activation_factor,
         fitted.expert_activation_factor,
-        job.options.matmul_bits,
+        options.matmul_bits,
         fitted.low_precision_activations,
+        eager_bytes(
+            options.unfused,
+            model.unfused_bytes,
+            options.frozen,
+            model.normed_width,
+            fp32,
+            model.repeated_input_width,
+            options.adapter_copy_bytes,
+        ),
+        score_bytes(options.eager_attention, model.attention_layers, model.heads, options.seq_len),
     )
-    kept = kept_bytes(
-        tokens, share.layer_share, stored, model.hidden, model.layers, by_recompute(layout, 1, fitted.selective_kept, 0)
+    updated = updated_params(share.shards_optimizer, held, sharded)
+    held_batches = in_flight(share.micro_batches, layout.pp, share.vp)
+    return Resident(own, weights, gradients, updated, buffers, tokens, fp32, stored, held_batches, share.layer_share)
+
+
+def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Memory[Num]:
+    """With what comes and goes in each micro-batch."""
+    model, options, fitted = job.model, job.options, job.constants
+    tokens, stored, updated = resident.peak_tokens, resident.stored_bytes, resident.updated_params
+    kept_share = by_recompute(recompute, 1, fitted.selective_kept, 0)
+    saved = saved_bytes(
+        tokens, resident.layer_share, stored, model.hidden, model.layers, resident.fp32_stream, kept_share
     )
-    held_batches = in_flight(share.micro_batches, layout.pp, layout.vp)
-    activations = activations_bytes(kept, held_batches, tokens, stored, model.layers, fitted.working_layers)
-    loss = loss_bytes(
+    kept = kept_bytes(saved, options.offloads_activations, model.layers)
+    activations = activations_bytes(kept, resident.in_flight, tokens, stored, model.layers, fitted.working_layers)
+    chunked = 1 * (loss == LossCode.CHUNKED)
+    of_loss = loss_bytes(
         tokens,
         model.vocab,
         model.output_heads,
-        1 * (layout.loss == LossCode.CHUNKED),
+        options.logit_sets,
+        chunked,
         fitted.bytes_per_logit,
-        fitted.chunk_share,
+        fitted.chunk_tokens,
     )
-    return activations, logits_bytes(kept, loss, activations)
+    logits = logits_bytes(kept, of_loss, activations)
+    optimizer = optimizer_bytes(
+        updated,
+        options.master_bytes,
+        options.moment_bytes,
+        fitted.optimizer_scratch,
+        activations,
+        logits,
+        options.trained_copies,
+        options.offloads_optimizer,
+    )
+    parts = (resident.weights, resident.gradients, optimizer, activations, logits, resident.buffers)
+    allocated = allocated_bytes(*parts)
+    slack = slack_bytes(allocated, fitted.slack_share)
+    runtime = runtime_bytes(job.hardware.capacity_bytes, ASSUMED.runtime_gib, ASSUMED.runtime_card_share)
+    host: Num = 0
+    if anywhere(options.offloads_optimizer + options.offloads_activations):
+        host = host_bytes(
+            job.hardware.node_gpus,
+            options.offloads_optimizer,
+            updated,
+            options.moment_bytes,
+            options.trained_copies,
+            options.offloads_weights,
+            resident.share_bytes,
+            options.offloads_activations,
+            saved,
+            resident.in_flight,
+        )
+    return Memory(*parts, slack, runtime, allocated, needed_bytes(allocated, slack, runtime), host)
+
+
+def memory_of(job: Job[Num], layout: Layout[Num], share: Share) -> Memory[Num]:
+    return peak_of(job, resident_of(job, layout, share), layout.recompute, layout.loss)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from estimator.base.arrays import Num, ceil, maximum, where
+from estimator.base.arrays import Num, ceil, floor, maximum, minimum, where
 from estimator.base.trail import Topic, formulas_of
 from estimator.base.vocabulary import RecomputeCode, ShardingCode
 from estimator.step.job import Job, Layout
@@ -11,6 +11,8 @@ formula = formulas_of(Topic.MEMORY)
 
 
 class Share(NamedTuple):
+    stages: Num
+    vp: Num
     dp: Num
     replica_sequences: Num
     micro_batches: Num
@@ -20,7 +22,6 @@ class Share(NamedTuple):
     held_embeddings: Num
     held_dense: Num
     held_experts: Num
-    sharded_params: Num
     held_trained: Num
     sharded_trained: Num
     shards_optimizer: Num  # these three are 0 or 1
@@ -28,9 +29,21 @@ class Share(NamedTuple):
     gathers_weights: Num
 
 
+@formula("Stages that split the layers", "stage")
+def stages(spreads_layers: Num, gpus: Num, tp: Num, pp: Num, cp: Num) -> Num:
+    """Those of a pipeline, or every card where layers are spread over them."""
+    return where(spreads_layers, gpus / (tp * cp), pp)
+
+
+@formula("Chunks on each stage", "chunk")
+def chunks(vp: Num, trunk_layers: Num, pp: Num) -> Num:
+    """Each needs a layer."""
+    return minimum(vp, maximum(1, floor(trunk_layers / pp)))
+
+
 @formula("Data-parallel replicas", "replica")
-def dp(gpus: Num, tp: Num, pp: Num, cp: Num) -> Num:
-    return gpus / (tp * pp * cp)
+def dp(gpus: Num, tp: Num, stages: Num, cp: Num) -> Num:
+    return gpus / (tp * stages * cp)
 
 
 @formula("Sequences per replica", "sequence")
@@ -44,9 +57,9 @@ def micro_batches(replica_sequences: Num, micro_batch: Num) -> Num:
 
 
 @formula("Share of layers on the fullest stage", "share")
-def layer_share(layers: Num, pp: Num) -> Num:
-    """Stages are uneven where PP does not divide the layers."""
-    return ceil(layers / pp) / layers
+def layer_share(layers: Num, stages: Num) -> Num:
+    """Stages are uneven where they do not divide the layers."""
+    return ceil(layers / stages) / layers
 
 
 @formula("GPUs that split a layer's experts", "GPU")
@@ -56,15 +69,15 @@ def expert_shards(ep: Num, tp: Num) -> Num:
 
 
 @formula("Replicas of an expert", "replica")
-def expert_replicas(gpus: Num, pp: Num, expert_shards: Num) -> Num:
+def expert_replicas(gpus: Num, stages: Num, expert_shards: Num) -> Num:
     """Experts shard over their own replicas, not the dense ones."""
-    return gpus / (pp * expert_shards)
+    return maximum(1, gpus / (stages * expert_shards))
 
 
 @formula("Embedding parameters held", "parameter")
-def held_embeddings(embedding_params: Num, vocab: Num, hidden: Num, tp: Num, pp: Num) -> Num:
+def held_embeddings(embedding_params: Num, vocab: Num, hidden: Num, tp: Num, stages: Num) -> Num:
     """Each end of a pipeline holds one table."""
-    return where(pp > 1, vocab * hidden, embedding_params) / tp
+    return where(stages > 1, vocab * hidden, embedding_params) / tp
 
 
 @formula("Dense parameters held", "parameter")
@@ -103,18 +116,21 @@ def gathers_weights(fsdp: Num, pp: Num, dp: Num, cp: Num) -> Num:
 def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
     model, options, gpus = job.model, job.options, job.hardware.gpus
     tp, pp, cp = layout.tp, layout.pp, layout.cp
-    replicas = dp(gpus, tp, pp, cp)
+    parts = stages(1 * (layout.sharding == ShardingCode.LAYERS), gpus, tp, pp, cp)
+    replicas = dp(gpus, tp, parts, cp)
     sequences = replica_sequences(layout.global_batch, replicas)
     count = micro_batches(sequences, layout.micro_batch)
-    layers = layer_share(model.layers, pp)
+    layers = layer_share(model.layers, parts)
     shards = expert_shards(layout.ep, tp)
-    copies = expert_replicas(gpus, pp, shards)
-    embeddings = held_embeddings(model.embedding_params, model.vocab, model.hidden, tp, pp)
+    copies = expert_replicas(gpus, parts, shards)
+    embeddings = held_embeddings(model.embedding_params, model.vocab, model.hidden, tp, parts)
     dense = held_dense(model.dense_params, layers, tp, embeddings)
     experts = held_experts(model.expert_params, layers, shards)
     sharded = sharded_params(dense, replicas, cp, experts, copies)
     trained = held_trained(options.frozen, options.adapter_params, layers, tp, dense, experts)
     return Share(
+        parts,
+        chunks(layout.vp, model.trunk_layers, pp),
         replicas,
         sequences,
         count,
@@ -124,7 +140,6 @@ def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
         embeddings,
         dense,
         experts,
-        sharded,
         trained,
         sharded_trained(options.frozen, trained, replicas, cp, sharded),
         1 * (layout.sharding >= ShardingCode.ZERO1),
@@ -133,7 +148,6 @@ def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
     )
 
 
-def by_recompute(layout: Layout[Num], none: Num, selective: Num, full: Num) -> Num:
-    """Whichever of the three goes with the layout's recomputation."""
-    some = where(layout.recompute == RecomputeCode.SELECTIVE, selective, none)
-    return where(layout.recompute == RecomputeCode.FULL, full, some)
+def by_recompute(recompute: Num, none: Num, selective: Num, full: Num) -> Num:
+    """Whichever of the three goes with this recomputation."""
+    return where(recompute == RecomputeCode.FULL, full, where(recompute == RecomputeCode.SELECTIVE, selective, none))

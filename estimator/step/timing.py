@@ -2,12 +2,13 @@
 
 from typing import Any, Generic, NamedTuple, cast
 
-from estimator.base.arrays import N, Num, log2, maximum, where
+from estimator.base.arrays import N, Num, log2, maximum, sqrt, where
 from estimator.base.trail import Topic, formulas_of
 from estimator.catalog.constants import ASSUMED
 from estimator.step.communication import communication_of
 from estimator.step.compute import compute_of
 from estimator.step.job import Job, Layout
+from estimator.step.offload import offload_of
 from estimator.step.share import Share, share_of
 
 formula = formulas_of(Topic.STEP)
@@ -26,6 +27,7 @@ class StepTime(NamedTuple, Generic[N]):
     slots: N
     synced: N  # all slots, and gradient reduction
     optimizer: N
+    host: N
     modelled: N
 
     def parts(self: "StepTime[Any]") -> dict[str, float]:
@@ -40,8 +42,9 @@ class StepTime(NamedTuple, Generic[N]):
             "Data-parallel traffic": (self.micro - self.launched) * self.micro_batches
             + (self.synced - self.micro * self.slots),
             "Pipeline bubble": self.micro * (self.slots - self.micro_batches),
+            "Optimizer on the host": self.host,
         }
-        return {name: max(0, value) / (self.synced + self.optimizer) for name, value in seconds.items()}
+        return {name: max(0, value) / (self.synced + self.optimizer + self.host) for name, value in seconds.items()}
 
 
 @formula("A micro-batch, with the host's delays", "s", "derived")
@@ -53,15 +56,15 @@ def launched_seconds(
 
 
 @formula("A micro-batch", "s", "derived")
-def micro_seconds(launched_seconds: Num, gather_seconds: Num, gather_exposed: Num) -> Num:
-    """A smooth maximum against the gathers, of which a share is never hidden."""
-    return (launched_seconds**2 + gather_seconds**2) ** 0.5 + gather_exposed * gather_seconds
+def micro_seconds(launched_seconds: Num, gather_seconds: Num, streaming_seconds: Num, gather_exposed: Num) -> Num:
+    """A smooth maximum against the gathers and what offload streams. A share of the gathers is never hidden."""
+    return sqrt(launched_seconds**2 + (gather_seconds + streaming_seconds) ** 2) + gather_exposed * gather_seconds
 
 
 @formula("Micro-batch slots in a step", "slot", "derived")
-def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num, stage_stalls: Num) -> Num:
-    """The pipeline must fill and drain, no micro-batch can skip a stage, and stages stall on one another."""
-    return maximum(micro_batches + bubble_share * (pp - 1) / vp, pp) * (1 + (pp > 1) * stage_stalls)
+def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num, blocks_on_sends: Num, stage_stalls: Num) -> Num:
+    """The pipeline must fill and drain, and no micro-batch can skip a stage. Stages that block on sends stall too."""
+    return maximum(micro_batches + bubble_share * (pp - 1) / vp, pp) * (1 + (pp > 1) * (blocks_on_sends * stage_stalls))
 
 
 @formula("All slots, with gradients reduced", "s", "derived")
@@ -110,7 +113,7 @@ def slowdown(
     straggling: Num,
     software_age_years: Num,
     ageing: Num,
-    moe_layers: Num,
+    routed_share: Num,
     moe_ageing: Num,
     real_routing: Num,
     real_routing_slowdown: Num,
@@ -119,14 +122,14 @@ def slowdown(
     return (
         stack_factor
         * (1 + straggling * log2(gpus))
-        * (1 + software_age_years * (ageing + (moe_layers > 0) * moe_ageing))
-        * (1 + real_routing * real_routing_slowdown)
+        * (1 + software_age_years * (ageing + routed_share * moe_ageing))
+        * (1 + real_routing * routed_share * real_routing_slowdown)
     )
 
 
 @formula("Modelled step time", "s", "derived")
-def modelled_seconds(synced_seconds: Num, optimizer_seconds: Num, slowdown: Num) -> Num:
-    return (synced_seconds + optimizer_seconds) * slowdown
+def modelled_seconds(synced_seconds: Num, optimizer_seconds: Num, host_seconds: Num, slowdown: Num) -> Num:
+    return (synced_seconds + optimizer_seconds) * slowdown + host_seconds
 
 
 def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
@@ -135,8 +138,11 @@ def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
     exposed, gather, reduce, regather = communication_of(job, layout, share, compute)
     busy = (compute.matmul_seconds, compute.attention_seconds, compute.traffic_seconds, exposed)
     launched = launched_seconds(*busy, compute.launch_seconds)
-    micro = micro_seconds(launched, gather, fitted.gather_exposed)
-    count = slots(share.micro_batches, layout.pp, layout.vp, fitted.bubble_share, fitted.stage_stalls)
+    streaming, host = offload_of(job, layout, share, compute)
+    micro = micro_seconds(launched, gather, streaming, fitted.gather_exposed)
+    count = slots(
+        share.micro_batches, layout.pp, share.vp, fitted.bubble_share, options.blocks_on_sends, fitted.stage_stalls
+    )
     synced = synced_seconds(micro, count, reduce, fitted.reduce_exposed, regather, fitted.regather_exposed)
     update = optimizer_seconds(
         share.shards_optimizer,
@@ -155,13 +161,13 @@ def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
         fitted.straggling,
         options.software_age_years,
         fitted.ageing,
-        job.model.moe_layers,
+        job.model.routed_share,
         fitted.moe_ageing,
         options.real_routing,
         ASSUMED.real_routing_slowdown,
     )
-    modelled = modelled_seconds(synced, update, factor)
-    return StepTime(*busy, launched, micro, share.micro_batches, count, synced, update, modelled)
+    modelled = modelled_seconds(synced, update, host, factor)
+    return StepTime(*busy, launched, micro, share.micro_batches, count, synced, update, host, modelled)
 
 
 def time_of(job: Job, layout: Layout) -> StepTime:

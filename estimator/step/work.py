@@ -12,6 +12,8 @@ formula = formulas_of(Topic.FLOPS)
 
 # Bytes per trained parameter: gradient, master weight, moments.
 OPTIMIZER_BYTES = {"adamw": (4, 4, 8), "adamw-bf16": (2, 0, 4), "adamw-8bit": (2, 0, 2), "muon": (4, 4, 4)}
+FP32_MOMENT_BYTES = 8
+SPARE_EMBEDDINGS = ("muon", "adamw-8bit")  # these leave the embeddings to 32-bit Adam
 MATMUL_BITS = {"bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
 
 
@@ -19,6 +21,7 @@ class ModelWork(NamedTuple, Generic[N]):
     """A model with its MTP modules. FLOPs and bytes are per token of a forward pass, over all layers."""
 
     layers: N
+    trunk_layers: N  # without the MTP modules
     blocks: N
     hidden: N
     heads: N
@@ -39,8 +42,12 @@ class ModelWork(NamedTuple, Generic[N]):
     kv_bytes: N
     activation_bytes: N
     expert_activation_bytes: N
+    unfused_bytes: N  # what stock kernels keep besides: norms' inputs in FP32, and the gate's activation
+    normed_width: N
+    repeated_input_width: N  # matmuls' inputs that another matmul shares
     scan_bytes: N
     moe_layers: N
+    routed_share: N
     experts: N
     chosen_experts: N
     expert_width: N
@@ -50,24 +57,47 @@ class ModelWork(NamedTuple, Generic[N]):
 class TrainingOptions(NamedTuple, Generic[N]):
     """How the model is trained. Flags are 0 or 1."""
 
-    seq_len: N
-    filled_share: N  # of a sequence's slots, those that are computed
+    seq_len: N  # the longest
+    filled_share: N  # of that, the mean sequence
     frozen: N
     quantized: N
-    adapter_params: N
+    adapter_params: N  # all that is trained beside a frozen base
     adapter_flops: N
     adapter_bytes: N  # read and written by the adapters' matmuls
-    reference_passes: N
-    reference_copy: N
+    adapter_copy_bytes: N  # what FP32 adapters keep of their inputs, less what frozen weights need not
+    reference_passes: N  # other models' passes count by their share of this one's work
+    reference_copy: N  # and by their share of its size
     generation_passes: N  # counted as FLOPs, and timed apart from the step
-    weight_bytes: N
+    trained_copies: N  # one, and a critic by its share of the size
+    logit_sets: N  # one, or two with a teacher's
+    weight_bytes: N  # of a frozen base's layers; then of its experts, its embeddings, and all on average
+    expert_weight_bytes: N
+    embedding_weight_bytes: N
+    mean_weight_bytes: N
     gradient_bytes: N
     master_bytes: N
     moment_bytes: N
     matmul_bits: N
     block_scaled: N
+    unfused: N
+    autocast: N  # FP32 weights, cast as they are used unless a sharding library does it
+    upcast: N  # the residual stream is FP32 regardless
+    eager_attention: N
+    loops_experts: N
+    blocks_on_sends: N
+    offloads_optimizer: N
+    offloads_weights: N
+    offloads_activations: N
     real_routing: N
     software_age_years: N
+
+
+class Adapted(NamedTuple):
+    """Widths summed over the adapted matrices."""
+
+    held: int  # inputs and outputs of every adapter
+    met: int  # the same, as one token meets them
+    copied: int  # the inputs that one token meets, less those that only a weight's own gradient needs
 
 
 def _blocks(architecture: Architecture, mtp_depth: int) -> list[tuple[int, Block]]:
@@ -88,9 +118,12 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
     attention_flops = sum(n * block.core_flops(attended_len) for n, block in attending)
     per_key = sum(n * block.flops_per_key() for n, block in attending)
     widest = max((moe for _, moe in moes), key=lambda moe: moe.count, default=None)
+    outer_normed = sum(n * block.norms * hidden // max(1, architecture.final_norms) for n, block in blocks)
+    inner_normed = sum(n * block.inner_normed() for n, block in blocks)
     with_matmuls = sum(n for n, block in blocks if not isinstance(block, Moe) or block.shared_width)
     return ModelWork(
         layers=architecture.layers + mtp_depth,
+        trunk_layers=architecture.layers,
         blocks=sum(n for n, _ in blocks),
         hidden=hidden,
         heads=architecture.heads,
@@ -111,6 +144,10 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
         kv_bytes=sum(n * block.kv_bytes() for n, block in attending),
         activation_bytes=sum(n * block.activation_bytes(hidden) for n, block in blocks),
         expert_activation_bytes=sum(n * moe.expert_activation_bytes(hidden) for n, moe in moes),
+        unfused_bytes=4 * outer_normed + 2 * inner_normed + 2 * sum(n * (b.gated_width() - hidden) for n, b in blocks),
+        normed_width=outer_normed + inner_normed,
+        repeated_input_width=sum(n * hidden * max(0, len(block.matrices(hidden)) - 2) for n, block in blocks),
+        routed_share=architecture.routed_share,
         scan_bytes=sum(n * block.activation_bytes(hidden) for n, block in scanning),
         moe_layers=sum(n for n, _ in moes),
         experts=architecture.experts,
@@ -125,16 +162,26 @@ def _params(matrices: list[Matrix]) -> int:
 
 
 @lru_cache(maxsize=1024)
-def adapted_widths(architecture: Architecture, mtp_depth: int, targets: str) -> tuple[int, int]:
-    """Inputs plus outputs, summed over the adapted matrices: as held, and as one token meets them."""
-    held = met = 0
+def adapted_widths(architecture: Architecture, mtp_depth: int, targets: str, each_expert: bool = False) -> Adapted:
+    """Where each expert has its own adapters, as in peft, the router has one too.
+
+    An expert's gate and up matrices are then one, adapted at twice the rank.
+    """
+    held = met = copied = 0
+    hidden = architecture.hidden
     for n, block in _blocks(architecture, mtp_depth):
-        if targets == "all" or block.mixes_tokens:
-            own = sum(map(sum, block.adaptable(architecture.hidden)))
-            expert = sum(map(sum, block.expert_matrices(architecture.hidden))) if isinstance(block, Moe) else 0
-            held += n * (own + expert)
-            met += n * (own + expert * getattr(block, "chosen", 0))
-    return held, met
+        copied -= n * block.input_width(hidden)
+        if targets != "all" and not block.mixes_tokens:
+            continue
+        own = block.matrices(hidden) if each_expert else block.adaptable(hidden)
+        held += n * sum(map(sum, own))
+        met += n * sum(map(sum, own))
+        copied += n * sum(matrix.inputs for matrix in own)
+        if isinstance(block, Moe):
+            expert = sum(map(sum, block.expert_matrices(hidden)))
+            held += n * (block.experts * (expert + 2 * block.gated * block.width) if each_expert else expert)
+            met += n * block.chosen * expert
+    return Adapted(held, met, copied)
 
 
 @formula("Forward FLOPs in weights", "FLOP/token", "megatron-flops")

@@ -2,8 +2,6 @@
 
 import streamlit as st
 
-from estimator.catalog.fitted import TYPICAL
-from estimator.evidence.benchmarks import current_fit
 from estimator.presentation.rows import shown
 from estimator.scenario.gaps import unmet
 from estimator.scenario.keys import GROUPS
@@ -56,8 +54,6 @@ def show(draft: Draft) -> None:
             say("small", NOTES.get(group))
             if group == "Cluster":
                 _network_preset(draft)
-            if group == KEYS["framework"].group:
-                widgets.optional(draft, "framework", [TYPICAL, *current_fit().frameworks])
             widgets.grid(draft, groups.get(group, ()))
 
 

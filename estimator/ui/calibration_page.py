@@ -120,8 +120,7 @@ def _grpo() -> None:
 def _weak() -> None:
     moe = next(error for errors in accuracy.errors().values() for error in errors if error.name == "MoE")
     typical, whole = accuracy.speed_error(named_framework=False), accuracy.coverage()[0]
-    measured = evidence.current_fit().measured_gpus
-    unmeasured = [gpu.name for gpu in catalog.accelerators().values() if gpu.id not in measured]
+    unmeasured = [gpu.name for gpu in catalog.accelerators().values() if not evidence.current_fit().has_measured(gpu)]
     weaknesses = {
         "Mixtures of experts": f"The median error is {percent(moe.median)}, and {percent(moe.p90)} at the 90th "
         "percentile. Custom stacks, such as DeepSeek's, run much faster than we predict.",

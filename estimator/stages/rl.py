@@ -1,0 +1,266 @@
+"""Learning from rollouts: a step is generation, log-probabilities, training, and refitting the engines with the new
+weights."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from estimator.base.arrays import maximum
+from estimator.base.trail import Topic, formulas_of
+from estimator.catalog.fitted import RlConstants
+from estimator.layout.search import Found
+from estimator.scenario.keys import Rollouts
+from estimator.scenario.setup import Setup
+from estimator.stages.generation import Decoding, Generation, generation_of
+from estimator.stages.training import Placement, Step, Training, forward_share, memory_and_time, predicted_seconds
+from estimator.stages.workload import Passes, Tokens, relative_to_model
+from estimator.step.job import Batch, Job, Pins
+from estimator.step.timing import time_of
+
+formula = formulas_of(Topic.STEP)
+
+SPLITS = 16  # async pools are tried at each sixteenth of the GPUs
+LONGEST_RESPONSE = "Generation: longest response"
+CRITIC_PASSES = 4  # its values, then forward and backward
+
+
+class Round(NamedTuple):
+    """One step's seconds."""
+
+    generation: Generation
+    learning: float  # any critic's included
+    refit: float
+    seconds: float
+
+
+@formula("Log-probabilities and training", "s", "derived")
+def learning_seconds(
+    modelled_seconds: float, critic_share: float, rl_training_slowdown: float, rl_training_overhead_seconds: float
+) -> float:
+    """A critic's values and update take as long as the actor's passes, in proportion to its work."""
+    return modelled_seconds * (1 + critic_share) * rl_training_slowdown + rl_training_overhead_seconds
+
+
+@formula("Refit and offload", "s", "derived")
+def refit_seconds(
+    engine_bytes: float,
+    frozen: float,
+    scale_up_bytes_per_s: float,
+    refit_link_share: float,
+    refit_overhead_seconds: float,
+) -> float:
+    """Under adapters, the engines keep their base weights."""
+    return refit_overhead_seconds + (1 - frozen) * engine_bytes / (scale_up_bytes_per_s * refit_link_share)
+
+
+@formula("Weight sync between pools", "s", "derived")
+def sync_seconds(
+    refit_seconds: float,
+    sync_share: float,
+    crosses_network: float,
+    frozen: float,
+    engine_bytes: float,
+    engine_gpus: float,
+    network_bytes_per_s: float,
+) -> float:
+    """Between nodes, each GPU of an engine takes its share of the weights through its own network port."""
+    return refit_seconds * sync_share + crosses_network * (1 - frozen) * engine_bytes / (
+        engine_gpus * network_bytes_per_s
+    )
+
+
+@formula("A colocated step", "s", "derived")
+def colocated_seconds(
+    floor_seconds: float, bulk_seconds: float, reward_seconds: float, learning_seconds: float, refit_seconds: float
+) -> float:
+    """The same GPUs do each phase in turn."""
+    return floor_seconds + bulk_seconds + reward_seconds + learning_seconds + refit_seconds
+
+
+@formula("An async step", "s", "derived")
+def async_seconds(
+    floor_seconds: float,
+    bulk_seconds: float,
+    reward_seconds: float,
+    learning_seconds: float,
+    sync_seconds: float,
+    steps_in_flight: float,
+) -> float:
+    """The busier pool sets the pace, unless the steps in flight are too few to hide one step's whole journey.
+
+    Engines that never pause decode the longest response alongside the rest.
+    """
+    return maximum(
+        maximum(bulk_seconds, learning_seconds + sync_seconds),
+        (maximum(floor_seconds, bulk_seconds) + reward_seconds + learning_seconds + sync_seconds) / steps_in_flight,
+    )
+
+
+@formulas_of(Topic.TOKENS)("Tokens generated and trained on", "token")
+def rollout_tokens(
+    steps: float,
+    prompts_per_step: float,
+    samples_per_prompt: float,
+    prompt_len: float,
+    observed_len: float,
+    response_len: float,
+) -> float:
+    return steps * prompts_per_step * samples_per_prompt * (prompt_len + observed_len + response_len)
+
+
+def _observed_len(drawn: Rollouts) -> float:
+    return (drawn.turns - 1) * (drawn.observation_len or 0)
+
+
+class Rl(Training):
+    """GRPO. The other stages that generate change what they must of it."""
+
+    SCORING = "Log-probabilities"
+
+    @classmethod
+    def tokens(cls, setup: Setup, global_batch: float | None) -> Tokens:
+        drawn, data = setup.rollouts, setup.workload
+        lengths = drawn.prompt_len, _observed_len(drawn), drawn.response_len
+        trained = rollout_tokens(drawn.steps, drawn.prompts_per_step, drawn.samples_per_prompt, *lengths)
+        return Tokens(trained, trained, data.attended_len or sum(lengths), filled_share=sum(lengths) / data.seq_len)
+
+    @classmethod
+    def passes(cls, setup: Setup, tokens: Tokens) -> Passes:
+        """The old policy's log-probabilities, any reference's, and any reward model's scores."""
+        reference, judge = setup.rollouts.kl_reference, setup.scoring.others.get("reward_model")
+        flops, size = relative_to_model(setup, judge, tokens.attended_len) if judge else (0, 0)
+        if setup.rollouts.reward_gpus:  # it has GPUs of its own
+            flops = size = 0
+        return Passes(1 + reference + flops, (reference and not setup.has_adapters) + size, generating=1)
+
+    def critic_share(self) -> float:
+        """Of the time that the actor learns for."""
+        return 0
+
+    def batch(self, gpus: int) -> Batch:
+        return Batch(self.setup.rollouts.prompts_per_step * self.setup.rollouts.samples_per_prompt, "ragged")
+
+    def jobs(self, gpus: int, pins: Pins) -> list[Job]:
+        return [self.job(count, pins) for count in self._training_pools(gpus)]
+
+    def _training_pools(self, gpus: int) -> list[int]:
+        drawn = self.setup.rollouts
+        if drawn.placement == "colocated":
+            return [gpus]
+        if drawn.generation_gpus:
+            pools = {gpus - drawn.generation_gpus}
+        else:
+            grain = min(self.setup.cluster.gpus_per_node, 1 << max(0, (gpus // SPLITS).bit_length() - 1))
+            pools = {grain * round(gpus * part / SPLITS / grain) for part in range(1, SPLITS)} | {gpus - grain, grain}
+            pools.add(self.pins.unit * max(1, round(gpus / 2 / self.pins.unit)))
+        return sorted(count for count in pools if 0 < count < gpus)
+
+    def place(self, gpus: int, searched: Sequence[tuple[Job, Found]]) -> Placement:
+        """Of the splits between pools, the fastest with headroom, or else that fits; if none does, the closest."""
+        ranked = []
+        for job, found in searched:
+            timed = self.round(gpus, job, time_of(job, found.layout).modelled, self.fit.rl)
+            placement = Placement(gpus, job, *found).beside(timed.generation)
+            merit = timed.seconds if placement.fits else placement.needed_bytes
+            ranked.append(((not placement.fits, not placement.has_headroom, merit), placement))
+        return min(ranked, key=lambda entry: entry[0])[1]
+
+    @cached_property
+    def decoding(self) -> Decoding:
+        setup, drawn = self.setup, self.setup.rollouts
+        return Decoding(
+            setup.model.architecture,
+            self.work.options.mean_weight_bytes,
+            drawn.prompts_per_step * drawn.samples_per_prompt,
+            drawn.prompt_len,
+            drawn.response_len,
+            setup.workload.seq_len,
+            _observed_len(drawn),
+            (drawn.turns - 1) * (drawn.turn_seconds or 0),
+            drawn.generator == "plain",
+        )
+
+    def round(self, gpus: int, job: Job, modelled_seconds: float, fitted: RlConstants) -> Round:
+        drawn, hardware, frozen = self.setup.rollouts, job.hardware, job.options.frozen
+        colocated = drawn.placement == "colocated"
+        engines = generation_of(self.decoding, job, gpus if colocated else gpus - job.packages, fitted)
+        learning = learning_seconds(
+            modelled_seconds, self.critic_share(), fitted.rl_training_slowdown, fitted.rl_training_overhead_seconds
+        )
+        phases = engines.floor_seconds, engines.bulk_seconds, drawn.reward_seconds or 0, learning
+        refit = 0.0
+        if not (colocated and self.decoding.plain):  # where the trained model itself generates
+            refit = refit_seconds(
+                engines.engine_bytes,
+                frozen,
+                hardware.scale_up_bytes_per_s,
+                fitted.refit_link_share,
+                fitted.refit_overhead_seconds,
+            )
+        if colocated:
+            return Round(engines, learning, refit, colocated_seconds(*phases, refit))
+        crosses = int(gpus * hardware.devices > hardware.domain)
+        sync = sync_seconds(
+            refit,
+            fitted.sync_share,
+            crosses,
+            frozen,
+            engines.engine_bytes,
+            engines.engine_gpus,
+            hardware.network_bytes_per_s,
+        )
+        return Round(engines, learning, sync, async_seconds(*phases, sync, drawn.steps_in_flight))
+
+    def step(self, placement: Placement) -> Step:
+        job = placement.job
+        memory, time = memory_and_time(job, placement.layout)
+        timed = self.round(placement.gpus, job, time.modelled, self.fit.rl)
+        tokens, floor = self._tokens_and_floor(placement)
+        generating, learning = self._phases(job, timed)
+        # Only the time that the trainer waits for generation is part of the step.
+        waited = max(0, 1 - sum(learning.values())) / sum(generating.values())
+        phases = {name: share * waited for name, share in generating.items()} | learning
+        pools = {"Generating pool": generating, "Training pool": learning} if job.packages < placement.gpus else None
+        return Step(tokens, predicted_seconds(timed.seconds, 1, floor), phases, memory, time, timed.generation, pools)
+
+    def _phases(self, job: Job, timed: Round) -> tuple[dict[str, float], dict[str, float]]:
+        """Of generating and of learning, as shares of the step."""
+        actor, scoring = timed.learning / (1 + self.critic_share()), forward_share(job)
+        generating = {
+            LONGEST_RESPONSE: timed.generation.floor_seconds,
+            "Generation: the rest": timed.generation.bulk_seconds,
+            "Reward": self.setup.rollouts.reward_seconds or 0,
+        }
+        learning = {
+            self.SCORING: actor * scoring,
+            "Training": actor * (1 - scoring),
+            "The critic": timed.learning - actor,
+            "Weight refit": timed.refit,
+        }
+        first, second = (
+            {name: seconds / timed.seconds for name, seconds in pool.items()} for pool in (generating, learning)
+        )
+        return first, second
+
+
+class Ppo(Rl):
+    """The critic is trained as the actor is, on the same layout, and both stay in memory."""
+
+    @classmethod
+    def _critic(cls, setup: Setup, tokens: Tokens) -> tuple[float, float]:
+        return relative_to_model(
+            setup, setup.scoring.others.get("critic", setup.model.architecture), tokens.attended_len
+        )
+
+    @classmethod
+    def passes(cls, setup: Setup, tokens: Tokens) -> Passes:
+        actor, (flops, size) = super().passes(setup, tokens), cls._critic(setup, tokens)
+        return actor._replace(
+            frozen_copies=actor.frozen_copies + size * setup.has_adapters,
+            generating=1 + flops * (CRITIC_PASSES - setup.has_adapters),
+            trained_copies=1 + size,
+        )
+
+    def critic_share(self) -> float:
+        options = self.work.options
+        return (options.generation_passes - 1) / (3 - options.frozen + options.reference_passes)

@@ -1,0 +1,79 @@
+"""The time that CPU offload costs: PCIe, and the host's own work."""
+
+from typing import NamedTuple
+
+from estimator.base.arrays import Num, anywhere
+from estimator.base.trail import Topic, formulas_of, recording
+from estimator.catalog.constants import ASSUMED
+from estimator.step.compute import Compute
+from estimator.step.job import Job, Layout
+from estimator.step.memory import resident_of, saved_bytes
+from estimator.step.share import Share, by_recompute
+
+formula = formulas_of(Topic.STEP)
+
+
+class OffloadTime(NamedTuple):
+    streaming_seconds: Num = 0  # per micro-batch; it can hide behind compute
+    host_seconds: Num = 0  # per step; the GPUs wait for it
+
+
+@formula("Weights and activations over PCIe", "s", "derived")
+def streaming_seconds(
+    offloads_weights: Num, share_bytes: Num, passes: Num, offloads_activations: Num, saved_bytes: Num, pcie_gb_s: Num
+) -> Num:
+    """Weights come up for each pass over them. Activations go down, and come back."""
+    return (offloads_weights * share_bytes * (passes - 1) + offloads_activations * 2 * saved_bytes) / (pcie_gb_s * 1e9)
+
+
+@formula("The optimizer on the host", "s", "derived")
+def host_seconds(
+    updated_params: Num,
+    node_gpus: Num,
+    host_update_seconds: Num,
+    shards_gradients: Num,
+    micro_batches: Num,
+    host_accumulate_seconds: Num,
+    pcie_gb_s: Num,
+) -> Num:
+    """A node's CPUs serve all its GPUs. Sharded gradients are added up there after each further micro-batch."""
+    return updated_params * (
+        node_gpus * (host_update_seconds + shards_gradients * (micro_batches - 1) * host_accumulate_seconds)
+        + 4 / (pcie_gb_s * 1e9)
+    )
+
+
+def offload_of(job: Job[Num], layout: Layout[Num], share: Share, compute: Compute) -> OffloadTime:
+    model, options, fitted = job.model, job.options, job.constants
+    if not anywhere(options.offloads_optimizer + options.offloads_activations):
+        return OffloadTime()
+    with recording(None):  # the trail has these under memory
+        resident = resident_of(job, layout, share)
+        kept_share = by_recompute(layout.recompute, 1, fitted.selective_kept, 0)
+        saved = saved_bytes(
+            compute.micro_tokens / layout.tp,
+            share.layer_share,
+            resident.stored_bytes,
+            model.hidden,
+            model.layers,
+            resident.fp32_stream,
+            kept_share,
+        )
+    streaming = streaming_seconds(
+        options.offloads_weights,
+        resident.share_bytes,
+        compute.passes,
+        options.offloads_activations,
+        saved,
+        ASSUMED.pcie_gb_s,
+    )
+    host = host_seconds(
+        resident.updated_params,
+        job.hardware.node_gpus,
+        fitted.host_update_seconds,
+        share.shards_gradients,
+        share.micro_batches,
+        fitted.host_accumulate_seconds,
+        ASSUMED.pcie_gb_s,
+    )
+    return OffloadTime(streaming, options.offloads_optimizer * host)
