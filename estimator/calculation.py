@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from estimator.base.trail import Step as TrailStep
 from estimator.base.trail import recording
+from estimator.budget.bill import Extras, extras_of
 from estimator.budget.outlook import Outlook, outlook_of
 from estimator.budget.reliability import interruptions
-from estimator.budget.speed import Speed, speed_of
+from estimator.budget.speed import Speed, done_share, speed_of
 from estimator.budget.totals import Amounts, Totals, range_of, totals_of
 from estimator.catalog.fitted import Fit
 from estimator.layout.search import search
@@ -56,6 +57,8 @@ class Calculation:
     interruptions: float | None
     p10: Amounts | None
     p90: Amounts | None
+    done_share: float
+    extras: Extras
     steps: list[TrailStep]
 
 
@@ -85,18 +88,23 @@ def finish(prepared: Prepared) -> Calculation:
     if stage and placement and setup.rollouts.steps:  # its tokens follow from the batch, which is now settled
         setup, work, stage, _ = prepared = prepare(setup, stage.fit, placement.layout.global_batch)
     gpus = placement.gpus if placement else setup.cluster.gpus or _gpus_for_a_peak(setup, work)
-    step = speed = outlook = stops = p10 = p90 = None
+    speed = outlook = stops = p10 = p90 = None
     with recording(steps := list(prepared.steps)):
         scale = _scale(setup, work)
-        if stage and placement:
-            step = stage.step(placement)
-            speed = speed_of(stage, placement, step)
-            outlook = None if setup.margins.mfu_pct else outlook_of(stage, gpus, speed)
-        totals = totals_of(setup, work, gpus, outlook.mfu_pct if outlook else setup.margins.mfu_pct or 0)
+        step = stage.step(placement) if stage and placement else None
+        batch_tokens = step.tokens if step else (setup.stack.global_batch or 0) * setup.workload.seq_len
+        done = done_share(setup, work.tokens.trained, batch_tokens)
+        if stage and placement and step:
+            speed = speed_of(stage, placement, step, done)
+            outlook = None if setup.margins.mfu_pct else outlook_of(stage, gpus, speed, done)
+        totals = totals_of(setup, work, gpus, outlook.mfu_pct if outlook else setup.margins.mfu_pct or 0, done)
+        extras = extras_of(setup, work, totals.expected)
         if outlook:
             stops = interruptions(totals.running_hours, outlook.reliability.mtbf_hours)
-            p10, p90 = range_of(totals.expected, outlook.spread)
-    return Calculation(setup, work, scale, gpus, stage, placement, step, speed, outlook, totals, stops, p10, p90, steps)
+            p10, p90 = range_of(totals, outlook.spread)
+    return Calculation(
+        setup, work, scale, gpus, stage, placement, step, speed, outlook, totals, stops, p10, p90, done, extras, steps
+    )
 
 
 def _gpus_for_a_peak(setup: Setup, work: Work) -> int:

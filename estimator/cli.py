@@ -252,8 +252,11 @@ def _validate(_: argparse.Namespace) -> None:
     if predictions.inputs_hash() != inputs_hash():
         raise InputError("the runs, priors or formulas have changed since the fit; run calibrate")
     titled = {title: evidence_rows.errors(table) for title, table in accuracy.errors().items()}
-    titled["GPU-hours of finished pretraining runs, each left out"] = evidence_rows.coverage()
+    titled["GPU-hours of finished runs, each left out with its near-copies"] = evidence_rows.coverage()
+    jobs, kept = accuracy.layout_ranking()
     _say(
         "Out-of-sample error, with each (framework, model, GPU) weighed once. Speed errors are in time per token.",
         *(f"{title}\n{text_table(table)}" for title, table in titled.items()),
+        f"Ranking layouts, with the model left out: the first reaches {kept:.0%} of the best measured speed, "
+        f"over {jobs} jobs.",
     )

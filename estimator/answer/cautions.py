@@ -1,28 +1,30 @@
 """The warnings on an estimate: each a sentence that says what to doubt."""
 
-import math
 from collections.abc import Iterator
 
 from estimator import catalog
-from estimator.base.figures import count, digits, gib, percent, rate
-from estimator.base.vocabulary import RecomputeCode, ShardingCode, label
-from estimator.budget.schedule import mfu_pct
+from estimator.answer import speed_cautions, stack_cautions
+from estimator.answer.alternatives import fewer_gpus
+from estimator.architecture.blocks import Attention
+from estimator.base.figures import count, gib, percent, rate
+from estimator.base.vocabulary import label
+from estimator.budget.spread import derivation
 from estimator.calculation import Calculation
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.schema import GIB
-from estimator.layout import recipes
 from estimator.scenario.setup import FROM_LINK, TYPED
-from estimator.step.job import Layout
 
 FEW_STEPS = 25
 RAISED_BATCH = 4  # times the default
 LEFT_OUT_FLOPS = 0.2
-TIGHT_SHARE = 0.95  # of the card: past it, the memory model's own error decides the fit
-HOPEFUL_MFU = 1.25  # a typed MFU over the predicted benchmark's
+TOKENS_NOT_SEQUENCES = 2**28  # in a step: sixteen times Llama 3.1 405B's batch
+PAST_THE_CONTEXT = 2
 _FIGURES = {
     "bf16_tflops": "peak",
     "memory_gb": "memory size",
     "memory_gb_s": "memory bandwidth",
     "fp8_tflops": "FP8 peak",
+    "fp16_tflops": "FP16 peak",
     "fp4_tflops": "FP4 peak",
     "scale_up_gb_s": "link between GPUs",
     "network_gbit_per_gpu": "network",
@@ -30,7 +32,21 @@ _FIGURES = {
 
 
 def warnings_of(working: Calculation) -> list[str]:
-    return [sentence for check in (_fit, _pins, _evidence, _speed, _workload, _inputs) for sentence in check(working)]
+    checks = (
+        _fit,
+        stack_cautions.of_the_stack,
+        stack_cautions.of_the_pins,
+        stack_cautions.of_the_hardware,
+        _count,
+        _evidence,
+        speed_cautions.of_a_typed_mfu,
+        speed_cautions.of_a_measurement,
+        speed_cautions.of_a_published_run,
+        _slips,
+        _workload,
+        _inputs,
+    )
+    return [sentence for check in checks for sentence in check(working)]
 
 
 def _fit(working: Calculation) -> Iterator[str]:
@@ -42,47 +58,47 @@ def _fit(working: Calculation) -> Iterator[str]:
             f"This job does not fit: it needs {gib(needed)} on its fullest GPU, "
             f"{gib(needed - card)} more than the {gib(card)} there is."
         )
-        for recipe in [recipe for recipe in recipes.published(working.setup) if recipe.offload][:1]:
-            yield f"CPU offload is not modelled here, but with it a published run fitted on {recipe.gpus:,}."
     elif needed > card:
         yield f"A published recipe fitted this layout, though the memory model puts it at {gib(needed)} of {gib(card)}."
-    elif needed > TIGHT_SHARE * card and not _can_give_way(working, placement.layout):
-        yield f"The fit is tight, {gib(needed)} of {gib(card)}: try a step before you commit."
-
-
-def _can_give_way(working: Calculation, layout: Layout) -> bool:
-    """A large job that turns out tight can recompute more, for a little time."""
-    setup = working.setup
-    return (
-        working.gpus > setup.cluster.gpus_per_node
-        and not setup.stack.recompute
-        and layout.recompute != RecomputeCode.FULL
-    )
-
-
-def _pins(working: Calculation) -> Iterator[str]:
-    """Pins that cannot be kept as typed. Released links may hold them, so they are no errors."""
-    if not (placement := working.placement):
-        return
-    pins, layout, layers = placement.job.pins, placement.layout, working.setup.model.architecture.layers
-    replicas = placement.job.hardware.gpus / (layout.tp * layout.pp * layout.cp)
-    if (pins.micro_batch or 0) > (share := math.ceil(layout.global_batch / replicas)):
+    elif needed > (1 - ASSUMED.headroom_share) * card:
         yield (
-            f"A micro-batch of {pins.micro_batch:,} is more than a replica's share of the batch, so it is worked "
-            f"as {share:,}."
+            f"The fit is tight: {gib(needed)} of {gib(card)}, and the {gib(card - needed)} spare is within "
+            "our usual error. "
+            "Try a step before you commit."
         )
-    if layout.vp > 1 and layout.pp == 1:
-        yield f"VP {layout.vp} has no effect: without a pipeline there is nothing to interleave."
-    elif layout.vp * layout.pp > layers:
+
+
+def _count(working: Calculation) -> Iterator[str]:
+    if fewer := fewer_gpus(working):
         yield (
-            f"PP {layout.pp} × VP {layout.vp} is more chunks than the {layers} layers, which no stack can run; "
-            f"it is worked as VP {max(1, int(layers // layout.pp))}."
+            f"{working.gpus:,} GPUs split badly. Fewer would be faster: {fewer.label} take "
+            f"{percent(fewer.saved_share)} less time."
         )
-    if layout.pp > 1 and layout.sharding in (ShardingCode.ZERO2, ShardingCode.FSDP):
+
+
+def _slips(working: Calculation) -> Iterator[str]:
+    setup, shape = working.setup, working.setup.model.architecture
+    batch, length = setup.stack.global_batch or 0, setup.workload.seq_len
+    if batch > length and batch * length > TOKENS_NOT_SEQUENCES:
         yield (
-            f"In a pipeline, {label(layout.fields()['sharding'])} keeps weights and gradients whole between "
-            "micro-batches, so it is worked as ZeRO-1."
+            f"The global batch counts sequences, so this is {count(batch * length)} tokens a step. "
+            f"If you meant {count(batch)} tokens, type {round(batch / length):,}."
         )
+    if setup.origins["seq_len"] == TYPED and 0 < PAST_THE_CONTEXT * shape.context_len < length:
+        yield f"A length of {length:,} is far past this model's own context of {shape.context_len:,} tokens."
+    for block in shape.blocks:
+        if isinstance(block, Attention) and block.heads % block.kv_heads:
+            yield (
+                f"The config's {block.kv_heads} KV heads do not divide its {block.heads} heads, so it will not "
+                "run as it is."
+            )
+    if shape.mtp_layers and not setup.model.mtp_depth and not setup.model.entry and setup.origins["mtp_depth"] != TYPED:
+        yield (
+            f"The config declares {shape.mtp_layers} MTP layer(s), which are not trained here. Set the MTP depth "
+            "to count them."
+        )
+    if shape.vision and not setup.workload.images_per_example:
+        yield f"The {count(shape.vision.total_params)} vision tower is left out. Give images per example to count it."
 
 
 def _evidence(working: Calculation) -> Iterator[str]:
@@ -91,11 +107,8 @@ def _evidence(working: Calculation) -> Iterator[str]:
         yield f"Far from any measurement, so the range is wider: {'; '.join(thin)}."
     if assumed := assumed_figures(working):
         yield f"Assumed, not sourced, for the {setup.gpu_name}: its {', '.join(assumed)}."
-    if working.outlook and working.speed and not working.speed.pilot_gpus:
-        if source := setup.stage.derived_from:
-            yield f"No {setup.stage.label} speed was measured: it is derived from {source}, and the range is wider."
-        elif setup.stage.generates and setup.has_adapters:
-            yield "GRPO was measured only with full tuning, so the range is wider."
+    if working.outlook and working.speed and not working.speed.measured and (derived := derivation(setup)):
+        yield f"{derived}, not measured, so the range is wider."
     if setup.model.params and working.stage:
         yield f"Speed and memory use a typical shape for {count(setup.model.params)} parameters."
 
@@ -110,6 +123,7 @@ def assumed_figures(working: Calculation) -> list[str]:
     matters = {
         "memory_gb_s": predicted,
         "fp8_tflops": predicted and bits == 8,
+        "fp16_tflops": predicted and setup.cluster.precision == "fp16",
         "fp4_tflops": predicted and bits == 4,
         "scale_up_gb_s": predicted and working.gpus > 1,
         "network_gbit_per_gpu": predicted and networked and setup.origins["network_gbit_per_node"] != TYPED,
@@ -118,22 +132,17 @@ def assumed_figures(working: Calculation) -> list[str]:
     return [words for name, words in _FIGURES.items() if name in assumed and matters.get(name, True)]
 
 
-def _speed(working: Calculation) -> Iterator[str]:
+def _workload(working: Calculation) -> Iterator[str]:
     setup, work = working.setup, working.work
     if (left_out := 1 - work.flops_per_token / work.exact_flops_per_token) > LEFT_OUT_FLOPS:
         yield (
             f"The {label(setup.workload.flops)} count leaves out {percent(left_out)} of the exact FLOPs at this length."
         )
-    if (typed := setup.margins.mfu_pct or setup.margins.vendor_mfu_pct or 1) < 1:
-        yield f"An MFU of {digits(typed)} means {digits(typed)}%, not {digits(100 * typed)}%."
-    if (setup.margins.mfu_pct or setup.margins.vendor_mfu_pct) and working.step:
-        speed = working.step.tokens / working.step.seconds / working.gpus
-        if typed > HOPEFUL_MFU * (tuned := mfu_pct(speed, work.flops_per_token, setup.cluster.peak_tflops)):
-            yield f"The typed MFU is well above the {percent(tuned / 100)} predicted for a tuned benchmark of this job."
-
-
-def _workload(working: Calculation) -> Iterator[str]:
-    setup, work = working.setup, working.work
+    if (lengths := work.tokens.lengths) and not setup.workload.lengths:
+        yield (
+            f"Every example is taken to be {count(lengths.longest)} tokens long. Longer ones raise the peak memory and "
+            "add padding: give the dataset, or its lengths, to count them."
+        )
     if setup.workload.distribution and (cut := setup.workload.distribution.share_over(setup.workload.seq_len)):
         lost = 1 - setup.workload.distribution.mean(setup.workload.seq_len) / setup.workload.distribution.mean()
         yield f"{percent(cut)} of examples are cut at {setup.workload.seq_len:,}, losing {percent(lost)} of the tokens."
@@ -142,9 +151,9 @@ def _workload(working: Calculation) -> Iterator[str]:
     if working.step and not setup.stage.generates and (steps := work.tokens.trained / working.step.tokens) < FEW_STEPS:
         few = f"only about {round(steps)} optimizer steps" if steps >= 1.5 else "one optimizer step at most"
         yield f"This is {few}, at {count(working.step.tokens)} tokens a step; a smaller global batch would give more."
-    if placement := working.placement:
-        usual, raised = placement.job.batch.sequences, placement.layout.global_batch
-        if raised > RAISED_BATCH * usual:
+    if (placement := working.placement) and working.stage and placement.job.batch.rule == "about":
+        usual, raised = working.stage.usual_batch(setup), placement.layout.global_batch
+        if raised > RAISED_BATCH * usual or raised > placement.job.batch.sequences:
             yield (
                 f"To give every replica work, the batch is raised from {usual:,} to {raised:,} sequences, which may "
                 "train worse. Type a global batch to see what a smaller one costs."

@@ -1,17 +1,18 @@
-"""The smallest changes that make a job fit. Each has been estimated, and fits."""
+"""The smallest changes that make a job fit, and those that would speed it up. Each has been estimated, and fits."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from estimator import catalog
+from estimator.answer.alternatives import WORTH_SHOWING, Alternative
 from estimator.answer.result import Estimate, estimate_all
 from estimator.base.vocabulary import label
-from estimator.scenario.keys import LAYOUT, PILOT
+from estimator.scenario.keys import LAYOUT, PILOT, PROGRESS
 from estimator.stages import sizing
 
 SHORTEST_LENGTH = 256
 # A price, a cluster or a measurement belongs to the card that it was given for.
-OF_THE_CARD = ("price", "owned", "gpus_per_node", "network_gbit_per_node", *PILOT)
+OF_THE_CARD = ("price", "owned", "gpus_per_node", "network_gbit_per_node", "electricity_per_kwh", *PILOT, *PROGRESS)
 
 
 class Fix(NamedTuple):
@@ -27,6 +28,42 @@ def fixes_for(result: Estimate) -> list[Fix]:
         fitting = [other.setup.scenario for other in estimate_all(scenarios) if other.fits]
         found += [ladder[scenarios.index(scenario)] for scenario in fitting[:1]]
     return found
+
+
+def speedups(result: Estimate) -> list[Alternative]:
+    """The changes that the step model says would gain most, best first. A measurement has no say in the gain."""
+    setup, base = result.setup, result.scenario.but(gpus=result.gpus, **dict.fromkeys((*PILOT, *PROGRESS)))
+    gpu, stack = setup.cluster.accelerator, setup.stack
+    changes: dict[str, dict[str, Any]] = {
+        "Search the layout": dict.fromkeys(LAYOUT),
+        "Fused kernels": {"kernels": "fused"},
+        "No offload": {"offload": "none", "offload_activations": False},
+        "Twice the batch": {"global_batch": 2 * stack.global_batch}
+        if stack.global_batch and not setup.rollouts.steps
+        else {},
+        "Packing": {"packing": True, "padding": None}
+        if setup.workload.packing is False and not setup.rollouts.steps
+        else {},
+        "Flash attention": {"attention": "flash"} if gpu and gpu.has_bf16 else {},
+        "FP8": {"precision": "fp8"} if gpu and gpu.fp8_tflops and not setup.has_adapters else {},
+        "A serving engine": {"generator": "engine"} if setup.stage.generates else {},
+        "Today's software": {"software_date": None},
+    }
+    scenarios = {label: base.but(**change) for label, change in changes.items()}
+    first, *others = estimate_all([base, *scenarios.values()])
+    hours = {id(other.setup.scenario): _steady_hours(other) for other in others if other.fits}
+    found = [
+        Alternative(
+            label, changes[label] | dict.fromkeys((*PILOT, *PROGRESS)), 1 - hours[id(scenario)] / _steady_hours(first)
+        )
+        for label, scenario in scenarios.items()
+        if id(scenario) in hours
+    ]
+    return sorted((one for one in found if one.saved_share >= WORTH_SHOWING / 2), key=lambda one: -one.saved_share)
+
+
+def _steady_hours(result: Estimate) -> float:
+    return result.working.work.tokens.trained / (result.benchmark_tokens_per_s_per_gpu or 1)
 
 
 def _ladders(result: Estimate) -> Iterator[list[Fix]]:
@@ -48,6 +85,11 @@ def _ladders(result: Estimate) -> Iterator[list[Fix]]:
         yield [Fix(label(tuning), workload | {"tuning": tuning}) for tuning in ("lora", "qlora")]
     if setup.approach.tuning == "full":
         yield [Fix("8-bit optimizer", {"optimizer": "adamw-8bit"})]
+    if setup.stack.offload != "weights":
+        kinds = ("optimizer", "weights")
+        yield [Fix(f"Offload the {kind}", {"offload": kind}) for kind in kinds if kind != setup.stack.offload]
+    if not setup.stack.offload_activations:
+        yield [Fix("Offload activations", {"offload_activations": True})]
     lengths = [2**power for power in range(24, 0, -1) if SHORTEST_LENGTH <= 2**power < setup.workload.seq_len]
     yield [Fix(f"Length {length:,}", {"seq_len": length}) for length in lengths]
     listed = [gpu for gpu in catalog.accelerators().values() if gpu.id in catalog.list_prices()]

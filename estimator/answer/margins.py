@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from estimator.base.figures import digits, percent
 from estimator.budget import schedule
+from estimator.budget.outlook import has_shortfall
 from estimator.budget.totals import amounts_of
 from estimator.calculation import Calculation
 
@@ -17,33 +18,78 @@ class Margin(NamedTuple):
 
 def margins_of(working: Calculation) -> list[Margin]:
     setup, totals, outlook = working.setup, working.totals, working.outlook
-    margins, running, wall = setup.margins, totals.running_hours, totals.expected.wall_hours
+    margins, running, tokens = setup.margins, totals.running_hours, working.work.tokens.trained
     rows: list[Margin] = []
 
-    def add(name: str, covers: str, wall_hours: float, cost_buffer_pct: float = 0) -> None:
-        rows.append(
-            Margin(
-                name, covers, wall_hours, amounts_of(setup, totals.billed_gpus, wall_hours, cost_buffer_pct).cost_usd
-            )
+    def add(name: str, covers: str, held_hours: float) -> None:
+        wall, _, dollars = amounts_of(setup, totals.billed_gpus, held_hours, 0)
+        rows.append(Margin(name, covers, wall, dollars))
+
+    if outlook and (speed := working.speed):
+        steady = schedule.running_hours(tokens, working.gpus, speed.benchmark)
+        basis = "A tuned job" if has_shortfall(setup) else f"As people run {setup.stack.behaviours.name}"
+        add(
+            *(
+                ("At measured speed", "Your steady state")
+                if speed.measured
+                else ("At benchmark speed", f"{basis}, in steady state")
+            ),
+            steady,
         )
-
-    def hours_at(speed: float) -> float:
-        return schedule.running_hours(working.work.tokens.trained, working.gpus, speed)
-
-    if outlook and working.speed:
-        benchmark, factor = working.speed.benchmark, outlook.planning_factor.value
-        add("At benchmark speed", "A tuned job in steady state", hours_at(benchmark))
-        kept = hours_at(schedule.planned_speed(benchmark, factor, 1))
-        add(f"Planning factor {percent(factor / 100)}", "Less tuning, data stalls, evaluation, pauses", kept)
+        if outlook.shortfall_pct:
+            add(
+                f"Shortfall {percent(outlook.shortfall_pct / 100)}",
+                "How far teams fall below that. A pilot removes it",
+                steady / (1 - outlook.shortfall_pct / 100),
+            )
+        factor = outlook.planning_factor.value / 100
+        if outlook.upkeep:
+            add(
+                f"Upkeep {percent(outlook.upkeep.value / 100)}",
+                "Evaluation, data stalls, restarts by hand",
+                steady / factor,
+            )
+        else:
+            add(f"Planning factor {percent(factor)}", "Shortfall and upkeep, as typed", steady / factor)
         stops = f"Checkpoints and {digits(working.interruptions or 0, 2)} expected interruptions"
-        add(f"Goodput {digits(100 * outlook.reliability.goodput)}%", stops, running)
-        started = schedule.wall_hours(margins.startup_minutes, running, 0)
-        add(f"Start-up {digits(margins.startup_minutes)} min", "Loading and compiling", started)
+        add(
+            f"Goodput {digits(100 * outlook.reliability.goodput)}%",
+            stops,
+            steady / factor / outlook.reliability.goodput,
+        )
+        if not totals.spent:
+            add(
+                f"Start-up {digits(margins.startup_minutes)} min",
+                "Loading and compiling",
+                schedule.held_hours(0, margins.startup_minutes, running, 0, 0),
+            )
     else:
         add("At the typed MFU", "End to end, so it includes failures and start-up", running)
-    add(f"Runtime buffer {digits(margins.runtime_buffer_pct)}%", "Your own margin on the time", wall)
-    buffer = margins.cost_buffer_pct
-    add(f"Cost buffer {digits(buffer)}%", "Your own margin on the cost. This is the estimate", wall, buffer)
-    if working.p90:
-        add("P90", "Our error, and how projects differ. This is the budget", working.p90.wall_hours, buffer)
+    if totals.spent:
+        so_far = totals.spent.gpu_hours / totals.billed_gpus
+        add(
+            "Progress so far",
+            "The time spent, and the rest at this run's pace",
+            schedule.held_hours(so_far, 0, running, working.done_share, 0),
+        )
+    if margins.runtime_buffer_pct:
+        add(
+            f"Runtime buffer {digits(margins.runtime_buffer_pct)}%",
+            "Your own margin on the time",
+            totals.expected.gpu_hours / totals.billed_gpus,
+        )
+    if margins.cost_buffer_pct:
+        rows.append(
+            Margin(
+                f"Cost buffer {digits(margins.cost_buffer_pct)}%",
+                "Your own margin on the cost",
+                totals.expected.wall_hours,
+                totals.expected.cost_usd,
+            )
+        )
+    rows[-1] = rows[-1]._replace(covers=f"{rows[-1].covers}. This is the estimate")
+    if p90 := working.p90:
+        rows.append(
+            Margin("P90", "Our error, and how projects differ. This is the budget", p90.wall_hours, p90.cost_usd)
+        )
     return rows

@@ -28,12 +28,15 @@ def inputs_of(worked: Calculation) -> dict[str, Chosen]:
     late = {"attended_len": Chosen(tokens.attended_len, DERIVED)}
     if not setup.stage.generates:
         late["tokens"] = Chosen(tokens.per_epoch, DERIVED)
+        late["epochs"] = Chosen(tokens.epochs, DERIVED)
     if outlook := worked.outlook:
-        late["planning_factor_pct"] = outlook.planning_factor
+        late |= {"planning_factor_pct": outlook.planning_factor} | (
+            {"upkeep_pct": outlook.upkeep} if outlook.upkeep else {}
+        )
         late["checkpoint_gb"] = Chosen(outlook.reliability.checkpoint_gb, DERIVED)
         late["save_seconds"] = Chosen(outlook.reliability.save_seconds, DERIVED)
-    if worked.speed and worked.speed.pilot_gpus:
-        late["pilot_gpus"] = Chosen(worked.speed.pilot_gpus, ASSUMPTION)
+    if worked.speed and worked.speed.measured:
+        late["pilot_gpus"] = Chosen(worked.speed.measured.gpus, ASSUMPTION)
     return late | {name: Chosen(v, setup.origins[name]) for name, v in setup.values.items() if v is not None}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +16,9 @@ from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence.benchmarks import current_fit
 from estimator.layout import recipes
 from estimator.scenario import links
+from estimator.scenario.keys import MEASURED_FOR, PILOT, PILOT_SPEEDS, PROGRESS
 from estimator.scenario.resolve import resolve
-from estimator.scenario.scenario import Scenario
+from estimator.scenario.scenario import KEYS, Scenario
 from estimator.scenario.setup import Setup
 
 
@@ -62,6 +64,16 @@ class Estimate:
     framework: str = TYPICAL
     trained_params: float | None = None
     host_memory_gib: float | None = None
+    vision_params: float | None = None
+    remaining_hours: float | None = None
+    remaining_hours_p10: float | None = None
+    remaining_hours_p90: float | None = None
+    finish_date: str | None = None
+    finish_date_p90: str | None = None
+    energy_kwh: float | None = None
+    co2_kg: float | None = None
+    storage_usd: float | None = None
+    total_usd: float | None = None
 
     @property
     def setup(self) -> Setup:
@@ -114,6 +126,12 @@ def verifying_recipe(working: Calculation) -> Recipe | None:
     )
 
 
+def day_after(start: str, hours: float) -> str:
+    """The day on which so many hours from the start of a day end; the calendar's last, for a job that outlasts it."""
+    first = date.fromisoformat(start)
+    return (first + timedelta(days=min(hours // 24, (date.max - first).days))).isoformat()
+
+
 def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
     model, work, totals = worked.setup.model, worked.work, worked.totals
     known = worked.scale._asdict() | {
@@ -126,6 +144,7 @@ def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
         "total_flops": work.total_flops,
         "gpu": worked.setup.cluster.gpu,
         "gpus": worked.gpus,
+        "vision_params": model.architecture.vision and model.architecture.vision.total_params,
         "framework": worked.setup.stack.framework,
         "trained_params": work.options.adapter_params if work.options.frozen else model.total_params,
         "verified": verifying_recipe(worked) is not None,
@@ -138,6 +157,12 @@ def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
     }
     for suffix, amounts in (("", totals.expected), ("_p10", worked.p10), ("_p90", worked.p90)):
         known |= {name + suffix: value for name, value in amounts._asdict().items()} if amounts else {}
+        if amounts and totals.spent:
+            known[f"remaining_hours{suffix}"] = max(0, amounts.wall_hours - totals.spent.wall_hours)
+    if start := worked.setup.progress.start_date:
+        known["finish_date"] = day_after(start, totals.expected.wall_hours)
+        known["finish_date_p90"] = worked.p90 and day_after(start, worked.p90.wall_hours)
+    known |= {name: getattr(worked.extras, name) for name in ("energy_kwh", "co2_kg", "storage_usd", "total_usd")}
     if worked.placement and worked.step and worked.speed:
         memory = worked.step.memory
         known |= {
@@ -160,7 +185,44 @@ def scenario_of_call(start: Scenario | str | None, fields: Mapping[str, Any]) ->
     if not isinstance(start, Scenario | str):
         raise InputError(f"start from a Scenario or a link, not {quoted(start)}", "scenario")
     scenario, notes = links.read_strictly(start) if isinstance(start, str) else (start, [])
-    return scenario.but(**fields) if fields else scenario, notes
+    scenario, more = edited(scenario, fields) if fields else (scenario, [])
+    return scenario, notes + more
+
+
+def edited(scenario: Scenario, changes: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
+    """With these keys edited, and a note if that sets a measurement aside: it belongs to the job that it measured."""
+    after = scenario.but(**changes)
+    measured = [name for name in (*PILOT_SPEEDS, *PROGRESS) if name in scenario.typed]
+    if not measured or changes.keys() & {*PILOT, *PROGRESS}:
+        return after, []
+    try:
+        before = estimate(scenario)
+    except InputError:  # the edit completes the job
+        return after, []
+    values = before.setup.values
+    if changed := [
+        name
+        for name in MEASURED_FOR
+        if name in changes and after.typed.get(name) not in (values.get(name), scenario.typed.get(name))
+    ]:
+        note = f"The measurement was set aside, since it was of a job with another {KEYS[changed[0]].title.lower()}."
+        return after.but(**dict.fromkeys(("pilot_gpus", *measured))), [note]
+    if (
+        "gpus" not in changes
+        or after.gpus == before.gpus
+        or not (before.working.speed and before.working.speed.measured)
+    ):
+        return after, []
+    return after.but(**on_other_counts(before)), []
+
+
+def on_other_counts(result: Estimate) -> dict[str, Any]:
+    """The edits that tie a measurement to the count that it was taken on. Progress is of that count alone."""
+    measured = result.working.speed and result.working.speed.measured
+    if not (measured and measured.key):
+        return {}
+    kept = {"pilot_tokens_per_s_per_gpu": measured.speed} if measured.key == "elapsed_hours" else {}
+    return dict.fromkeys(PROGRESS) | kept | {"pilot_gpus": measured.gpus}
 
 
 def estimate(scenario: Scenario | str | None = None, /, **fields: Any) -> Estimate:

@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
-from estimator.answer.result import Estimate, estimate_all
+from estimator import catalog
+from estimator.answer.result import Estimate, estimate_all, on_other_counts
+from estimator.answer.stack_cautions import lacks
 from estimator.budget.totals import totals_of
-from estimator.scenario.keys import DATASET, LAYOUT, MAX_GPUS, PILOT, ROLLOUTS
+from estimator.catalog.frameworks import Framework
+from estimator.scenario.keys import DATASET, LAYOUT, MAX_GPUS, PILOT, PROGRESS, ROLLOUTS
+from estimator.scenario.setup import Setup
 from estimator.stages.sizing import MOST_CHOSEN_GPUS, most_gpus
 
 MFU_MULTIPLES = (0.5, 0.6, 0.75, 0.9, 1, 1.1, 1.25, 1.5)
@@ -24,7 +28,9 @@ def against_mfu(result: Estimate) -> list[AtMfu]:
     working, setup = result.working, result.setup
     peak_pct = 100 * (working.placement.job.hardware.precision_gain if working.placement else 1)
     mfus = (result.mfu_pct * multiple for multiple in MFU_MULTIPLES)
-    points = [AtMfu(mfu, *totals_of(setup, working.work, result.gpus, mfu).expected) for mfu in mfus]
+    points = [
+        AtMfu(mfu, *totals_of(setup, working.work, result.gpus, mfu, working.done_share).expected) for mfu in mfus
+    ]
     return [point for point in points if point.mfu_pct <= max(peak_pct, result.mfu_pct)]
 
 
@@ -35,7 +41,7 @@ def against_gpus(result: Estimate) -> list[Estimate]:
     counts = {round(result.gpus * 2.0**power) for power in range(-DOUBLINGS, DOUBLINGS + 1)}
     counts = {gpus if gpus <= node else node * round(gpus / node) for gpus in counts} - {0, result.gpus}
     limit = MAX_GPUS if most == MOST_CHOSEN_GPUS or result.gpus > most else most
-    kept = {"pilot_gpus": result.working.speed and result.working.speed.pilot_gpus, "generation_gpus": None}
+    kept = on_other_counts(result) | {"generation_gpus": None}
     others = estimate_all([setup.scenario.but(gpus=gpus, **kept) for gpus in counts if gpus <= limit])
     return sorted([result, *others], key=lambda other: other.gpus)
 
@@ -44,7 +50,7 @@ def tunings(result: Estimate, same_workload: bool) -> list[Estimate]:
     """Full tuning, LoRA and QLoRA, each on the GPUs and layout that it needs, at its predicted speed."""
     setup, scenario = result.setup, result.scenario
     changes = dict.fromkeys(
-        ("gpus", "generation_gpus", *LAYOUT, *PILOT, *["mfu_pct"] * bool(setup.cluster.accelerator))
+        ("gpus", "generation_gpus", *LAYOUT, *PILOT, *PROGRESS, *["mfu_pct"] * bool(setup.cluster.accelerator))
     )
     if same_workload:
         changes |= {name: value for name, value in scenario.auto.items() if name in WORKLOAD}
@@ -58,4 +64,24 @@ def tunings(result: Estimate, same_workload: bool) -> list[Estimate]:
 def both_placements(result: Estimate) -> list[Estimate]:
     """GRPO as it is, and with the other placement on the same GPUs."""
     other = "async" if result.setup.rollouts.placement == "colocated" else "colocated"
-    return [result, *estimate_all([result.scenario.but(placement=other, gpus=result.gpus, **dict.fromkeys(PILOT))])]
+    return [
+        result,
+        *estimate_all([result.scenario.but(placement=other, gpus=result.gpus, **dict.fromkeys((*PILOT, *PROGRESS)))]),
+    ]
+
+
+def can_run(framework: Framework, setup: Setup) -> bool:
+    return framework.available and not lacks(framework, setup)
+
+
+def stacks(result: Estimate) -> list[Estimate]:
+    """The job in each stack that can run it, with the layout and that stack's settings left to it."""
+    setup = result.setup
+    if not setup.cluster.accelerator:
+        return []
+    base = result.scenario.but(
+        **dict.fromkeys((*LAYOUT, *PILOT, *PROGRESS, "mfu_pct", "kernels", "offload_activations", "generator"))
+    )
+    return estimate_all(
+        [base.but(framework=one.id) for one in catalog.all_frameworks().values() if can_run(one, setup)]
+    )

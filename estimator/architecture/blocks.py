@@ -28,6 +28,7 @@ class Block(BaseModel):
     mixes_tokens: ClassVar[bool] = True
     count: int = Field(1, ge=1, le=MAX_LAYERS)
     norms: int = Field(1, ge=0, le=16)  # vectors of the model's width: 1 per RMSNorm, 2 per LayerNorm
+    extra_params: SizeOrNone = 0  # a family's own odds and ends, too small to cost any time
 
     def matrices(self, hidden: int) -> list[Matrix]:
         """The weights that every token is multiplied by."""
@@ -49,7 +50,8 @@ class Block(BaseModel):
         raise NotImplementedError
 
     def params(self, hidden: int) -> int:
-        return sum(matrix.params for matrix in self.matrices(hidden)) + self.vector_params(hidden) + self.norms * hidden
+        vectors = self.vector_params(hidden) + self.norms * hidden + self.extra_params
+        return sum(matrix.params for matrix in self.matrices(hidden)) + vectors
 
     def activation_bytes(self, hidden: int) -> int:
         return 2 * (2 * hidden + self.inner_activations())
@@ -114,7 +116,7 @@ class Attention(Attending):
         return [Matrix(hidden, query * (1 + self.gated)), *keys, Matrix(query, hidden)]
 
     def vector_params(self, hidden: int) -> int:
-        qkv = self.head_dim * (self.heads + 2 * self.kv_heads)
+        qkv = self.head_dim * (self.heads * (1 + self.gated) + (2 - self.keys_are_values) * self.kv_heads)
         bias = {"none": 0, "qkv": qkv, "all": qkv + hidden}
         norm = {"none": 0, "head": 2 * self.head_dim, "full": self.head_dim * (self.heads + self.kv_heads)}
         return bias[self.bias] + norm[self.qk_norm] + self.sinks * self.heads
@@ -196,6 +198,96 @@ class LatentAttention(Attending):
         return f"{'sparse ' if self.index_topk else ''}latent attention ({self.heads} heads)"
 
 
+class CompressedAttention(Attending):
+    """DeepSeek-V4's: one KV head in a window, and beyond it one compressed key for every `rate` tokens.
+
+    With an indexer, only the `index_topk` best of those are read. The residual stream is `streams` wide.
+    """
+
+    kind: Literal["compressed"] = "compressed"
+    head_dim: Size
+    query_rank: Size
+    output_groups: Size
+    output_rank: Size
+    window: Size
+    streams: Size
+    rate: SizeOrNone = 0
+    index_heads: SizeOrNone = 0
+    index_dim: SizeOrNone = 0
+    index_topk: SizeOrNone = 0
+
+    @property
+    def compressed_width(self) -> int:
+        """With an indexer, compression windows overlap, and the indexer compresses its own keys."""
+        return (2 * (self.head_dim + self.index_dim) if self.index_heads else self.head_dim) * bool(self.rate)
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        query = self.heads * self.head_dim
+        found = [
+            Matrix(hidden, self.query_rank + self.head_dim + 2 * self.compressed_width + self.index_heads),
+            Matrix(self.query_rank, query + self.index_heads * self.index_dim),
+        ]
+        return [*found, Matrix(query, self.output_rank), Matrix(self.output_groups * self.output_rank, hidden)]
+
+    def vector_params(self, hidden: int) -> int:
+        norms = self.query_rank + self.head_dim * (1 + bool(self.rate)) + self.index_dim
+        return norms + self.heads + self.rate * self.compressed_width
+
+    def inner_activations(self) -> int:
+        return (
+            2 * (self.heads * self.head_dim + self.query_rank + self.head_dim + self.compressed_width)
+            + self.output_groups * self.output_rank
+        )
+
+    def activation_bytes(self, hidden: int) -> int:
+        """With the further streams, here and in the layer's MLP."""
+        return super().activation_bytes(hidden) + 4 * (self.streams - 1) * hidden
+
+    def flops_per_key(self) -> int:
+        return 4 * self.heads * self.head_dim
+
+    def keys_seen(self, length: float) -> float:
+        far = _keys_in_window(self.index_topk, length / self.rate) if self.rate else 0
+        return _keys_in_window(self.window, length) + far
+
+    def core_flops(self, length: float) -> float:
+        return super().core_flops(length) + self.index_heads * self.index_dim * length / (self.rate or 1)
+
+    def kv_bytes(self) -> int:
+        return 2 * self.head_dim
+
+    def cache_bytes(self, length: float) -> float:
+        far = (self.head_dim + self.index_dim) * length / self.rate if self.rate else 0
+        return 2 * (self.head_dim * min(length, self.window) + far)
+
+    def describe(self) -> str:
+        return f"{f'{self.rate}-fold compressed' if self.rate else 'windowed'} attention ({self.heads} heads)"
+
+
+class ShortConv(Block):
+    """LFM2's gated convolution."""
+
+    kind: Literal["conv"] = "conv"
+    width: Size
+    conv_kernel: Size
+    bias: bool = False
+
+    def matrices(self, hidden: int) -> list[Matrix]:
+        return [Matrix(hidden, 3 * self.width), Matrix(self.width, hidden)]
+
+    def vector_params(self, hidden: int) -> int:
+        return self.width * self.conv_kernel + self.bias * (4 * self.width + hidden)
+
+    def inner_activations(self) -> int:
+        return 6 * self.width
+
+    def cache_bytes(self, length: float) -> float:
+        return 2 * self.width * self.conv_kernel
+
+    def describe(self) -> str:
+        return "short convolution"
+
+
 class Scanning(Block):
     """A recurrent mixer, whose state does not grow with the sequence."""
 
@@ -243,16 +335,30 @@ class Mamba2(Scanning):
 class DeltaNet(Scanning):
     kind: Literal["deltanet"] = "deltanet"
     key_width: Size
+    gate_rank: SizeOrNone = 0  # Kimi's: a forget gate for each channel and the output gate, each of this rank
 
     @property
     def inner(self) -> int:
         return self.heads * self.head_dim
 
     def matrices(self, hidden: int) -> list[Matrix]:
+        if self.gate_rank:
+            gate = [Matrix(hidden, self.gate_rank), Matrix(self.gate_rank, self.inner)]
+            return [
+                Matrix(hidden, 2 * self.key_width + self.inner + self.heads),
+                *gate,
+                *gate,
+                Matrix(self.inner, hidden),
+            ]
         return [Matrix(hidden, 2 * (self.key_width + self.inner + self.heads)), Matrix(self.inner, hidden)]
 
     def vector_params(self, hidden: int) -> int:
-        return (2 * self.key_width + self.inner) * self.conv_kernel + 2 * self.heads + self.head_dim
+        return (
+            (2 * self.key_width + self.inner) * self.conv_kernel
+            + self.heads
+            + (self.inner if self.gate_rank else self.heads)
+            + self.head_dim
+        )
 
     def inner_activations(self) -> int:
         return 4 * self.key_width + 5 * self.inner
@@ -356,4 +462,7 @@ class Moe(Block):
         return f"MoE ({self.chosen} of {self.experts} experts, width {self.width:,})"
 
 
-AnyBlock = Annotated[Attention | LatentAttention | Mamba2 | DeltaNet | Mlp | Moe, Field(discriminator="kind")]
+AnyBlock = Annotated[
+    Attention | LatentAttention | CompressedAttention | ShortConv | Mamba2 | DeltaNet | Mlp | Moe,
+    Field(discriminator="kind"),
+]

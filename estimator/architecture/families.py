@@ -1,45 +1,54 @@
-"""What each `model_type` leaves unsaid in its config.json. Defaults are those of transformers 5.27."""
+"""What each `model_type` leaves unsaid in its config.json, as transformers 5.27 builds it.
+
+The values of absent keys are that library's own, in catalogs/config_defaults.json.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 
 @dataclass(frozen=True)
 class Family:
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # values of absent keys; a null key is off instead
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of keys that the config class does not declare
     renamed: Mapping[str, str] = field(default_factory=dict)  # the usual key -> this family's key
     norms: int = 1  # vectors of the model's width per block
     layer_norm: bool = False
+    parallel: bool = False  # attention and MLP share one norm
     gated_mlp: bool = True
     mlp_bias: bool = False
-    attention_bias: Literal["qkv", "all"] = "all"  # what the key `attention_bias` turns on
+    mlp_extra_params: int = 0
+    head_bias: bool = False
+    attention_bias: Literal["none", "qkv", "all"] = "all"  # what the key `attention_bias` turns on
     qk_norm: Literal["none", "head", "full"] = "none"
-    local_layers: Literal["none", "all", "pattern", "late", "chunked"] = "none"  # when there is no `layer_types`
-    moe: Literal["none", "every", "qwen", "deepseek", "llama4", "gemma4"] = "none"
-    recurrent: Literal["none", "mamba2", "deltanet"] = "none"
-    latent_attention: bool = False
+    # Which layers are local, where there is no `layer_types`.
+    local_layers: Literal["none", "all", "switched", "pattern", "late", "early_even", "nope", "chunked"] = "none"
+    moe: Literal["none", "every", "qwen", "deepseek", "ernie", "llama4", "gemma4"] = "none"
+    recurrent: Literal["none", "mamba2", "deltanet", "kimi", "conv"] = "none"
+    attention: Literal["grouped", "latent", "compressed"] = "grouped"
     one_block_layers: bool = False
 
 
-_TIED = {"tie_word_embeddings": True}
 _BIASED = {"attention_bias": True}
-_GEMMA = _TIED | {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, "sliding_window": 4096}
-_GEMMA3 = _GEMMA | {"vocab_size": 262_208, "sliding_window_pattern": 6}
 _LOCAL_EXPERTS = {"num_experts": "num_local_experts", "moe_intermediate_size": "intermediate_size"}
 _ROUTED_EXPERTS = {"num_experts": "n_routed_experts"}
 _GATED = {"attn_output_gate": True, "full_attention_interval": 4}
-_DEEPSEEK = Family({"q_lora_rank": 1536}, _ROUTED_EXPERTS, moe="deepseek", latent_attention=True)
+_USE_BIAS = {"attention_bias": "use_bias", "mlp_bias": "use_bias"}
+_DEEPSEEK = Family({}, _ROUTED_EXPERTS, moe="deepseek", attention="latent")
+_QWEN2 = Family(_BIASED, attention_bias="qkv", local_layers="late")
 
 FAMILIES = {
     "llama": Family(),
     "granite": Family(),
-    "smollm3": Family(_TIED),
-    "mistral": Family({"sliding_window": 4096}, local_layers="all"),
-    "phi3": Family(local_layers="all"),
-    "mixtral": Family({}, _LOCAL_EXPERTS, local_layers="all", moe="every"),
+    "granitemoe": Family({}, _LOCAL_EXPERTS, moe="every"),
+    "gemma": Family(),
+    "seed_oss": Family(attention_bias="qkv"),
+    "apertus": Family(gated_mlp=False, mlp_extra_params=2, qk_norm="head"),
+    "smollm3": Family(local_layers="nope"),
+    **dict.fromkeys(("mistral", "ministral3", "phi3"), Family(attention_bias="none", local_layers="all")),
+    "mixtral": Family({}, _LOCAL_EXPERTS, attention_bias="none", local_layers="all", moe="every"),
     "gpt2": Family(
-        _TIED | _BIASED,
+        _BIASED,
         {
             "hidden_size": "n_embd",
             "num_hidden_layers": "n_layer",
@@ -50,7 +59,11 @@ FAMILIES = {
         gated_mlp=False,
         mlp_bias=True,
     ),
-    "gpt_neox": Family(_BIASED, layer_norm=True, gated_mlp=False, mlp_bias=True),
+    "gpt_neox": Family(layer_norm=True, gated_mlp=False, mlp_bias=True),
+    "phi": Family(_BIASED, layer_norm=True, parallel=True, gated_mlp=False, mlp_bias=True, head_bias=True),
+    "starcoder2": Family({}, _USE_BIAS, layer_norm=True, gated_mlp=False, local_layers="all"),
+    "cohere2": Family({"sliding_window_pattern": 4}, parallel=True, local_layers="pattern"),
+    "lfm2": Family(qk_norm="head", recurrent="conv"),
     "nemotron": Family(layer_norm=True, gated_mlp=False),
     "nemotron_h": Family(
         {},
@@ -74,10 +87,10 @@ FAMILIES = {
         moe="every",
         recurrent="mamba2",
     ),
-    "gemma2": Family(_GEMMA | {"sliding_window_pattern": 2}, norms=2, local_layers="pattern"),
-    "gemma3": Family(_GEMMA3, norms=2, qk_norm="head", local_layers="pattern"),
+    "gemma2": Family({"sliding_window_pattern": 2}, norms=2, local_layers="pattern"),
+    "gemma3": Family({"sliding_window_pattern": 6}, norms=2, qk_norm="head", local_layers="pattern"),
     "gemma4": Family(
-        _TIED | {"sliding_window_pattern": 6},
+        {"sliding_window_pattern": 6, "global_head_dim": 512},
         {"num_experts_per_tok": "top_k_experts", "shared_expert_intermediate_size": "intermediate_size"},
         norms=2,
         qk_norm="head",
@@ -89,20 +102,46 @@ FAMILIES = {
     "olmoe": Family({}, {"moe_intermediate_size": "intermediate_size"}, qk_norm="full", moe="every"),
     "minimax_m2": Family({}, _LOCAL_EXPERTS, qk_norm="full", moe="every"),
     "gpt_oss": Family(_BIASED | {"sliding_window_pattern": 2}, _LOCAL_EXPERTS, local_layers="pattern", moe="every"),
-    "qwen2": Family(_BIASED, attention_bias="qkv", local_layers="late"),
-    "qwen2_moe": Family(_BIASED, attention_bias="qkv", local_layers="late", moe="qwen"),
-    "qwen3": Family({"head_dim": 128}, qk_norm="head", local_layers="late"),
-    "qwen3_moe": Family(qk_norm="head", moe="qwen"),
+    "qwen2": _QWEN2,
+    "qwen2_5_vl": _QWEN2,
+    "qwen2_moe": Family(
+        {}, {"attention_bias": "qkv_bias"}, attention_bias="qkv", local_layers="early_even", moe="qwen"
+    ),
+    "qwen3": Family(qk_norm="head", local_layers="late"),
+    "qwen3_vl": Family(qk_norm="head"),
+    "qwen3_moe": Family(qk_norm="head", local_layers="switched", moe="qwen"),
+    "qwen3_vl_moe": Family(qk_norm="head", moe="qwen"),
     "qwen3_next": Family(_GATED, qk_norm="head", moe="qwen", recurrent="deltanet"),
     "qwen3_5": Family(_GATED, qk_norm="head", recurrent="deltanet"),
     "qwen3_5_moe": Family(_GATED, qk_norm="head", moe="qwen", recurrent="deltanet"),
+    "glm4": Family(norms=2, attention_bias="qkv"),
     "glm4_moe": Family({}, _ROUTED_EXPERTS, attention_bias="qkv", moe="deepseek"),
+    "glm4_moe_lite": replace(_DEEPSEEK, defaults={"first_k_dense_replace": 1}),
+    "ernie4_5_moe": Family(
+        {},
+        _USE_BIAS
+        | {
+            "num_experts": "moe_num_experts",
+            "num_experts_per_tok": "moe_k",
+            "n_shared_experts": "moe_num_shared_experts",
+        },
+        moe="ernie",
+    ),
+    "kimi_linear": Family(
+        {"first_k_dense_replace": 1},
+        {"num_experts_per_tok": "num_experts_per_token", "n_shared_experts": "num_shared_experts"},
+        moe="deepseek",
+        recurrent="kimi",
+        attention="latent",
+    ),
     "llama4": Family(
-        {"attention_chunk_size": 8192},
+        {},
         _LOCAL_EXPERTS
         | {"intermediate_size": "intermediate_size_mlp", "shared_expert_intermediate_size": "intermediate_size"},
         local_layers="chunked",
         moe="llama4",
     ),
+    "deepseek_v4": replace(_DEEPSEEK, attention="compressed"),
     **dict.fromkeys(("deepseek_v2", "deepseek_v3", "deepseek_v32", "kimi_k2", "glm_moe_dsa"), _DEEPSEEK),
 }
+WRAPPERS = {"mistral3": "mistral"}  # a tower around a text model of another type, by default this one

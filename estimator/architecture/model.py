@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from estimator.architecture.blocks import MAX_LAYERS, AnyBlock, Attending, Block, Moe, Scanning, Size, SizeOrNone
+from estimator.architecture.tower import Tower
 
 MAX_PARAMS = 10**14
 
@@ -27,6 +28,10 @@ class Architecture(BaseModel):
     final_norms: int = Field(1, ge=0, le=2)
     blocks: tuple[AnyBlock, ...] = Field(min_length=1, max_length=16)
     mtp_blocks: tuple[AnyBlock, ...] = Field((), max_length=4)
+    mtp_layers: int = Field(0, ge=0, le=MAX_LAYERS)  # that the config declares
+    extra_params: SizeOrNone = 0  # outside the blocks, such as the head's bias
+    context_len: int = Field(0, ge=0, le=2**31)  # that it was trained for, where the config says
+    vision: Tower | None = None
 
     @model_validator(mode="after")
     def _is_plausible(self) -> Self:
@@ -46,7 +51,7 @@ class Architecture(BaseModel):
     @cached_property
     def total_params(self) -> int:
         in_blocks = sum(block.count * block.params(self.hidden) for block in self.blocks)
-        return self.embedding_params + in_blocks + self.final_norms * self.hidden
+        return self.embedding_params + in_blocks + self.final_norms * self.hidden + self.extra_params
 
     @cached_property
     def active_params(self) -> int:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from estimator.architecture.model import Architecture
+from estimator.architecture.tower import Tower
 
 Format = dict[str, Any]  # each stored name, with the value that leaving it out stands for
 REQUIRED = object()
@@ -23,8 +24,18 @@ MODEL_FORMAT: Format = {
     "final_norms": 1,
     "blocks": REQUIRED,
     "mtp_blocks": (),
+    "mtp_layers": 0,
+    "extra_params": 0,
+    "context_len": 0,
+    "vision": None,
 }
-_EVERY_BLOCK: Format = {"count": 1, "norms": 1}
+TOWER_FORMAT: Format = dict.fromkeys(
+    ("hidden", "blocks", "patch_px", "patches_per_token", "projector_params", "other_params"), REQUIRED
+) | {
+    "image_tokens": 0,
+    "tile_px": 0,
+}
+_EVERY_BLOCK: Format = {"count": 1, "norms": 1, "extra_params": 0}
 BLOCK_FORMATS: dict[str, Format] = {
     "attention": _EVERY_BLOCK
     | {
@@ -54,7 +65,11 @@ BLOCK_FORMATS: dict[str, Format] = {
     "mamba2": _EVERY_BLOCK
     | {"heads": REQUIRED, "head_dim": REQUIRED, "conv_kernel": REQUIRED, "groups": REQUIRED, "state": REQUIRED},
     "deltanet": _EVERY_BLOCK
-    | {"heads": REQUIRED, "head_dim": REQUIRED, "conv_kernel": REQUIRED, "key_width": REQUIRED},
+    | {"heads": REQUIRED, "head_dim": REQUIRED, "conv_kernel": REQUIRED, "key_width": REQUIRED, "gate_rank": 0},
+    "compressed": _EVERY_BLOCK
+    | dict.fromkeys(("heads", "head_dim", "query_rank", "output_groups", "output_rank", "window", "streams"), REQUIRED)
+    | {"rate": 0, "index_heads": 0, "index_dim": 0, "index_topk": 0},
+    "conv": _EVERY_BLOCK | {"width": REQUIRED, "conv_kernel": REQUIRED, "bias": False},
     "mlp": _EVERY_BLOCK | {"width": REQUIRED, "gated": True, "bias": False},
     "moe": _EVERY_BLOCK
     | {
@@ -87,21 +102,22 @@ def _block_read(block: Any) -> Any:
     return _filled(block, BLOCK_FORMATS.get(str(block.get("kind")), {})) if isinstance(block, dict) else block
 
 
-def to_record(architecture: Architecture) -> dict[str, Any]:
+def to_record(shape: Architecture | Tower) -> dict[str, Any]:
     """As JSON data."""
-    record = _written(architecture, MODEL_FORMAT)
+    record = _written(shape, TOWER_FORMAT if isinstance(shape, Tower) else MODEL_FORMAT)
     for name in record.keys() & _LISTS:
         record[name] = [_written(block, BLOCK_FORMATS[block.kind]) | {"kind": block.kind} for block in record[name]]
-    return record
+    return record | ({"vision": to_record(record["vision"])} if "vision" in record else {})
 
 
-def _read(record: Any) -> Any:
-    record = _filled(record, MODEL_FORMAT)
+def _read(record: Any, names: Format) -> Any:
+    if not isinstance(record := _filled(record, names), dict):
+        return record
     for name in _LISTS:
-        if isinstance(record, dict) and isinstance(record.get(name), list):
+        if isinstance(record.get(name), list):
             record[name] = [_block_read(block) for block in record[name]]
-    return record
+    return record | ({"vision": _read(record["vision"], TOWER_FORMAT)} if names is MODEL_FORMAT else {})
 
 
-Stored = Annotated[Architecture, BeforeValidator(_read)]
+Stored = Annotated[Architecture, BeforeValidator(lambda record: _read(record, MODEL_FORMAT))]
 """The type of a field that is read from that form."""

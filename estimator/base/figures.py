@@ -1,6 +1,7 @@
 """How figures are written, everywhere: three significant digits, and K, M, B and T for large ones."""
 
 import math
+from typing import NamedTuple
 
 NONE = "–"
 
@@ -27,18 +28,31 @@ def count(value: float | None) -> str:
     return digits(rounded)
 
 
-def usd(value: float | None) -> str:
-    """$1.79, $82, $374K."""
-    if value is None:
-        return NONE
-    if 0.095 <= value < 99.5:
-        return f"${value:.2f}" if value < 9.995 else f"${value:.0f}"
-    return f"${count(value)}"
+class Money(NamedTuple):
+    """Writes dollars in a currency."""
+
+    code: str = "USD"
+    usd_each: float = 1
+
+    def _signed(self, figure: str) -> str:
+        return f"${figure}" if self.code == "USD" else f"{self.code} {figure}"
+
+    def amount(self, dollars: float | None) -> str:
+        """$1.79, $82, $374K."""
+        if dollars is None:
+            return NONE
+        value = dollars / self.usd_each
+        return self._signed(
+            (f"{value:.2f}" if value < 9.995 else f"{value:.0f}") if 0.095 <= value < 99.5 else count(value)
+        )
+
+    def rate(self, dollars: float | None) -> str:
+        """A price for a GPU-hour keeps its cents."""
+        value = (dollars or 0) / self.usd_each
+        return self._signed(f"{value:,.2f}") if value >= 0.095 else self.amount(dollars)
 
 
-def rate(value: float | None) -> str:
-    """A price for a GPU-hour keeps its cents."""
-    return f"${value:,.2f}" if value and value >= 0.095 else usd(value)
+usd, rate = Money().amount, Money().rate
 
 
 def duration(hours: float) -> str:

@@ -2,17 +2,20 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from estimator.base.errors import quoted
+from estimator.base.figures import exact
 
 _NUMBER = re.compile(r"([+-]?(?:[1-9]\d{0,2}(?:[,_ ]\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d{1,4})?) ?([kmbt]?)", re.ASCII)
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
+_WORDS = {"thousand": "e3", "million": "e6", "billion": "e9", "bn": "e9", "trillion": "e12"}
 _BINARY = _DECIMAL | {"k": 2**10, "m": 2**20}
 _DAY_FORMATS = (
     "%Y-%m-%d",
@@ -38,11 +41,13 @@ def number(value: Any, sign: str = "", suffixes: dict[str, int] = _DECIMAL) -> f
     result = math.nan
     if isinstance(value, str):
         text = " ".join(value.lower().split()).strip(sign + " ")
+        text = re.sub(r" ?(thousand|million|billion|bn|trillion)$", lambda word: _WORDS[word[1]], text)
         found = _NUMBER.fullmatch(text) if len(text) <= 40 else None
         if found and re.match(r"[+-]?\.?\d", text):
             result = float(Decimal(re.sub("[,_ ]", "", found[1])) * suffixes[found[2]])
-    elif hasattr(value, "__float__") and not isinstance(value, bool) and abs(value) < 1e300:
-        result = float(value)
+    elif hasattr(value, "__float__") and not isinstance(value, bool):
+        with suppress(OverflowError, ValueError, TypeError):
+            result = float(value)
     if not math.isfinite(result):
         raise ValueError(f"{quoted(value)} is not a finite number; write it like 512, 2.5, 7B or 1e12")
     return result
@@ -88,10 +93,42 @@ def month(value: Any) -> str:
     return _one_date(value, _MONTH_FORMATS + _DAY_FORMATS, "YYYY-MM").isoformat()[:7]
 
 
+def cost_lines(text: str) -> dict[str, float]:
+    """Data: 5000; Evaluation: 12K."""
+    found: dict[str, float] = {}
+    for line in filter(str.strip, text.split(";")):
+        label, colon, amount = line.rpartition(":")
+        if not (colon and label.strip() and 0 <= money(amount) <= 1e15):
+            raise ValueError(f"{quoted(line.strip())} is not a name and an amount, such as Data: 5000")
+        found[label.strip()] = found.get(label.strip(), 0) + money(amount)
+    return found
+
+
+def _checked_lines(text: str) -> str:
+    return "; ".join(f"{label}: {exact(amount)}" for label, amount in cost_lines(text).items())
+
+
+def money(value: Any) -> float:
+    """An amount, with any currency sign before it or `/hr` after it."""
+    if isinstance(value, str) and len(value) <= 60:
+        value = re.sub(
+            r"(?i)^\s*usd?\s*|\s*(usd)?\s*((/|per |an? )\s*(gpu[ /-]?)?(h|hr|hour)(\s*(/|per )\s*gpu)?)?\s*$", "", value
+        )
+    return number(value, "$")
+
+
+def _currency(value: Any) -> str:
+    if not re.fullmatch("[A-Za-z]{3}", code := str(value).strip()):
+        raise ValueError(f"{quoted(value)} is not a currency's three letters, such as EUR")
+    return code.upper()
+
+
+Currency = Annotated[str, BeforeValidator(_currency)]
+Lines = Annotated[str, Field(max_length=1000), AfterValidator(_checked_lines)]
 Number = Annotated[float, BeforeValidator(lambda value: number(value))]
 Count = Annotated[int, BeforeValidator(lambda value: whole(value))]
 Percent = Annotated[float, BeforeValidator(partial(number, sign="%"))]
-Usd = Annotated[float, BeforeValidator(partial(number, sign="$"))]
+Usd = Annotated[float, BeforeValidator(money)]
 # In a length, K and M are binary: a 32K context is 32,768 tokens.
 Length = Annotated[int, BeforeValidator(partial(whole, suffixes=_BINARY))]
 MeanLength = Annotated[float, BeforeValidator(partial(number, suffixes=_BINARY))]

@@ -1,28 +1,76 @@
 """The named choices that scenarios and catalogs share."""
 
+import re
 from enum import IntEnum
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from estimator.base.parsing import LOWER
+from pydantic import BeforeValidator
 
-StageName = Annotated[Literal["pretrain", "sft", "dpo", "grpo", "reward", "ppo", "distill"], LOWER]
-Tuning = Annotated[Literal["full", "lora", "qlora"], LOWER]
-Targets = Annotated[Literal["all", "attention"], LOWER]
-FlopCount = Annotated[Literal["exact", "6nd", "palm"], LOWER]
-Precision = Annotated[Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"], LOWER]
-Sharding = Annotated[Literal["none", "zero1", "zero2", "fsdp", "layers"], LOWER]
-Offload = Annotated[Literal["none", "optimizer", "weights"], LOWER]
-Kernels = Annotated[Literal["stock", "fused"], LOWER]
-AttentionKernel = Annotated[Literal["flash", "eager"], LOWER]
-Padding = Annotated[Literal["longest", "fixed"], LOWER]
-Generator = Annotated[Literal["engine", "plain"], LOWER]
-PreferenceLoss = Annotated[Literal["dpo", "orpo", "simpo", "kto"], LOWER]
-TeacherMode = Annotated[Literal["online", "precomputed", "on-policy", "writes-data"], LOWER]
-Recompute = Annotated[Literal["none", "selective", "full"], LOWER]
-Optimizer = Annotated[Literal["adamw", "adamw-bf16", "adamw-8bit", "muon"], LOWER]
-Loss = Annotated[Literal["plain", "chunked"], LOWER]
-Routing = Annotated[Literal["real", "balanced"], LOWER]
-Placement = Annotated[Literal["colocated", "async"], LOWER]
+_SYNONYMS = {
+    "pretrain": ("pretraining", "pt"),
+    "sft": ("finetune", "finetuning", "supervised"),
+    "reward": ("rm", "rewardmodel", "rewardmodelling", "rewardmodeling"),
+    "distill": ("distillation", "distil"),
+    "fsdp": ("zero3", "zerostage3", "fsdp2", "fullshard"),
+    "zero2": ("zerostage2", "shardgradop"),
+    "zero1": ("zerostage1",),
+    "none": ("no", "off", "false", "ddp", "zero0", "noshard"),
+    "layers": ("devicemap",),
+    "bf16": ("bfloat16", "torch.bfloat16"),
+    "fp16": ("float16", "half", "torch.float16"),
+    "fp8": ("float8",),
+    "adamw": ("adam", "adamwtorch", "adamwtorchfused"),
+    "adamw-8bit": ("adamwbnb8bit", "pagedadamw8bit", "adam8bit"),
+    "all": ("alllinear",),
+    "flash": ("flashattention", "flashattention2", "flashattention3", "sdpa"),
+    "fused": ("liger",),
+    "engine": ("vllm", "sglang"),
+    "async": ("asynchronous",),
+    "colocated": ("colocate",),
+}
+
+
+class _Spelt:
+    """Marks a choice that is accepted in every spelling that can mean nothing else among its fellows."""
+
+    def __get_pydantic_core_schema__(self, choices: Any, handler: Any) -> Any:
+        return _spellings(choices).__get_pydantic_core_schema__(choices, handler)
+
+
+SPELT = _Spelt()
+
+
+def _spellings(choices: Any) -> BeforeValidator:
+    known = {
+        spelling: choice
+        for choice in get_args(choices)
+        for spelling in (choice.replace("-", ""), *_SYNONYMS.get(choice, ()))
+    }
+    return BeforeValidator(
+        lambda value: (
+            known.get(re.sub(r"[\s_-]", "", value.lower()), value.strip().lower()) if isinstance(value, str) else value
+        )
+    )
+
+
+StageName = Annotated[Literal["pretrain", "sft", "dpo", "grpo", "reward", "ppo", "distill"], SPELT]
+Tuning = Annotated[Literal["full", "lora", "qlora"], SPELT]
+Targets = Annotated[Literal["all", "attention"], SPELT]
+FlopCount = Annotated[Literal["exact", "6nd", "palm"], SPELT]
+Precision = Annotated[Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"], SPELT]
+Sharding = Annotated[Literal["none", "zero1", "zero2", "fsdp", "layers"], SPELT]
+Offload = Annotated[Literal["none", "optimizer", "weights"], SPELT]
+Kernels = Annotated[Literal["stock", "fused"], SPELT]
+AttentionKernel = Annotated[Literal["flash", "eager"], SPELT]
+Padding = Annotated[Literal["longest", "fixed"], SPELT]
+Generator = Annotated[Literal["engine", "plain"], SPELT]
+PreferenceLoss = Annotated[Literal["dpo", "orpo", "simpo", "kto"], SPELT]
+TeacherMode = Annotated[Literal["online", "precomputed", "on-policy", "writes-data"], SPELT]
+Recompute = Annotated[Literal["none", "selective", "full"], SPELT]
+Optimizer = Annotated[Literal["adamw", "adamw-bf16", "adamw-8bit", "muon"], SPELT]
+Loss = Annotated[Literal["plain", "chunked"], SPELT]
+Routing = Annotated[Literal["real", "balanced"], SPELT]
+Placement = Annotated[Literal["colocated", "async"], SPELT]
 
 
 class Code(IntEnum):

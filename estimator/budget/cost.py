@@ -1,4 +1,4 @@
-"""From hours to money. Cost is GPU rental only: no storage, networking or failed runs."""
+"""From hours to money. Cost is GPU rental only; the rest of the bill stands beside it."""
 
 from estimator.base.trail import Topic, formulas_of
 
@@ -11,8 +11,8 @@ def billed_gpus(gpus: float, reward_gpus: float) -> float:
 
 
 @formula("GPU-hours", "GPU-hour")
-def gpu_hours(billed_gpus: float, wall_hours: float) -> float:
-    return billed_gpus * wall_hours
+def gpu_hours(billed_gpus: float, held_hours: float) -> float:
+    return billed_gpus * held_hours
 
 
 @formula("GPU-hours, worked from FLOPs instead", "GPU-hour")
@@ -32,6 +32,38 @@ def gpu_hours_from_flops(
 @formula("Cost", "USD")
 def cost_usd(gpu_hours: float, price: float, cost_buffer_pct: float) -> float:
     return gpu_hours * price * (1 + cost_buffer_pct / 100)
+
+
+@formula("Energy", "kWh", "llama-1")
+def energy_kwh(gpu_hours: float, board_watts: float, pue: float) -> float:
+    """As model cards report it: every GPU at its rated power, and nothing for its host."""
+    return gpu_hours * board_watts / 1000 * pue
+
+
+@formula("Emissions", "kg CO₂", "llama-1")
+def co2_kg(energy_kwh: float, grid_g_per_kwh: float) -> float:
+    return energy_kwh * grid_g_per_kwh / 1000
+
+
+@formula("Electricity", "USD")
+def electricity_usd(energy_kwh: float, electricity_per_kwh: float, usd_per_currency: float) -> float:
+    return energy_kwh * electricity_per_kwh * usd_per_currency
+
+
+@formula("Storage of checkpoints", "USD")
+def storage_usd(
+    checkpoints_kept: float,
+    checkpoint_gb: float,
+    wall_hours: float,
+    storage_per_tb_month: float,
+    usd_per_currency: float,
+) -> float:
+    return checkpoints_kept * checkpoint_gb / 1000 * wall_hours / 730 * storage_per_tb_month * usd_per_currency
+
+
+@formula("The whole bill", "USD")
+def total_usd(cost_usd: float, electricity_usd: float, storage_usd: float, other_usd: float) -> float:
+    return cost_usd + electricity_usd + storage_usd + other_usd
 
 
 @formula("GPU-hours at P10", "GPU-hour", "derived")

@@ -38,8 +38,9 @@ def save_seconds(checkpoint_gb: float, gpus: float, save_gb_s_per_gpu: float, st
 
 
 @formula("Time between failures", "h", "meta-reliability")
-def mtbf_hours(mtbf_gpu_hours: float, gpus: float) -> float:
-    return mtbf_gpu_hours / gpus
+def mtbf_hours(mtbf_gpu_hours: float, gpus: float, preemptions_per_day: float) -> float:
+    """A pre-emption stops a job as a failure does."""
+    return 1 / (gpus / mtbf_gpu_hours + preemptions_per_day / 24)
 
 
 @formula("Best checkpoint interval", "h", "meta-reliability")
@@ -71,6 +72,6 @@ def checkpoint_size(setup: Setup, options: TrainingOptions) -> float:
 def reliability_of(setup: Setup, options: TrainingOptions, gpus: int) -> Reliability:
     margins, size = setup.margins, checkpoint_size(setup, options)
     save = margins.save_seconds or save_seconds(size, gpus, ASSUMED.save_gb_s_per_gpu, ASSUMED.storage_gb_s)
-    between = mtbf_hours(margins.mtbf_gpu_hours, gpus)
+    between = mtbf_hours(margins.mtbf_gpu_hours, gpus, margins.preemptions_per_day or 0)
     interval = interval_hours(save, between)
     return Reliability(size, save, between, interval, goodput(save, interval, margins.restart_minutes, between))

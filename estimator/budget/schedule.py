@@ -5,11 +5,6 @@ from estimator.base.trail import Topic, formulas_of
 formula = formulas_of(Topic.TIME)
 
 
-@formula("Planned speed", "token/s/GPU", "derived")
-def planned_speed(benchmark_speed: float, planning_factor_pct: float, goodput: float) -> float:
-    return benchmark_speed * planning_factor_pct / 100 * goodput
-
-
 @formula("MFU", "%")
 def mfu_pct(planned_speed: float, flops_per_token: float, peak_tflops: float) -> float:
     """Of the dense BF16 peak, at any precision. Recomputation is never counted."""
@@ -36,10 +31,18 @@ def running_hours(trained_tokens: float, gpus: float, tokens_per_s_per_gpu: floa
     return trained_tokens / (gpus * tokens_per_s_per_gpu) / 3600
 
 
+@formula("Hours that the GPUs are held", "h")
+def held_hours(
+    elapsed_hours: float, startup_minutes: float, running_hours: float, done_share: float, runtime_buffer_pct: float
+) -> float:
+    """A typed MFU is end to end, so has no start-up; nor has a run under way. The buffer is on what is left."""
+    return elapsed_hours + (startup_minutes / 60 + running_hours * (1 - done_share)) * (1 + runtime_buffer_pct / 100)
+
+
 @formula("Wall time", "h")
-def wall_hours(startup_minutes: float, running_hours: float, runtime_buffer_pct: float) -> float:
-    """A typed MFU is end to end, so has no start-up."""
-    return (startup_minutes / 60 + running_hours) * (1 + runtime_buffer_pct / 100)
+def wall_hours(held_hours: float, preemptions_per_day: float, preemption_wait_minutes: float) -> float:
+    """The waits to get pre-empted GPUs back are not billed."""
+    return held_hours * (1 + preemptions_per_day * preemption_wait_minutes / 1440)
 
 
 @formula("Wall time at P10", "h", "derived")

@@ -1,15 +1,31 @@
-"""Benchmark speed: as predicted, or rescaled to a pilot run or a vendor's figure."""
+"""Benchmark speed: as predicted, or rescaled to a pilot, the run's own progress, a team's run or a vendor's figure."""
 
-from typing import NamedTuple
+import math
+from statistics import median
+from typing import Any, NamedTuple
 
-from estimator.base.arrays import minimum
+from estimator.base.arrays import maximum, minimum
 from estimator.base.errors import InputError
 from estimator.base.trail import Topic, formulas_of, recording
+from estimator.catalog.fitted import OwnRun
+from estimator.catalog.frameworks import TYPICAL
+from estimator.scenario.setup import Setup
 from estimator.stages.sizing import placements
 from estimator.stages.training import Placement, Step, Training
 from estimator.step.job import Limits, Pins
 
 formula = formulas_of(Topic.SPEED)
+
+OVERSHOOT = 0.05  # a run may end a little past its count of tokens
+# A team's run that is silent on one of these had it at one of these values.
+_UNSTATED = {
+    "precision": ("bf16", "fp16"),
+    "offload": ("none",),
+    "packing": (True,),
+    "base_8bit": (False,),
+    "preference_loss": ("dpo",),
+    "network_gbit_per_node": (),
+}
 
 
 @formula("Predicted speed", "token/s/GPU", "derived")
@@ -45,31 +61,120 @@ def step_seconds(step_tokens: float, benchmark_speed: float, gpus: float) -> flo
     return step_tokens / (benchmark_speed * gpus)
 
 
+@formula("Speed so far", "token/s/GPU")
+def observed_speed(
+    done_share: float, trained_tokens: float, gpus: float, elapsed_hours: float, startup_minutes: float
+) -> float:
+    """Start-up is taken off, but never more than half of the time."""
+    return (
+        done_share * trained_tokens / (gpus * 3600 * maximum(elapsed_hours / 2, elapsed_hours - startup_minutes / 60))
+    )
+
+
+class Measurement(NamedTuple):
+    """Speeds are tokens a second on each GPU."""
+
+    key: str | None  # that gave it; None for a run in the team's catalog
+    gpus: int
+    speed: float
+    predicted: float  # on so many GPUs
+
+
 class Speed(NamedTuple):
     """Tokens a second on each GPU."""
 
     benchmark: float
+    predicted: float
     peak: float  # the most that the hardware allows
     step_seconds: float
-    pilot_gpus: int | None  # those that it was measured on, if it was
+    measured: Measurement | None
+    observed: float | None  # so far, with its upkeep and failures
 
 
-def speed_of(stage: Training, placement: Placement, step: Step) -> Speed:
-    margins, hardware, gpus = stage.setup.margins, placement.job.hardware, placement.gpus
-    speed = predicted_speed(step.tokens, step.seconds, gpus)
-    peak = peak_speed(stage.gpu.bf16_tflops * 1e12, hardware.precision_gain, stage.work.exact_flops_per_token)
-    pilot_gpus = margins.pilot_gpus
-    if margins.vendor_mfu_pct:
-        speed = vendor_speed(stage.setup.cluster.peak_tflops, margins.vendor_mfu_pct, stage.work.flops_per_token)
-    elif margins.pilot_tokens_per_s or margins.pilot_step_seconds:
-        pilot_gpus = pilot_gpus or gpus
-        measured = margins.pilot_tokens_per_s or pilot_tokens_per_s(step.tokens, margins.pilot_step_seconds or 0)
-        if measured / pilot_gpus > peak:
-            field = "pilot_tokens_per_s" if margins.pilot_tokens_per_s else "pilot_step_seconds"
-            raise InputError(f"is past the peak of {pilot_gpus:,} of these GPUs; check pilot_gpus", field)
-        expected = speed if pilot_gpus == gpus else _predicted_on(stage, pilot_gpus)
-        speed = piloted_speed(speed, measured, pilot_gpus, expected, peak)
-    return Speed(speed, peak, step_seconds(step.tokens, speed, gpus), pilot_gpus)
+def done_share(setup: Setup, trained_tokens: float, step_tokens: float) -> float:
+    progress, steps = setup.progress, setup.rollouts.steps
+    done = (progress.done_tokens or (progress.done_steps or 0) * step_tokens) / trained_tokens
+    share = progress.done_steps / steps if progress.done_steps and steps else done
+    if share > 1 + OVERSHOOT:
+        raise InputError(f"is {share:.3g} times the whole job", "done_tokens" if progress.done_tokens else "done_steps")
+    return min(1, share)
+
+
+def own_runs(stage: Training) -> list[OwnRun]:
+    """The team's runs of this very job, on any GPU count: whatever both state is the same."""
+    values = stage.setup.values
+
+    def same(name: str, value: Any) -> bool:
+        return values.get(name, None if name == "model" else value) == value or name in (
+            "gpus",
+            "tokens",
+            "software_date",
+        )
+
+    def as_usual(run: OwnRun) -> bool:
+        return all(
+            name in run.keys or name not in stage.setup.scenario.typed or values.get(name) in usual
+            for name, usual in _UNSTATED.items()
+        )
+
+    return [
+        run
+        for run in stage.fit.own_runs
+        if all(same(*item) for item in run.keys.items() if item != ("framework", TYPICAL)) and as_usual(run)
+    ]
+
+
+def _measured(stage: Training, gpus: int, step: Step, observed: float | None) -> tuple[str | None, int, float] | None:
+    """Its key, GPUs and speed. What was typed comes first, then the run so far, then the team's catalog."""
+    margins = stage.setup.margins
+    count = margins.pilot_gpus or gpus
+    if margins.pilot_tokens_per_s:
+        return "pilot_tokens_per_s", count, margins.pilot_tokens_per_s / count
+    if margins.pilot_tokens_per_s_per_gpu:
+        return "pilot_tokens_per_s_per_gpu", count, margins.pilot_tokens_per_s_per_gpu
+    if margins.pilot_step_seconds:
+        follows = count / gpus if stage.setup.stack.accumulation_steps else 1  # the batch follows the GPU count
+        return (
+            "pilot_step_seconds",
+            count,
+            pilot_tokens_per_s(step.tokens * follows, margins.pilot_step_seconds) / count,
+        )
+    if observed:
+        return "elapsed_hours", gpus, observed
+    if margins.vendor_mfu_pct or not (runs := [run for run in own_runs(stage) if run.is_believed]):
+        return None
+    count = min((run.keys["gpus"] for run in runs), key=lambda count: abs(math.log(count / gpus)))
+    return None, count, median(run.speed for run in runs if run.keys["gpus"] == count)
+
+
+def speed_of(stage: Training, placement: Placement, step: Step, done: float) -> Speed:
+    setup, work, gpus = stage.setup, stage.work, placement.gpus
+    speed = predicted = predicted_speed(step.tokens, step.seconds, gpus)
+    peak = peak_speed(stage.gpu.bf16_tflops * 1e12, placement.job.hardware.precision_gain, work.exact_flops_per_token)
+    observed = measured = None
+    if done and (elapsed := held_so_far(setup)):
+        observed = observed_speed(done, work.tokens.trained, gpus, elapsed, setup.margins.startup_minutes or 0)
+    if found := _measured(stage, gpus, step, observed):
+        key, count, each = found
+        if each > peak and key:
+            raise InputError(
+                f"is past the peak of {count:,} of these GPUs; check "
+                f"{'the progress' if key == 'elapsed_hours' else 'pilot_gpus'}",
+                key,
+            )
+        measured = Measurement(key, count, each, predicted if count == gpus else _predicted_on(stage, count))
+        speed = piloted_speed(predicted, each * count, count, measured.predicted, peak)
+    elif setup.margins.vendor_mfu_pct:
+        speed = vendor_speed(setup.cluster.peak_tflops, setup.margins.vendor_mfu_pct, work.flops_per_token)
+    return Speed(speed, predicted, peak, step_seconds(step.tokens, speed, gpus), measured, observed)
+
+
+def held_so_far(setup: Setup) -> float | None:
+    """The hours so far, less any waits for pre-empted GPUs."""
+    margins, elapsed = setup.margins, setup.progress.elapsed_hours
+    return elapsed and elapsed / (
+        1 + (margins.preemptions_per_day or 0) * (margins.preemption_wait_minutes or 0) / 1440
+    )
 
 
 def _predicted_on(stage: Training, gpus: int) -> float:

@@ -1,4 +1,4 @@
-"""How wide the range is: how projects differ, the error of benchmark speed, and distance from the evidence."""
+"""How wide the range is: how projects differ, the error of benchmark speed, and the job's own risks."""
 
 from math import log2
 from typing import NamedTuple
@@ -9,60 +9,90 @@ from estimator.base.figures import count
 from estimator.base.trail import Topic, formulas_of
 from estimator.budget.speed import Speed
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import Reach
+from estimator.catalog.fitted import Projects, Reach
 from estimator.catalog.frameworks import TYPICAL
+from estimator.scenario.setup import Setup
 from estimator.stages.training import Training
 
 formula = formulas_of(Topic.RANGE)
 
 FAR_DOUBLINGS = 1.5  # past the largest measurement, where a warning starts
-MEASURED_GRPO_CAP = 8192
+MEASURED_RL_CAP = 8192  # but for four steps
+
+
+class Pace(NamedTuple):
+    planned_speed: float
+    running_hours: float
+    goodput: float
 
 
 class Spread(NamedTuple):
     low: float  # P10 over the central estimate
     high: float
     thin: list[str]  # why the evidence is thin here, as clauses
+    risk: float  # the part that is the job's own, as a standard deviation of log time
 
 
-@formula("Spread of log time", "standard deviation", "derived")
-def log_spread(
-    project_spread: float,
+@formula("The job's own risk", "standard deviation of log time", "derived")
+def risk_spread(
     speed_spread: float,
     doublings: float,
     spread_per_doubling: float,
     derived: float,
     derived_spread: float,
+    goodput: float,
+    startup_share: float,
 ) -> float:
-    """Independent parts. `doublings` counts how far the job lies past what was measured."""
-    return sqrt(project_spread**2 + (speed_spread + doublings * spread_per_doubling) ** 2 + derived * derived_spread**2)
+    """Independent parts. `doublings` counts how far the job lies past what was measured.
+
+    The time lost to failures, which grows with the cluster, and the start-up, which weighs on a short job, may each
+    be far off.
+    """
+    return sqrt(
+        (speed_spread + doublings * spread_per_doubling) ** 2
+        + derived * derived_spread**2
+        + (1 - goodput) ** 2
+        + startup_share**2
+    )
 
 
 @formula("P90 over the central estimate", "factor", "derived")
-def p90_factor(log_spread: float) -> float:
+def p90_factor(spread_above: float, risk_spread: float) -> float:
     """1.2816 standard deviations is the normal distribution's 90th percentile."""
-    return exp(1.2816 * log_spread)
+    return exp(1.2816 * sqrt(spread_above**2 + risk_spread**2))
 
 
 @formula("P10 over the central estimate", "factor", "derived")
-def p10_factor(p90_factor: float, planned_speed: float, peak_speed: float) -> float:
-    """No project beats the hardware's peak."""
-    return maximum(1 / p90_factor, planned_speed / maximum(peak_speed, planned_speed))
-
-
-def spread_of(stage: Training, gpus: int, planned_speed: float, steady: Speed) -> Spread:
-    fit = stage.fit
-    thin: list[str] = []
-    if steady.pilot_gpus:
-        speed, doublings, derived = ASSUMED.fixed_spread, abs(log2(gpus / steady.pilot_gpus)), False
-    else:
-        doublings, thin = _distance(stage, gpus)
-        speed, derived = _speed_spread(stage), _is_derived(stage)
-    spread = log_spread(
-        fit.spreads.project, speed, doublings, ASSUMED.spread_per_doubling, int(derived), ASSUMED.derived_spread
+def p10_factor(spread_below: float, risk_spread: float, planned_speed: float, fastest_speed: float) -> float:
+    """No project beats the hardware's peak, nor a speed that was measured on its own GPUs."""
+    return maximum(
+        exp(-1.2816 * sqrt(spread_below**2 + risk_spread**2)), planned_speed / maximum(fastest_speed, planned_speed)
     )
-    high = p90_factor(spread)
-    return Spread(p10_factor(high, planned_speed, steady.peak), high, thin)
+
+
+def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, projects: Projects) -> Spread:
+    thin: list[str] = []
+    if measured := speed.measured:
+        below = above = ASSUMED.upkeep_spread
+        error, doublings, derived = 0.0, abs(log2(gpus / measured.gpus)), False
+    else:
+        below, above = projects.spread_below, projects.spread_above
+        doublings, thin = _distance(stage, gpus)
+        error, derived = _speed_spread(stage), bool(derivation(stage.setup))
+    doublings += max(0, log2(pace.running_hours / stage.fit.pretraining.longest_hours))
+    startup = 0 if speed.observed else stage.setup.margins.startup_minutes / 60
+    risk = risk_spread(
+        error,
+        doublings,
+        ASSUMED.spread_per_doubling,
+        int(derived),
+        ASSUMED.derived_spread,
+        pace.goodput,
+        startup / (startup + pace.running_hours) / 2,
+    )
+    fastest = speed.benchmark if measured and measured.gpus == gpus and measured.key != "elapsed_hours" else speed.peak
+    high = p90_factor(above, risk)
+    return Spread(p10_factor(below, risk, pace.planned_speed, fastest), high, thin, risk)
 
 
 def similar_runs(stage: Training) -> float:
@@ -77,6 +107,7 @@ def _speed_spread(stage: Training) -> float:
     spreads = stage.fit.spreads
     similar = similar_runs(stage)
     spread = (spreads.typical_framework + similar * spreads.named_framework) / (1 + similar)
+    spread *= 1 + (spreads.moe_over_dense - 1) * stage.setup.model.architecture.routed_share
     if not stage.fit.has_measured(stage.gpu):
         spread = sqrt(spread**2 + max(0, spreads.unmeasured_generation**2 - spreads.named_framework**2))
     return max(
@@ -85,10 +116,19 @@ def _speed_spread(stage: Training) -> float:
     )
 
 
-def _is_derived(stage: Training) -> bool:
-    """No run of this kind was measured."""
-    setup = stage.setup
-    return bool(setup.stage.derived_from) or (setup.stage.generates and setup.has_adapters)
+def derivation(setup: Setup) -> str:
+    """Where no run of this kind was measured: what was not, and what stands in for it."""
+    stage = setup.stage
+    if stage.derived_from:
+        return f"{stage.label} is derived from {stage.derived_from}"
+    unmeasured = {
+        "RL with adapters is derived from RL with full tuning": stage.generates and setup.has_adapters,
+        "Generation without an engine rests on an assumed time for each token": setup.rollouts.generator == "plain",
+        "Multi-turn RL is derived from single turns": (setup.rollouts.turns or 1) > 1,
+        "An 8-bit base is derived from a 4-bit one": setup.approach.base_8bit,
+        "Work on images is derived from work on text": setup.workload.images_per_example,
+    }
+    return next((what for what, applies in unmeasured.items() if applies), "")
 
 
 def _distance(stage: Training, gpus: int) -> tuple[float, list[str]]:
@@ -98,14 +138,14 @@ def _distance(stage: Training, gpus: int) -> tuple[float, list[str]]:
     if not fit.reach:
         return 0, thin
     reach = fit.reach.get(gpu.generation) or Reach(*map(max, zip(*fit.reach.values(), strict=True)))
-    sizes = (gpus, setup.workload.seq_len, setup.model.total_params)
+    sizes = (gpus, stage.work.options.seq_len, setup.model.total_params)
     past = [max(0, log2(size / most)) for size, most in zip(sizes, reach, strict=True)]
     total = sum(past)
     if max(past) >= FAR_DOUBLINGS:
         limits = (f"{reach.gpus:,} GPUs", f"{reach.seq_len:,} tokens a sequence", f"{count(reach.params)} parameters")
         far = [limit for limit, doublings in zip(limits, past, strict=True) if doublings >= FAR_DOUBLINGS]
         thin.append(f"runs on such GPUs were measured only up to {' and '.join(far)}")
-    if setup.stage.generates and setup.workload.seq_len > MEASURED_GRPO_CAP:
-        total += log2(setup.workload.seq_len / MEASURED_GRPO_CAP)
-        thin.append(f"GRPO caps above {MEASURED_GRPO_CAP:,} tokens are thinly measured")
+    if setup.stage.generates and setup.workload.seq_len > MEASURED_RL_CAP:
+        total += log2(setup.workload.seq_len / MEASURED_RL_CAP)
+        thin.append(f"RL caps above {MEASURED_RL_CAP:,} tokens are thinly measured")
     return total, thin

@@ -18,6 +18,7 @@ from estimator.calibration.inputs import inputs_hash
 from estimator.calibration.rl import fit_rl
 from estimator.calibration.training import fit_training
 from estimator.catalog.fitted import FIT_FILE, Fit, Spreads
+from estimator.catalog.schema import Run
 from estimator.evidence import predictions
 from estimator.evidence.measured import setup_of, speed_on
 from estimator.evidence.predictions import SHUFFLES, Cells
@@ -33,7 +34,7 @@ def calibrate(progress: Callable[[int, int], None]) -> None:
         for done, found in enumerate(workers.map(folds.predict, every), 1):
             cells |= found
             progress(done, len(every))
-    cells |= _rl_predictions(whole.result())
+    cells |= _rl_predictions(whole.result()) | _unnamed_predictions(whole.result())
     fit = replace(fit_rl(catalog.rl_runs(), whole.result()), spreads=_spreads(cells), inputs_hash=inputs_hash())
     implied = [implied_by(run, fit) for run in catalog.finished_runs() if run.is_complete]
     cells |= _finished_predictions(implied, fit)
@@ -50,6 +51,12 @@ def _rl_predictions(fit: Fit) -> Cells:
     }
 
 
+def _unnamed_predictions(fit: Fit) -> Cells:
+    """Of the stacks with no row, which no fit sees."""
+    rows = [(index, run) for index, run in enumerate(catalog.runs()) if run.is_timed and not run.has_row]
+    return {("runs", index, "new_framework"): speed_on(run.fields, fit).benchmark for index, run in rows}
+
+
 def _finished_predictions(implied: Sequence[Implied], fit: Fit) -> Cells:
     """Both the planning factor and the width of the range are fitted without the run."""
     cells: Cells = {}
@@ -62,10 +69,14 @@ def _finished_predictions(implied: Sequence[Implied], fit: Fit) -> Cells:
 
 
 def _spreads(cells: Cells) -> Spreads:
-    timed = [(index, run) for index, run in enumerate(catalog.runs()) if run.is_benchmark]
-
-    def spread(columns: Sequence[str]) -> float:
-        rows = [(run, cells["runs", index, column]) for index, run in timed for column in columns]
+    def spread(columns: Sequence[str], keep: Callable[[Run], bool]) -> float:
+        timed = [(index, run) for index, run in enumerate(catalog.runs()) if keep(run)]
+        rows = [
+            (run, cells[key])
+            for index, run in timed
+            for column in columns
+            if (key := ("runs", index, column)) in cells and run.is_timed
+        ]
         errors = [log(predicted / (run.tokens_per_s_per_gpu or 0)) for run, predicted in rows]
         return robust_spread(errors, [run.group for run, _ in rows])
 
@@ -74,5 +85,9 @@ def _spreads(cells: Cells) -> Spreads:
         errors = [log(cells["rl_runs", index, "predicted"] / run.step_seconds) for index, run in rows]
         return robust_spread(errors, [run.group for _, run in rows])
 
-    training = spread(SHUFFLES), spread(["new_framework"]), spread(["new_generation"])
-    return Spreads(*training, grpo("colocated"), grpo("async"))
+    def is_dense(run: Run) -> bool:
+        return not catalog.model(run.model).architecture.moes
+
+    named, sparse = spread(SHUFFLES, is_dense), spread(SHUFFLES, lambda run: not is_dense(run))
+    others = spread(["new_framework"], is_dense), spread(["new_generation"], is_dense)
+    return Spreads(named, *others, grpo("colocated"), grpo("async"), sparse / named)

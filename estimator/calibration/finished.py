@@ -1,62 +1,94 @@
-"""Planning factors and the spread between projects, from whole runs that finished."""
+"""What projects keep of their benchmark speed, and how much they differ, from whole runs that finished."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import log, sqrt
-from typing import NamedTuple
+from math import exp, log, sqrt
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from estimator.base.weighing import group_weights
-from estimator.budget.outlook import planning_key
+from estimator.budget.outlook import Outlook, features_of, has_shortfall
 from estimator.calculation import calculate
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import BORROWED_GENERATION, MOE, POST_TRAINING_FACTOR, Fit
+from estimator.catalog.fitted import Fit, Projects
 from estimator.catalog.schema import FinishedRun
 from estimator.evidence.measured import setup_of
+from estimator.stages.training import Placement
+
+RIDGE = 0.5  # assumed: each weight's prior is worth half a run
 
 
 class Implied(NamedTuple):
     """The planning factor that would have predicted a run exactly. Failures are already in the estimate."""
 
     run: FinishedRun
-    key: str
     factor: float
+    features: dict[str, float]
+    has_shortfall: bool
+    risk: float  # the part of its range that is its own
+    fits: bool  # if not, it ran on settings that its source does not state
 
 
 def implied_by(run: FinishedRun, fit: Fit) -> Implied:
-    working = calculate(setup_of(run.fields | {"planning_factor_pct": 100}), fit)
-    return Implied(run, planning_key(working.setup), working.totals.expected.gpu_hours / (run.gpu_hours or 0))
+    worked = calculate(setup_of(run.fields | {"planning_factor_pct": 100}), fit)
+    factor, risk = worked.totals.expected.gpu_hours / (run.gpu_hours or 0), cast(Outlook, worked.outlook).spread.risk
+    fits = cast(Placement, worked.placement).fits
+    return Implied(run, factor, features_of(worked.setup, worked.gpus), has_shortfall(worked.setup), risk, fits)
 
 
-def _shrunk(rows: Sequence[Implied], prior: float, prior_runs: float) -> float:
-    """A geometric mean. No project keeps more than its benchmark speed: a factor past 1 is our error, not its skill."""
-    logs = [log(prior), *(log(min(1, row.factor)) for row in rows)]
-    return float(np.exp(np.average(logs, weights=[prior_runs, *group_weights([row.run.group for row in rows])])))
+def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) -> Projects:
+    """Ridge regression of the log of what was kept.
+
+    No project keeps more than its benchmark speed: a factor past 1 is our error, not its skill. Runs in a stack of
+    ordinary use have no shortfall, so they show upkeep alone.
+    """
+    upkeep = log(1 - ASSUMED.upkeep_share)
+    if fits_upkeep and (plain := [row for row in rows if not row.has_shortfall]):
+        logs = [upkeep, *(log(min(1, row.factor)) for row in plain)]
+        upkeep = np.average(logs, weights=[ASSUMED.factor_prior_runs, *group_weights([row.run.group for row in plain])])
+    tuned = [row for row in rows if row.has_shortfall]
+    names = list(rows[0].features)
+    design = np.array([[row.features[name] for name in names] for row in tuned], dtype=float).reshape(-1, len(names))
+    weighted = design.T * group_weights([row.run.group for row in tuned])
+    prior = np.array([(log(prior_factor) - upkeep) * (name == "base") for name in names])
+    left = np.array([log(min(1, row.factor)) - upkeep for row in tuned]) - design @ prior
+    weights = prior + np.linalg.solve(weighted @ design + RIDGE * np.eye(len(names)), weighted @ left)
+    return Projects(dict(zip(names, weights.tolist(), strict=True)), 1 - exp(upkeep), 0, 0, len(rows))
 
 
-def _with_factors(rows: Sequence[Implied], fit: Fit) -> Fit:
-    dense = [row for row in rows if row.key not in (MOE, POST_TRAINING_FACTOR)]
-    by_key = {
-        key: [row for row in rows if row.key == key] for key in {row.key for row in rows} | {MOE, POST_TRAINING_FACTOR}
-    }
-    pooled, weight = _shrunk(dense, 1, 0), ASSUMED.factor_prior_runs
-    factors = {key: _shrunk(by_key[key], pooled, weight) for key in sorted({row.key for row in dense})}
-    factors[MOE] = _shrunk(by_key[MOE], factors[BORROWED_GENERATION], weight)
-    factors[POST_TRAINING_FACTOR] = _shrunk(by_key[POST_TRAINING_FACTOR], ASSUMED.post_training_factor, weight)
-    return replace(fit, planning_factors=factors, finished_runs={key: len(by_key[key]) for key in factors})
+def _overrun(row: Implied, projects: Projects) -> float:
+    """The log of the hours spent over those predicted."""
+    kept = min(0, sum(projects.log_kept[name] * value for name, value in row.features.items())) * row.has_shortfall
+    return kept + log(1 - projects.upkeep_share) - log(row.factor)
 
 
-def fit_finished(rows: Sequence[Implied], fit: Fit) -> Fit:
-    """The spread is of each run against factors fitted without it, less what the error of speed explains.
+def _projects(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) -> Projects:
+    """Each side's spread is of the runs on that side, against a fit without them, less what their own risk explains.
 
     With so few runs, a root mean square is steadier than a quantile.
     """
-    ordinary = [row for row in rows if not row.run.covers]
-    errors = [log(row.factor / _with_factors(others(ordinary, row), fit).planning_factor(row.key)) for row in ordinary]
-    whole = sqrt(np.average(np.square(errors), weights=group_weights([row.run.group for row in ordinary])))
-    project = sqrt(max(whole**2 - fit.spreads.typical_framework**2, whole**2 / 4))
-    return replace(_with_factors(ordinary, fit), spreads=fit.spreads._replace(project=project))
+    errors = np.array([_overrun(row, _central(others(rows, row), prior_factor, fits_upkeep)) for row in rows])
+    weights = group_weights([row.run.group for row in rows])
+    own = np.average([row.risk**2 for row in rows], weights=weights)
+
+    def spread(side: np.ndarray) -> float:
+        whole = np.average(errors[side] ** 2, weights=weights[side]) if side.any() else own
+        return sqrt(max(whole - own, whole / 4))
+
+    longest = max((row.run.gpu_hours or 0) / row.run.gpus for row in rows if row.run.gpus)
+    central = _central(rows, prior_factor, fits_upkeep)
+    return central._replace(spread_below=spread(errors < 0), spread_above=spread(errors >= 0), longest_hours=longest)
+
+
+def fit_finished(rows: Sequence[Implied], fit: Fit) -> Fit:
+    ordinary = [row for row in rows if not row.run.covers and row.fits]
+    prior = ASSUMED.post_training_factor
+    return replace(
+        fit,
+        pretraining=_projects([row for row in ordinary if row.run.pretrains], prior, fits_upkeep=False),
+        post_training=_projects([row for row in ordinary if not row.run.pretrains], prior, fits_upkeep=True),
+    )
 
 
 def others(rows: Sequence[Implied], left_out: Implied) -> list[Implied]:

@@ -64,7 +64,13 @@ def predict(fold: Fold) -> Cells:
     cells: Cells = {}
     for table, runs in (("runs", catalog.runs()), ("layout_sweep", catalog.layout_sweep())):
         for index, run in enumerate(runs):
-            if run.group in fold.left_out and run.is_stated and (fold.column == SHUFFLES[0] or run.is_benchmark):
+            if (
+                run.group in fold.left_out
+                and run.is_stated
+                and (
+                    fold.column == SHUFFLES[0] or run.is_benchmark or (fold.column in SHUFFLES and run.kind == "sweep")
+                )
+            ):
                 cells |= {(table, index, column): value for column, value in _figures(run, fold, fit).items()}
     return cells
 

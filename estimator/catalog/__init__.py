@@ -1,6 +1,7 @@
 """The shipped catalogs, with the team's own folder laid over them. Each file is read once, when first needed."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import cache
@@ -10,8 +11,10 @@ from typing import NamedTuple, TypeVar
 
 from estimator.base.errors import InputError, quoted
 from estimator.base.paths import CATALOGS
+from estimator.catalog import names
 from estimator.catalog.files import AnyRow, CatalogError, read_rows
 from estimator.catalog.frameworks import Framework, shipped_frameworks
+from estimator.catalog.names import meant, spellings_of_model, squeezed
 from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Run
 
 TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
@@ -65,11 +68,23 @@ def _not_misspelt(gpu: Accelerator, shipped: list[Accelerator]) -> None:
         raise InputError(f"would count as a new one, with no fitted figures. Did you mean {near[0]}?", "generation")
 
 
+def _names_of(entry: Model | Accelerator | Framework) -> list[str]:
+    found = [squeezed(entry.id), squeezed(entry.name), squeezed(entry.name.partition("(")[0])]
+    if isinstance(entry, Model):
+        found += [spelling for name in (entry.hub_id, *entry.aliases) if name for spelling in spellings_of_model(name)]
+    return found
+
+
 def _look_up(entries: Mapping[str, Named], name: str, field: str) -> Named:
     if name in entries:
         return entries[name]
-    near = [known for known in entries if known.startswith(name)][:3] or get_close_matches(name, entries)
-    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    spellings = defaultdict(set)
+    for entry in entries.values():
+        for spelling in _names_of(entry):
+            spellings[spelling].add(entry.id)
+    if found := meant(name, spellings, isinstance(entry, Model)):
+        return entries[found]
+    hint = f" Did you mean {' or '.join(near)}?" if (near := names.candidates(name, entries)) else ""
     raise InputError(f"{quoted(name)} is not in this host's catalog.{hint}", field)
 
 

@@ -14,9 +14,8 @@ from estimator.catalog.constants import MEMORY_PRIORS, PRIORS, RL_PRIORS, SPEED_
 from estimator.catalog.frameworks import Framework
 from estimator.catalog.schema import Accelerator
 
+BELIEVED = (1 / 5, 3)  # a measured speed over the predicted one; past these it is likelier a slip
 FIT_FILE = CATALOGS / "fitted.json"
-POST_TRAINING_FACTOR, MOE = "post-training", "moe"  # the planning factors that are not a GPU generation's
-BORROWED_GENERATION = "hopper"  # lends its planning factor to generations with no finished run
 
 if TYPE_CHECKING:
 
@@ -72,14 +71,37 @@ class Kernel(NamedTuple):
 
 
 class Spreads(NamedTuple):
-    """Standard deviations of log time. All but the last are out-of-sample errors of benchmark speed."""
+    """Out-of-sample errors of benchmark speed, as standard deviations of log time."""
 
     named_framework: float = 0
     typical_framework: float = 0
     unmeasured_generation: float = 0
     colocated_grpo: float = 0
     async_grpo: float = 0
-    project: float = 0  # between finished runs, beyond what the error of benchmark speed explains
+    moe_over_dense: float = 1  # the first two are of dense models
+
+
+class Projects(NamedTuple):
+    """What finished runs of one kind kept of their predicted speed, and how much they differed."""
+
+    log_kept: dict[str, float]  # the weight of each of a project's features, in the log of what shortfall leaves
+    upkeep_share: float
+    spread_below: float  # of log time, beyond what the error of benchmark speed explains
+    spread_above: float
+    runs: int = 0
+    longest_hours: float = 1e9
+
+
+class OwnRun(NamedTuple):
+    """A team's own measurement."""
+
+    keys: dict[str, Any]  # of its scenario
+    speed: float  # tokens/s per GPU
+    predicted: float
+
+    @property
+    def is_believed(self) -> bool:
+        return BELIEVED[0] <= self.speed / self.predicted <= BELIEVED[1]
 
 
 class Reach(NamedTuple):
@@ -110,12 +132,13 @@ class Fit:
     software_dates: tuple[str, str]  # the oldest and newest in the evidence
     inputs_hash: str = ""
     constants: dict[str, float] = field(default_factory=lambda: {name: p.prior for name, p in PRIORS.items()})
-    planning_factors: dict[str, float] = field(default_factory=dict)
-    finished_runs: dict[str, int] = field(default_factory=dict)  # behind each planning factor
+    pretraining: Projects = field(default_factory=lambda: Projects({}, 0, 0, 0))
+    post_training: Projects = field(default_factory=lambda: Projects({}, 0, 0, 0))
     spreads: Spreads = field(default_factory=Spreads)
     factors: dict[str, dict[str, float]] = field(default_factory=dict)  # on constants; `typical` has none
     kernel: Kernel | None = None
     anchors: list[Anchor] = field(default_factory=list)
+    own_runs: tuple[OwnRun, ...] = ()  # on a team's host; never stored
 
     def constants_for(self, framework: Framework, gpu: Accelerator) -> Constants:
         if (key := (framework.id, gpu.id)) not in self._known:
@@ -139,9 +162,6 @@ class Fit:
         """Never extrapolated, either way."""
         oldest, newest = self.software_dates
         return _year(newest) - _year(min(max(month or newest, oldest), newest))
-
-    def planning_factor(self, key: str) -> float:
-        return self.planning_factors.get(key, self.planning_factors.get(BORROWED_GENERATION, 1))
 
     @cached_property
     def measured_chips(self) -> set[str]:
@@ -172,7 +192,8 @@ class Fit:
 
     def to_json(self) -> str:
         """One line for each constant, factor set and anchor, to six significant digits."""
-        record = TypeAdapter(Fit).dump_python(self, mode="json") | {"spreads": self.spreads._asdict()}
+        record = TypeAdapter(Fit).dump_python(self, mode="json", exclude={"own_runs"})
+        record |= {name: getattr(self, name)._asdict() for name in ("spreads", "pretraining", "post_training")}
         record = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.6g}"))
         return "{\n" + ",\n".join(f'"{key}": {_lines(value)}' for key, value in record.items()) + "\n}\n"
 

@@ -71,6 +71,7 @@ class Model(Row):
     id: Id
     name: Text
     hub_id: Text | None = None
+    aliases: tuple[Text, ...] = ()  # other models of the same shape
     listed: bool = True  # false for shapes that only measurements use
     rebuilt: bool = False  # from published hyperparameters rather than a config file
     mtp_depth: Depth = 0

@@ -1,14 +1,17 @@
 """How wrong the out-of-sample predictions are: what `validate` prints and the Calibration page shows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from estimator import catalog
 from estimator.base.vocabulary import label
-from estimator.base.weighing import group_weights, quantile
+from estimator.base.weighing import quantile
 from estimator.catalog.schema import FinishedRun, Run
 from estimator.evidence.predictions import SHUFFLES, stored
+from estimator.scenario.stages import PRETRAIN
 
 BASELINE_MFU = 0.4
 
@@ -30,8 +33,8 @@ class Coverage(NamedTuple):
     bias: float  # the median of estimated over spent
     median: float
     p90: float
-    under_p90: float
-    in_range: float
+    under_p90: int  # runs, by plain count
+    in_range: int
 
 
 class Finished(NamedTuple):
@@ -64,7 +67,11 @@ def _baseline_speed(run: Run) -> float:
 
 def _speed_error(name: str, columns: Sequence[str], keep: Callable[[Run], bool] = lambda _: True) -> Error:
     """In time per token."""
-    timed = [(index, run) for index, run in enumerate(catalog.runs()) if run.is_benchmark and keep(run)]
+    timed = [
+        (i, run)
+        for i, run in enumerate(catalog.runs())
+        if run.is_timed and ("runs", i, columns[0]) in stored() and keep(run)
+    ]
     rows = [(run, run.tokens_per_s_per_gpu or 0, stored()["runs", i, column]) for i, run in timed for column in columns]
     groups = [run.group for run, _, _ in rows]
     ours = _quantiles([measured / predicted for _, measured, predicted in rows], groups)
@@ -81,25 +88,52 @@ def _split(columns: Sequence[str], by: Callable[[Run], str]) -> list[Error]:
 def speed_error(named_framework: bool) -> Error:
     if named_framework:
         return _speed_error("Speed, whole groups left out (five folds)", SHUFFLES)
-    return _speed_error("Speed, one framework left out, as typical", ["new_framework"])
+    return _speed_error("Speed, one family of frameworks left out, as typical", ["new_framework"])
 
 
 @cache
 def grpo_error() -> Error:
     runs = catalog.rl_runs()
     ratios = [stored()["rl_runs", index, "predicted"] / run.step_seconds for index, run in enumerate(runs)]
-    return Error("GRPO step time, one model left out", len(runs), *_quantiles(ratios, [run.group for run in runs]))
+    return Error("RL step time, one model left out", len(runs), *_quantiles(ratios, [run.group for run in runs]))
 
 
-def _memory_error() -> Error:
+def is_fine_tuning(run: Run) -> bool:
+    """In a stack that people fine-tune in, whose evidence is ordinary use."""
+    return run.has_row and catalog.framework(run.framework).evidence == "ordinary"
+
+
+@cache
+def layout_ranking() -> tuple[int, float]:
+    """The sweep's jobs, and the mean share of each one's best measured speed that the layout ranked first reaches."""
+    jobs = defaultdict(list)
+    for index, run in enumerate(catalog.layout_sweep()):
+        for column in SHUFFLES:
+            jobs[run.model, run.gpus, column].append(
+                (stored()["layout_sweep", index, column], -(run.tokens_per_s_per_gpu or 0))
+            )
+    return len(jobs) // len(SHUFFLES), fmean(max(job)[1] / min(speed for _, speed in job) for job in jobs.values())
+
+
+def error_of(selection: Sequence[tuple[Run, float]]) -> tuple[float, float]:
+    """The median and 90th percentile over some runs, each with its predicted speed."""
+    return _quantiles(
+        [(run.tokens_per_s_per_gpu or 0) / ours for run, ours in selection], [run.group for run, _ in selection]
+    )
+
+
+@cache
+def memory_error(
+    name: str = "Peak memory, whole groups left out", keep: Callable[[Run], bool] = lambda _: True
+) -> Error:
     rows = [
         (run.group, stored()[table, index, "memory_gib"] / (run.peak_memory_gib or 0))
         for table, runs in (("runs", catalog.runs()), ("layout_sweep", catalog.layout_sweep()))
         for index, run in enumerate(runs)
-        if run.states_memory
+        if run.states_memory and keep(run)
     ]
     groups, ratios = zip(*rows, strict=True)
-    return Error("Peak memory, whole groups left out", len(rows), *_quantiles(ratios, groups))
+    return Error(name, len(rows), *_quantiles(ratios, groups))
 
 
 @cache
@@ -114,7 +148,13 @@ def errors() -> dict[str, list[Error]]:
             ),
             _speed_error("Speed, all TPUs left out", ["new_generation"], lambda r: gpu_generation(r) == "tpu"),
             grpo_error(),
-            _memory_error(),
+            memory_error(),
+        ],
+        "By kind of stack, five folds": [
+            _speed_error("Speed in fine-tuning stacks", SHUFFLES, is_fine_tuning),
+            memory_error("Peak memory in fine-tuning stacks", is_fine_tuning),
+            _speed_error("Speed in the other stacks", SHUFFLES, lambda run: not is_fine_tuning(run)),
+            _speed_error("Speed in pretraining", SHUFFLES, lambda run: run.stage == PRETRAIN.name),
         ],
         "Speed by kind of model, five folds": _split(SHUFFLES, lambda run: label(kind_of(run))),
         "Speed by GPU, five folds": _split(SHUFFLES, lambda run: catalog.accelerator(run.gpu).name),
@@ -127,24 +167,41 @@ def finished() -> list[Finished]:
     return [
         Finished(run, run.gpu_hours or 0, *(stored()["finished_runs", i, name] for name in ("predicted", "p10", "p90")))
         for i, run in enumerate(catalog.finished_runs())
-        if run.is_complete
+        if run.is_complete and not run.covers
     ]
 
 
 def _coverage(name: str, rows: Sequence[Finished]) -> Coverage:
     groups, ratios = [row.run.group for row in rows], [row.predicted / row.spent for row in rows]
-    weights = group_weights(groups) / len(set(groups))
-    under = float(weights @ [row.spent <= row.p90 for row in rows])
-    within = float(weights @ [row.p10 <= row.spent <= row.p90 for row in rows])
+    under, within = sum(row.spent <= row.p90 for row in rows), sum(row.p10 <= row.spent <= row.p90 for row in rows)
     return Coverage(name, len(rows), quantile(ratios, groups, 0.5), *_quantiles(ratios, groups), under, within)
+
+
+def finished_of(pretraining: bool) -> list[Finished]:
+    return [row for row in finished() if row.run.pretrains == pretraining]
+
+
+@cache
+def coverage_of(pretraining: bool) -> Coverage:
+    """The one count that every page and document quotes."""
+    return _coverage("Pretraining" if pretraining else "Post-training", finished_of(pretraining))
 
 
 @cache
 def coverage() -> list[Coverage]:
-    """Of ordinary finished pretraining runs: all, by generation, and the MoE models among them."""
-    rows = [row for row in finished() if not row.run.covers and row.run.stage == "pretrain"]
-    parts = {"All": rows}
-    for generation in sorted({gpu_generation(row.run) for row in rows}):
-        parts[label(generation)] = [row for row in rows if gpu_generation(row.run) == generation]
-    parts["MoE models"] = [row for row in rows if row.run.params != row.run.active_params]
-    return [_coverage(name, some) for name, some in parts.items()]
+    """Of both kinds of finished run, then of pretraining by generation, and of its MoE models."""
+    rows = finished_of(pretraining=True)
+    parts = {
+        f"… on {label(name)}": [row for row in rows if gpu_generation(row.run) == name] for name in ("ampere", "hopper")
+    }
+    parts["… of MoE models"] = [row for row in rows if row.run.params != row.run.active_params]
+    return [coverage_of(True), *(_coverage(name, some) for name, some in parts.items()), coverage_of(False)]
+
+
+def came_under(rows: Sequence[Finished], promised: float) -> float:
+    """The share of runs that came in under the quantile that promised this share."""
+    deviations = NormalDist().inv_cdf(promised) / NormalDist().inv_cdf(0.9)
+    limits = [
+        row.predicted * ((row.p90 if deviations > 0 else row.p10) / row.predicted) ** abs(deviations) for row in rows
+    ]
+    return fmean(row.spent <= limit for row, limit in zip(rows, limits, strict=True))

@@ -1,6 +1,6 @@
 """The fit in use on this host, and the measured runs that an estimate leans on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache, lru_cache
 from math import log2
@@ -13,7 +13,8 @@ from estimator.base.errors import InputError
 from estimator.budget.schedule import mfu_pct
 from estimator.calculation import Calculation, prepare
 from estimator.catalog.files import CatalogError
-from estimator.catalog.fitted import Fit, shipped
+from estimator.catalog.fitted import Fit, OwnRun, shipped
+from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import RlRun, Run
 from estimator.evidence.conventions import source_flops_per_token
 from estimator.evidence.measured import anchor, complete, setup_of, speed_on
@@ -55,18 +56,54 @@ def team_runs() -> list[tuple[Run, float]]:
 
 @cache
 def current_fit() -> Fit:
-    """A team's runs change no constant. They join the residual correction, and so move estimates near them."""
-    if not (runs := [run for run, _ in team_runs()]):
+    """A team's runs change no constant. One decides the speed of its own job, and moves estimates near it through
+    the residual correction."""
+    if not team_runs():
         return shipped()
     fit = shipped()
-    return replace(fit, anchors=[*fit.anchors, *map(anchor, complete(runs, fit))])
+    own = tuple(OwnRun(run.fields, run.tokens_per_s_per_gpu or 0, predicted) for run, predicted in team_runs())
+    return replace(
+        fit, anchors=[*fit.anchors, *map(anchor, complete([run for run, _ in _believed()], fit))], own_runs=own
+    )
+
+
+def _believed() -> list[tuple[Run, float]]:
+    return [(run, ours) for run, ours in team_runs() if OwnRun({}, run.tokens_per_s_per_gpu or 0, ours).is_believed]
 
 
 @cache
 def benchmarks() -> list[tuple[Run, float]]:
     """Every tuned run with its out-of-sample speed, in the order of the fit's anchors."""
     own = [(run, stored()["runs", index, "predicted"]) for index, run in enumerate(catalog.runs()) if run.is_benchmark]
-    return own + team_runs()
+    return own + _believed()
+
+
+@cache
+def _by_job() -> dict[tuple[object, ...], list[Run]]:
+    found: dict[tuple[object, ...], list[Run]] = defaultdict(list)
+    for run in catalog.runs():
+        if run.tokens_per_s_per_gpu and run.is_stated and run.has_row:
+            found[run.stage, run.tuning, run.model, run.gpu, run.gpus, run.seq_len].append(run)
+    return found
+
+
+def same_job(worked: Calculation) -> list[Run]:
+    """The published runs of this very job: in the same stack, and alike in whatever else both state."""
+    setup, values = worked.setup, worked.setup.values
+    if setup.stack.framework == TYPICAL or not setup.model.entry:
+        return []
+    job = setup.stage.name, values["tuning"], setup.model.model, setup.cluster.gpu, worked.gpus, values["seq_len"]
+    usual = {"precision": "bf16"}
+
+    def agrees(run: Run) -> bool:
+        stated = usual | run.fields
+        return all(
+            values.get(name, value) == value
+            for name, value in stated.items()
+            if name not in ("tokens", "routing", "software_date")
+        )
+
+    return list(filter(agrees, _by_job().get(job, [])))
 
 
 @cache

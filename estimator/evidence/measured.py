@@ -16,7 +16,7 @@ from estimator.stages.sizing import place
 from estimator.stages.training import Placement, Training, step_tokens
 from estimator.step.timing import time_of
 
-MAX_RESIDUAL = 0.5  # so that one odd run does not pull its neighbours far
+MAX_RESIDUAL = log(2)  # so that one odd run does not pull its neighbours far
 
 
 class Completed(NamedTuple):

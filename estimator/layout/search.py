@@ -11,7 +11,7 @@ import numpy as np
 
 from estimator.base.arrays import Num, stack, take
 from estimator.base.trail import recording
-from estimator.base.vocabulary import LossCode, RecomputeCode
+from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.layout.candidates import candidates, enumerated
 from estimator.step.job import Job, Layout
 from estimator.step.memory import memory_of, peak_of, resident_of
@@ -73,9 +73,16 @@ def _plain_if_free(job: Job, found: Found) -> Found:
 
 def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
     found = _cached(jobs)
-    tight = [n for n, one in enumerate(found) if one and one.fits and not one.has_headroom]
+    # Cards that take turns are too slow a price for headroom.
+    tight = [
+        n
+        for n, one in enumerate(found)
+        if one
+        and one.fits
+        and (not one.has_headroom or one.layout.sharding == ShardingCode.LAYERS != jobs[n].pins.sharding)
+    ]
     for n, one in zip(tight, _cached([jobs[n]._replace(headroom_share=0) for n in tight]), strict=True):
-        found[n] = one and one._replace(has_headroom=False)
+        found[n] = one and _judged(jobs[n], one.layout, one.needed_bytes)
     return found
 
 

@@ -150,8 +150,8 @@ def coverage() -> Rows:
             "Estimate over spent": f"{row.bias:.2f}",
             "Median error": percent(row.median),
             "90th percentile": percent(row.p90),
-            "Under P90": percent(row.under_p90),
-            "Within P10 to P90": percent(row.in_range),
+            "Under P90": f"{row.under_p90} of {row.runs}",
+            "Within P10 to P90": f"{row.in_range} of {row.runs}",
         }
         for row in accuracy.coverage()
     ]

@@ -4,8 +4,7 @@ from estimator import catalog
 from estimator.answer.result import Estimate
 from estimator.base.figures import count, digits, duration, gib, percent, rate, usd
 from estimator.base.vocabulary import label
-from estimator.budget.outlook import planning_key
-from estimator.catalog.fitted import MOE, POST_TRAINING_FACTOR
+from estimator.budget.outlook import has_shortfall, projects_of
 from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence import accuracy
@@ -120,7 +119,7 @@ def basis(result: Estimate) -> str:
         return f"{work}, at the typed {percent(result.mfu_pct / 100)} of the GPUs' peak."
     setup = result.setup
     speed = f"{count(result.benchmark_tokens_per_s_per_gpu)} tokens/s on each GPU"
-    if (result.working.speed and result.working.speed.pilot_gpus) or setup.margins.vendor_mfu_pct:
+    if (result.working.speed and result.working.speed.measured) or setup.margins.vendor_mfu_pct:
         return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
     error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error(setup.stack.framework != TYPICAL)
     return (
@@ -188,23 +187,21 @@ def fabric(result: Estimate) -> str:
 
 
 def planning_basis(result: Estimate) -> str:
-    setup, stage = result.setup, result.working.stage
-    if not (stage and result.working.outlook):
+    setup, stage, outlook, speed = result.setup, result.working.stage, result.working.outlook, result.working.speed
+    if not (stage and outlook and speed):
         return ""
-    key = planning_key(setup)
-    runs = stage.fit.finished_runs.get(key, 0)
-    counted = f"{runs} finished run{'s' * (runs != 1)}"
-    if setup.margins.planning_factor_pct:
-        basis = "is the one you typed"
+    if not outlook.upkeep:
+        return "The planning factor, the share of benchmark speed that a real project keeps, is the one you typed."
+    kind = "pretraining" if setup.stage.pretrains else "fine-tuning"
+    if speed.measured:
+        shortfall = "The speed was measured, so no shortfall is added."
     elif setup.stage.generates:
-        basis = "is assumed, as NVIDIA's calculator has it: no finished RL run states its tokens"
-    elif key == POST_TRAINING_FACTOR:
-        basis = f"rests on only {counted} and on the 60% that NVIDIA's calculator assumes"
-    elif runs:
-        basis = f"is fitted to {counted} of {'MoE models' if key == MOE else 'dense models on this GPU generation'}"
+        shortfall = "The shortfall is assumed, as NVIDIA's calculator has it: no finished RL run states its tokens."
+    elif not has_shortfall(setup):
+        shortfall = f"{setup.stack.behaviours.name} was measured in ordinary use, so no shortfall is added."
     else:
-        basis = "is Hopper's, since no finished run on this GPU generation is known"
-    return f"The planning factor, the share of benchmark speed that a real project keeps, {basis}."
+        shortfall = f"The shortfall is fitted to {projects_of(setup, stage.fit).runs} finished {kind} runs."
+    return f"{shortfall} Upkeep is {outlook.upkeep.origin}."
 
 
 def recipe_setting(recipe: Recipe) -> str:

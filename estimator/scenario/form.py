@@ -28,6 +28,7 @@ class Key(NamedTuple):
     default: Any = None  # a stage's own comes first
     when: Condition | None = None
     frozen_until: tuple[str, ...] | None = None  # links freeze its default, until one of these keys is edited
+    set_for: tuple[str, ...] = ()  # a typed value gives way on a page when one of these keys is edited
 
 
 def key(title: str, description: str, low: float | None = None, high: float | None = None, **more: Any) -> Any:

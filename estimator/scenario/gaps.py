@@ -34,6 +34,7 @@ class Gaps:
         self.unused: list[Unused] = []
         adapters = self.stage.adapter_defaults if self.values.get("tuning", "full") != "full" else {}
         self.framework = catalog.framework(self.values.get("framework", TYPICAL))
+        self.values |= {"framework": self.framework.id} if "framework" in self.values else {}  # however it was spelt
         own = {name: getattr(self.framework, name) for name in _OF_THE_FRAMEWORK}
         self.defaults = _DEFAULTS | own | {**self.stage.defaults, **adapters}
 

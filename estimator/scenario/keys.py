@@ -14,7 +14,20 @@ from estimator.architecture.model import MAX_PARAMS, Architecture
 from estimator.architecture.packing import unpack
 from estimator.base import vocabulary as words
 from estimator.base.lengths import Lengths
-from estimator.base.parsing import Count, Length, MeanLength, Month, Name, Number, Percent, Switch, Usd
+from estimator.base.parsing import (
+    Count,
+    Currency,
+    Day,
+    Length,
+    Lines,
+    MeanLength,
+    Month,
+    Name,
+    Number,
+    Percent,
+    Switch,
+    Usd,
+)
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.catalog.schema import Accelerator, Model
@@ -30,17 +43,24 @@ MODEL = ("model", *SIZE, *SHAPE, "config", "arch")
 DATASET = ("examples", "example_len", "lengths", "packing", "padding")
 ROLLOUTS = ("steps", "prompts_per_step", "samples_per_prompt", "prompt_len", "response_len")
 LAYOUT = ("tp", "pp", "vp", "cp", "ep", "micro_batch", "sharding", "recompute", "loss")
-PILOT = ("pilot_gpus", "pilot_tokens_per_s", "pilot_step_seconds", "vendor_mfu_pct")
+PILOT_SPEEDS = ("pilot_tokens_per_s", "pilot_tokens_per_s_per_gpu", "pilot_step_seconds")
+PILOT = ("pilot_gpus", *PILOT_SPEEDS, "vendor_mfu_pct")
+PROGRESS = ("done_tokens", "done_steps", "elapsed_hours")
+_CARD = ("gpu", "peak_tflops")
+_METHOD = ("stage", "tuning", "preference_loss", "teacher_mode", *MODEL)
+MEASURED_FOR = (*_CARD, *_METHOD, "placement", "framework")
 _JOB = ("stage", "tuning", "steps", "teacher_mode", *MODEL, *DATASET)
 
 # The groups of a page's folded inputs, in their order there.
-GROUPS = ("General", "Generation", "Training", "Layout", "Cluster", "Failures", "Pilot")
-GENERAL, GENERATION, TRAINING, PARALLELISM, CLUSTER, FAILURES, MEASUREMENT = GROUPS
+GROUPS = ("General", "Generation", "Training", "Layout", "Cluster", "Failures", "Under way", "Bill")
+GENERAL, GENERATION, TRAINING, PARALLELISM, CLUSTER, FAILURES, MEASUREMENT, BILL = GROUPS
 
 WITH_ADAPTERS = Condition("without LoRA", lambda keys: keys["tuning"] != "full")
 UNQUANTIZED = Condition("except with LoRA", lambda keys: keys["tuning"] == "lora")
 UNPACKED = Condition("with packing", lambda keys: keys.get("packing") is False)
 MULTI_TURN = Condition("with one turn", lambda keys: keys.get("turns", 1) > 1)
+OWNED = Condition("for rented GPUs", lambda keys: bool(keys.get("owned")))
+WITH_IMAGES = Condition("without images", lambda keys: bool(keys.get("images_per_example")))
 POOLED = Condition("when colocated", lambda keys: keys.get("placement") == "async")
 PREDICTED = Condition("beside a typed MFU, which is end to end", lambda keys: "mfu_pct" not in keys, shelved=False)
 
@@ -97,6 +117,7 @@ class ModelSetup:
         "For a mixture of experts (MoE): those that one token uses. Only a rough guide to its speed.",
         1e6,
         MAX_PARAMS,
+        set_for=("params",),
     )
     layers: Count | None = key("Layers", "Transformer layers, each attention and an MLP.", 1, MAX_LAYERS)
     hidden: Count | None = key("Hidden size", "The model's width.", 8, MAX_WIDTH)
@@ -114,7 +135,13 @@ class ModelSetup:
         "Architecture", "A config's architecture, packed. The app writes it, so that a link needs no file."
     )
     mtp_depth: Count = key(
-        "MTP depth", "Extra modules that learn to predict later tokens too.", 0, 8, group=TRAINING, frozen_until=MODEL
+        "MTP depth",
+        "Extra modules that learn to predict later tokens too.",
+        0,
+        8,
+        group=TRAINING,
+        frozen_until=MODEL,
+        set_for=MODEL,
     )
 
 
@@ -122,6 +149,7 @@ class ModelSetup:
 class Workload:
     """The data."""
 
+    image_tokens: float = 0  # in each example; the distribution includes them
     distribution: Lengths | None = None  # of the examples, where anything is known of them
 
     tokens: Number | None = key(
@@ -174,6 +202,24 @@ class Workload:
         when=UNPACKED,
         frozen_until=("packing",),
     )
+    images_per_example: Number | None = key(
+        "Images per example",
+        "For a vision-language model. Each adds its tokens to the example.",
+        0,
+        10_000,
+        group=TRAINING,
+    )
+    image_px: Count | None = key(
+        "Image size, pixels",
+        "The side of a square image, where the model takes any size.",
+        14,
+        16_384,
+        group=TRAINING,
+        when=WITH_IMAGES,
+    )
+    train_vision: Switch | None = key(
+        "Train the vision tower", "By default it is frozen.", group=TRAINING, when=WITH_IMAGES
+    )
     from_checkpoint: Switch | None = key("Continuing from a checkpoint", "Hides the Chinchilla comparison.")
     flops: words.FlopCount = key(
         "FLOP count", "Exact counts causal attention; 6ND ignores attention; PaLM counts it unmasked.", group=TRAINING
@@ -197,11 +243,19 @@ class Cluster:
         0,
         10_000,
         frozen_until=("gpu", "peak_tflops", "owned"),
+        set_for=_CARD,
     )
     owned: Switch | None = key("I own these GPUs", "Takes no list price, so gives time alone unless you type a rate.")
-    gpus_per_node: Count = key("GPUs per node", "By default the accelerator's usual node.", 1, 1024, group=CLUSTER)
+    gpus_per_node: Count = key(
+        "GPUs per node", "By default the accelerator's usual node.", 1, 1024, group=CLUSTER, set_for=_CARD
+    )
     network_gbit_per_node: Number = key(
-        "Network, Gbit/s per node", "Between nodes, one way, all ports together.", 0.1, 1e6, group=CLUSTER
+        "Network, Gbit/s per node",
+        "Between nodes, one way, all ports together.",
+        0.1,
+        1e6,
+        group=CLUSTER,
+        set_for=_CARD,
     )
     precision: words.Precision = key("Precision", "The number format of the large matmuls.", group=TRAINING)
 
@@ -220,28 +274,70 @@ class Stack:
         group=PARALLELISM,
     )
     micro_batch: Count | None = key(
-        "Micro-batch", "Sequences that a replica works on at once.", 1, 2**16, group=PARALLELISM
+        "Micro-batch",
+        "Sequences that a replica works on at once.",
+        1,
+        2**16,
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
     )
-    tp: Count | None = key("TP", "Tensor parallelism: GPUs that split each matrix.", 1, 4096, group=PARALLELISM)
+    tp: Count | None = key(
+        "TP",
+        "Tensor parallelism: GPUs that split each matrix.",
+        1,
+        4096,
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
+    )
     pp: Count | None = key(
-        "PP", "Pipeline parallelism: stages that split the layers.", 1, MAX_LAYERS, group=PARALLELISM
+        "PP",
+        "Pipeline parallelism: stages that split the layers.",
+        1,
+        MAX_LAYERS,
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
     )
     vp: Count | None = key(
-        "VP", "Interleaved chunks per pipeline stage; more shrink the bubble.", 1, MAX_LAYERS, group=PARALLELISM
+        "VP",
+        "Interleaved chunks per pipeline stage; more shrink the bubble.",
+        1,
+        MAX_LAYERS,
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
     )
-    cp: Count | None = key("CP", "Context parallelism: GPUs that split each sequence.", 1, 4096, group=PARALLELISM)
-    ep: Count | None = key("EP", "Expert parallelism: GPUs that split the experts.", 1, 4096, group=PARALLELISM)
+    cp: Count | None = key(
+        "CP",
+        "Context parallelism: GPUs that split each sequence.",
+        1,
+        4096,
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
+    )
+    ep: Count | None = key(
+        "EP",
+        "Expert parallelism: GPUs that split the experts.",
+        1,
+        4096,
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
+    )
     sharding: words.Sharding | None = key(
         "Sharding",
         "What replicas split: optimizer state (ZeRO-1), gradients too (ZeRO-2), weights too (FSDP). "
         "Or layers spread over the cards, one working at a time.",
         group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
     )
     recompute: words.Recompute | None = key(
-        "Recomputation", "Redo forward work in the backward pass to save memory.", group=PARALLELISM
+        "Recomputation",
+        "Redo forward work in the backward pass to save memory.",
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
     )
     optimizer: words.Optimizer = key("Optimizer", "AdamW keeps FP32 master weights and moments.", group=TRAINING)
-    loss: words.Loss | None = key("Loss", "A chunked loss never holds all the logits at once.", group=PARALLELISM)
+    loss: words.Loss | None = key(
+        "Loss", "A chunked loss never holds all the logits at once.", group=PARALLELISM, set_for=(*_METHOD, "framework")
+    )
     framework: Name = key(
         "Framework", "The stack that you will run. It decides the layouts, the memory and the speed.", default=TYPICAL
     )
@@ -260,7 +356,9 @@ class Stack:
         default="none",
     )
     offload_activations: Switch = key(
-        "Offload activations", "Keep saved activations in host memory. By default as the stack does.", group=PARALLELISM
+        "Offload activations",
+        "Keep the inputs saved for recomputation in host memory. By default as the stack does.",
+        group=PARALLELISM,
     )
     software_date: Month | None = key(
         "Software date", "YYYY-MM. Older is slower; later than the evidence is no faster.", group=TRAINING
@@ -284,9 +382,18 @@ class Margins:
     )
     planning_factor_pct: Percent | None = key(
         "Planning factor, %",
-        "The share of benchmark speed that a real project keeps, failures apart.",
+        "The share of benchmark speed that a real project keeps, failures apart. It stands for shortfall and "
+        "upkeep together.",
         1,
         100,
+        group=GENERAL,
+        when=PREDICTED,
+    )
+    upkeep_pct: Percent | None = key(
+        "Upkeep, %",
+        "The share of time lost between steady state and the finish: evaluation, data stalls, restarts by hand.",
+        0,
+        99,
         group=GENERAL,
         when=PREDICTED,
     )
@@ -302,7 +409,7 @@ class Margins:
         when=PREDICTED,
     )
     checkpoint_gb: Number | None = key(
-        "Checkpoint, GB", "By default the trained weights and their state.", 0.001, 1e7, group=FAILURES, when=PREDICTED
+        "Checkpoint, GB", "By default the trained weights and their state.", 0.001, 1e7, group=FAILURES
     )
     save_seconds: Number | None = key(
         "Save, seconds", "How long a checkpoint holds up training.", 0.01, 86_400, group=FAILURES, when=PREDICTED
@@ -325,6 +432,22 @@ class Margins:
         default=ASSUMED.startup_minutes,
         when=PREDICTED,
     )
+    preemptions_per_day: Number = key(
+        "Pre-emptions a day",
+        "On spot GPUs. Each costs a restart and the work since the last checkpoint.",
+        0,
+        1000,
+        group=FAILURES,
+        when=PREDICTED,
+    )
+    preemption_wait_minutes: Number = key(
+        "Wait after one, minutes",
+        "To get the GPUs back. It adds to the wall time, and is not billed.",
+        0,
+        100_000,
+        group=FAILURES,
+        when=PREDICTED,
+    )
     pilot_gpus: Count | None = key(
         "Pilot GPUs",
         "The count it was measured on; by default this job's.",
@@ -336,6 +459,9 @@ class Margins:
     pilot_tokens_per_s: Number | None = key(
         "Pilot tokens/s", "Steady state, all its GPUs together.", 1e-3, 1e13, group=MEASUREMENT, when=PREDICTED
     )
+    pilot_tokens_per_s_per_gpu: Number | None = key(
+        "Pilot tokens/s per GPU", "Steady state, on each GPU.", 1e-3, 1e13, group=MEASUREMENT, when=PREDICTED
+    )
     pilot_step_seconds: Number | None = key(
         "Pilot step, seconds", "At the global batch that you type.", 1e-4, 1e6, group=MEASUREMENT, when=PREDICTED
     )
@@ -346,7 +472,36 @@ class Margins:
         1000,
         group=MEASUREMENT,
         when=PREDICTED,
+        set_for=MEASURED_FOR,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """Of a run under way."""
+
+    done_tokens: Number | None = key("Tokens done", "So far, over all epochs.", 0, 1e21, group=MEASUREMENT)
+    done_steps: Count | None = key("Steps done", "So far.", 0, 1e12, group=MEASUREMENT)
+    elapsed_hours: Number | None = key("Hours so far", "The wall time that those took.", 1e-4, 1e6, group=MEASUREMENT)
+    start_date: Day | None = key("Start date", "YYYY-MM-DD. It gives finish dates.", group=MEASUREMENT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bill:
+    """What is paid for besides the GPUs, and in which currency."""
+
+    currency: Currency | None = key("Currency", "A code such as EUR. Prices are typed and shown in it.", group=BILL)
+    usd_per_currency: Number | None = key("Dollars for one of it", "The exchange rate.", 1e-7, 1e7, group=BILL)
+    checkpoints_kept: Count | None = key("Checkpoints kept", "For the run's wall time.", 0, 1e6, group=BILL)
+    storage_per_tb_month: Usd | None = key(
+        "Storage, per TB-month", "Its price. A month is 730 hours.", 0, 1e9, group=BILL
+    )
+    electricity_per_kwh: Usd | None = key("Electricity, per kWh", "Your tariff.", 0, 1e6, group=BILL, when=OWNED)
+    pue: Number = key("PUE", "The site's power over that of its computers.", 1, 10, group=BILL, default=ASSUMED.pue)
+    grid_g_per_kwh: Number = key(
+        "Grid, g CO₂ per kWh", "By default the world's mean.", 0, 5000, group=BILL, default=ASSUMED.grid_g_per_kwh
+    )
+    other_costs: Lines | None = key("Other costs", "Named lines, such as Data: 5000; Evaluation: 12K.", group=BILL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -412,7 +567,13 @@ class Rollouts:
     )
     steps_in_flight: Count = key("Steps in flight", "Async: steps that overlap.", 1, 64, group=GENERATION, when=POOLED)
     generation_gpus: Count | None = key(
-        "Generation GPUs", "Async: those of the GPUs that generate.", 1, MAX_GPUS, group=GENERATION, when=POOLED
+        "Generation GPUs",
+        "Async: those of the GPUs that generate.",
+        1,
+        MAX_GPUS,
+        group=GENERATION,
+        when=POOLED,
+        set_for=("gpus",),
     )
     generator: words.Generator = key(
         "Generator",
@@ -451,5 +612,5 @@ class Rollouts:
     )
 
 
-RECORDS = (Approach, ModelSetup, Workload, Cluster, Stack, Margins, Scoring, Rollouts)
+RECORDS = (Approach, ModelSetup, Workload, Cluster, Stack, Margins, Progress, Bill, Scoring, Rollouts)
 OTHER_MODELS = ("teacher", "critic", "reward_model")

@@ -37,7 +37,7 @@ def model_of(gaps: Gaps) -> ModelSetup:
         architecture = _shaped(gaps)
     else:
         entry = catalog.model(gaps.choose("model", gaps.defaults["model"]))
-        architecture = entry.architecture
+        architecture, gaps.values["model"] = entry.architecture, entry.id  # however it was spelt
     gaps.choose("active_params", architecture.active_params, CATALOG if entry else DERIVED)
     gaps.choose("mtp_depth", entry.mtp_depth if entry else 0, CATALOG if entry else ASSUMPTION)
     gaps.choose("flops", "6nd" if gaps["params"] else "exact")

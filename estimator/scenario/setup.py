@@ -5,8 +5,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from estimator.architecture.packing import pack
-from estimator.base.figures import count
-from estimator.scenario.keys import Approach, Cluster, Margins, ModelSetup, Rollouts, Scoring, Stack, Workload
+from estimator.base.figures import Money, count
+from estimator.scenario.keys import (
+    Approach,
+    Bill,
+    Cluster,
+    Margins,
+    ModelSetup,
+    Progress,
+    Rollouts,
+    Scoring,
+    Stack,
+    Workload,
+)
 from estimator.scenario.scenario import FROZEN, Scenario
 from estimator.scenario.stages import Stage
 
@@ -37,6 +48,8 @@ class Setup:
     cluster: Cluster
     stack: Stack
     margins: Margins
+    progress: Progress
+    bill: Bill
     scoring: Scoring
     rollouts: Rollouts
     values: Mapping[str, Any]  # by key, for showing them; a key that is left to a search has none
@@ -48,7 +61,12 @@ class Setup:
         chosen = [name for name in FROZEN if self.origins.get(name) in (FROM_LINK, CATALOG, ASSUMPTION)]
         auto = {name: self.values[name] for name in chosen if self.values[name]}
         packed = {"config": None, "arch": pack(self.model.architecture)} if self.model.config else {}
-        return Scenario(**self.scenario.typed | packed, auto=auto)
+        ids = {name: self.values[name] for name in ("model", "gpu", "framework") if name in self.scenario.typed}
+        return Scenario(**self.scenario.typed | ids | packed, auto=auto)
+
+    @property
+    def money(self) -> Money:
+        return Money(self.bill.currency or "USD", self.bill.usd_per_currency or 1)
 
     @property
     def has_adapters(self) -> bool:

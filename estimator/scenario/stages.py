@@ -53,7 +53,7 @@ SFT = Stage(
     "sft",
     "SFT",
     "supervised",
-    (*_DATA, *DATASET),
+    (*_DATA, *DATASET, "images_per_example", "image_px", "train_vision"),
     _POST_TRAINING | {"tokens": 400e6, "epochs": 2, "seq_len": 8192},
     {"tokens": 10e6, "seq_len": 4096},
     common=True,

@@ -99,6 +99,8 @@ def dataset_tokens(setup: Setup, global_batch: float) -> Tokens:
     per_epoch, attended, slots, mean_len = data.tokens or 0, data.attended_len, 1.0, float(data.seq_len)
     if lengths := data.distribution:
         kept = lengths.mean(data.seq_len)
+        if data.image_tokens and per_epoch:  # typed tokens count the text alone
+            per_epoch = tokens(per_epoch / (lengths.mean() - data.image_tokens), 1, kept)
         per_epoch = per_epoch or (tokens(data.examples, setup.stage.sides, kept) if data.examples else 0)
         mean_len = kept if data.padding == "longest" else mean_len
         if data.padding == "fixed":
@@ -114,18 +116,40 @@ def dataset_tokens(setup: Setup, global_batch: float) -> Tokens:
     return counted
 
 
+def _forward_flops(shape: Architecture, mtp_depth: int, attended_len: float) -> float:
+    work = model_work(shape, mtp_depth, attended_len)
+    return work.dense_flops + work.expert_flops + work.head_flops + work.attention_flops + work.scan_flops
+
+
 def relative_to_model(setup: Setup, other: Architecture, attended_len: float) -> tuple[float, float]:
     """Another model's forward FLOPs, and its size, as shares of this one's."""
-
-    def forward_flops(shape: Architecture, mtp_depth: int) -> float:
-        work = model_work(shape, mtp_depth, attended_len)
-        return work.dense_flops + work.expert_flops + work.head_flops + work.attention_flops + work.scan_flops
-
     own = setup.model.architecture
-    return forward_flops(other, 0) / forward_flops(own, setup.model.mtp_depth), other.total_params / own.total_params
+    flops = _forward_flops(other, 0, attended_len) / _forward_flops(own, setup.model.mtp_depth, attended_len)
+    return flops, other.total_params / own.total_params
+
+
+def _with_the_tower(setup: Setup, counted: Tokens, passes: Passes) -> Passes:
+    """A tower's work is spread over the example's tokens, and counted as so many more passes of the language model."""
+    data, shape = setup.workload, setup.model.architecture
+    if not (shape.vision and data.images_per_example and data.distribution):
+        return passes
+    slots = data.distribution.mean(data.seq_len) * counted.padding
+    per_token = data.images_per_example * shape.vision.forward_flops(data.image_px or 0) / slots
+    flops, size = (
+        per_token / _forward_flops(shape, setup.model.mtp_depth, counted.attended_len),
+        shape.vision.total_params / shape.total_params,
+    )
+    backward = (2 - setup.has_adapters) * bool(data.train_vision)
+    fully_trained = bool(data.train_vision) and not setup.has_adapters
+    return passes._replace(
+        scoring=passes.scoring + flops * (1 + backward + bool(passes.scoring)),
+        frozen_copies=passes.frozen_copies + size * (not fully_trained),
+        trained_copies=passes.trained_copies + size * fully_trained,
+    )
 
 
 def work_of(setup: Setup, fit: Fit, counted: Tokens, passes: Passes) -> Work:
+    passes = _with_the_tower(setup, counted, passes)
     model = model_work(setup.model.architecture, setup.model.mtp_depth, counted.attended_len)
     if not passes.logit_sets:
         model = model._replace(head_flops=0, embedding_params=model.vocab * model.hidden)

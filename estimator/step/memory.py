@@ -157,22 +157,26 @@ def stored_bytes(
     )
 
 
-@formula("Activations saved for one micro-batch", "byte", "derived")
-def saved_bytes(
-    peak_tokens: Num, layer_share: Num, stored_bytes: Num, hidden: Num, layers: Num, fp32_stream: Num, kept_share: Num
+@formula("Inputs saved for recomputation", "byte", "derived")
+def saved_bytes(peak_tokens: Num, layer_share: Num, hidden: Num, layers: Num, fp32_stream: Num, kept_share: Num) -> Num:
+    """Of one micro-batch. They are what activation offload moves to the host."""
+    return peak_tokens * layer_share * (2 + 2 * fp32_stream) * ((1 - kept_share) * hidden * layers)
+
+
+@formula("Activations kept for one micro-batch", "byte", "derived")
+def kept_bytes(
+    peak_tokens: Num,
+    layer_share: Num,
+    stored_bytes: Num,
+    kept_share: Num,
+    saved_bytes: Num,
+    offloads_activations: Num,
+    layers: Num,
 ) -> Num:
-    """Of what is recomputed, only each layer's input."""
-    return (
-        peak_tokens
-        * layer_share
-        * (stored_bytes * kept_share + (1 - kept_share) * (2 + 2 * fp32_stream) * hidden * layers)
+    """What is not recomputed, and the inputs of what is. When those are offloaded, one layer's are on their way."""
+    return peak_tokens * layer_share * stored_bytes * kept_share + saved_bytes * where(
+        offloads_activations, 1 / layers, 1
     )
-
-
-@formula("Those of them on the GPU", "byte", "derived")
-def kept_bytes(saved_bytes: Num, offloads_activations: Num, layers: Num) -> Num:
-    """When they are offloaded, one layer's are on their way."""
-    return saved_bytes * where(offloads_activations, 1 / layers, 1)
 
 
 @formula("Micro-batches in flight", "micro-batch", "derived")
@@ -386,10 +390,10 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
     model, options, fitted = job.model, job.options, job.constants
     tokens, stored, updated = resident.peak_tokens, resident.stored_bytes, resident.updated_params
     kept_share = by_recompute(recompute, 1, fitted.selective_kept, 0)
-    saved = saved_bytes(
-        tokens, resident.layer_share, stored, model.hidden, model.layers, resident.fp32_stream, kept_share
+    saved = saved_bytes(tokens, resident.layer_share, model.hidden, model.layers, resident.fp32_stream, kept_share)
+    kept = kept_bytes(
+        tokens, resident.layer_share, stored, kept_share, saved, options.offloads_activations, model.layers
     )
-    kept = kept_bytes(saved, options.offloads_activations, model.layers)
     activations = activations_bytes(kept, resident.in_flight, tokens, stored, model.layers, fitted.working_layers)
     chunked = 1 * (loss == LossCode.CHUNKED)
     of_loss = loss_bytes(

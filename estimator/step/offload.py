@@ -53,7 +53,6 @@ def offload_of(job: Job[Num], layout: Layout[Num], share: Share, compute: Comput
         saved = saved_bytes(
             compute.micro_tokens / layout.tp,
             share.layer_share,
-            resident.stored_bytes,
             model.hidden,
             model.layers,
             resident.fp32_stream,

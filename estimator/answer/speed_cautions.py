@@ -1,0 +1,70 @@
+"""The warnings on a speed: one that was typed or measured, against what we predict and what was published."""
+
+import math
+from collections.abc import Iterator
+
+from estimator.base.figures import count, digits, percent
+from estimator.budget.schedule import mfu_pct
+from estimator.budget.speed import Measurement, own_runs
+from estimator.calculation import Calculation
+from estimator.catalog.fitted import OwnRun
+from estimator.evidence.benchmarks import same_job
+
+HOPEFUL_MFU = 1.25  # a typed MFU over the predicted benchmark's
+FAR_FROM_A_RUN = 2
+SLIP_WITHIN = 3  # a slip is named if mending it brings the speed within this factor of the prediction
+
+
+def of_a_typed_mfu(worked: Calculation) -> Iterator[str]:
+    setup, work = worked.setup, worked.work
+    if not (typed := setup.margins.mfu_pct or setup.margins.vendor_mfu_pct):
+        return
+    if typed < 1:
+        yield f"An MFU of {digits(typed)} means {digits(typed)}%, not {digits(100 * typed)}%."
+    if worked.speed and typed > HOPEFUL_MFU * (
+        tuned := mfu_pct(worked.speed.predicted, work.flops_per_token, setup.cluster.peak_tflops)
+    ):
+        yield f"The typed MFU is well above the {percent(tuned / 100)} predicted for a tuned benchmark of this job."
+
+
+def _likely_slip(measured: Measurement, worked: Calculation) -> str:
+    """Each slip, with the factor by which mending it would change the speed."""
+    seconds, slips = worked.setup.margins.pilot_step_seconds, dict[str, float]()
+    if measured.key == "pilot_tokens_per_s":
+        slips["it is the rate per GPU, type it as that"] = measured.gpus
+        slips["it counts sequences a second, multiply it by their length"] = worked.work.options.seq_len
+    elif measured.key == "pilot_tokens_per_s_per_gpu":
+        slips["it is the rate of all the GPUs together, type it as that"] = 1 / measured.gpus
+    elif seconds and worked.step:
+        slips["it is in milliseconds, divide it by 1,000"] = 1000
+        slips["it is steps a second, type its inverse"] = seconds**2
+        slips["it is one micro-batch's time, type the whole step's"] = 1 / worked.step.training.micro_batches
+    mended = {slip: abs(math.log(measured.speed * factor / measured.predicted)) for slip, factor in slips.items()}
+    best = min(mended, key=mended.__getitem__, default=None)
+    return f"If {best}." if best and mended[best] < math.log(SLIP_WITHIN) else "Check its units and its GPU count."
+
+
+def of_a_measurement(worked: Calculation) -> Iterator[str]:
+    measured = worked.speed and worked.speed.measured
+    if measured and not OwnRun({}, measured.speed, measured.predicted).is_believed:
+        yield (
+            f"The measurement comes to {count(measured.speed)} tokens/s on each GPU, where we predict "
+            f"{count(measured.predicted)}. {_likely_slip(measured, worked)}"
+        )
+    for run in own_runs(worked.stage) if worked.stage else ():
+        if not run.is_believed:
+            yield (
+                f"Your team's run of this job, at {count(run.speed)} tokens/s per GPU, is too far from the predicted "
+                f"{count(run.predicted)} to believe, and is not used. Check it in runs.csv."
+            )
+
+
+def of_a_published_run(worked: Calculation) -> Iterator[str]:
+    if not (speed := worked.speed) or speed.measured or not (runs := same_job(worked)):
+        return
+    run = min(runs, key=lambda run: abs(math.log((run.tokens_per_s_per_gpu or 0) / speed.predicted)))
+    if not 1 / FAR_FROM_A_RUN <= (run.tokens_per_s_per_gpu or 0) / speed.predicted <= FAR_FROM_A_RUN:
+        yield (
+            f"A published {run.kind} run of this very job measured {count(run.tokens_per_s_per_gpu)} tokens/s per GPU, "
+            f"where we predict {count(speed.predicted)}. Run a pilot before you commit."
+        )

@@ -1,0 +1,117 @@
+"""The warnings on what a job asks of its stack and its hardware, and on pins that cannot be kept as typed.
+
+Released links may hold any of these, so none is an error.
+"""
+
+from collections.abc import Iterator
+
+from estimator.base.figures import gib, percent
+from estimator.base.trail import recording
+from estimator.base.vocabulary import LossCode, ShardingCode, label
+from estimator.calculation import Calculation
+from estimator.catalog.frameworks import TYPICAL, Framework
+from estimator.catalog.schema import GIB
+from estimator.scenario.setup import Setup
+from estimator.step.job import Layout
+from estimator.step.share import share_of
+
+_AXES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
+
+
+def lacks(framework: Framework, setup: Setup) -> list[str]:
+    """What the job needs and this stack does not have."""
+    gpu, stages = setup.cluster.accelerator, framework.stages
+    needs = {
+        setup.stage.label: stages is None or setup.stage.name in stages,
+        f"{label(setup.approach.tuning)} tuning": setup.approach.tuning in framework.tunings,
+        f"support for the {setup.gpu_name}": not gpu or framework.runs_on(gpu.generation),
+        "mixtures of experts": framework.trains_experts or not setup.model.architecture.moes,
+    }
+    return [need for need, met in needs.items() if not met]
+
+
+def _outside(framework: Framework, layout: Layout) -> list[str]:
+    keys = layout.fields()
+    axes = [
+        f"{name} parallelism ({axis}={keys[axis]})"
+        for axis, name in _AXES.items()
+        if keys[axis] > 1 and axis not in framework.axes
+    ]
+    settings = {"sharding": framework.shardings, "recompute": framework.recomputes}
+    return axes + [
+        f"{name}={keys[name]}" for name, has in settings.items() if keys[name] not in has and framework.id != TYPICAL
+    ]
+
+
+def missing(worked: Calculation) -> list[str]:
+    """All that the job and its layout need and its own stack does not have."""
+    framework, placement = worked.setup.stack.behaviours, worked.placement
+    return lacks(framework, worked.setup) + (_outside(framework, placement.layout) if placement else [])
+
+
+def of_the_stack(worked: Calculation) -> Iterator[str]:
+    setup, placement = worked.setup, worked.placement
+    stack, name = setup.stack, setup.stack.behaviours.name
+    if absent := missing(worked):
+        yield f"{name} has no {' and no '.join(absent)}. This is estimated as if it had, and may not launch."
+    if (
+        placement
+        and placement.job.limits.loss == LossCode.PLAIN
+        and not stack.loss
+        and placement.layout.loss
+        and placement.fits
+    ):
+        yield f"It fits only with a chunked loss, which {name} does not use by default: turn one on, such as Liger's."
+    if (
+        setup.approach.tuning == "qlora"
+        and setup.model.architecture.moes
+        and worked.work.options.expert_weight_bytes == 2
+    ):
+        yield (
+            f"{name} leaves the experts in 16 bits under QLoRA: {gib(2 * worked.work.model.expert_params / GIB)} "
+            "of them."
+        )
+    if worked.work.options.loops_experts:
+        yield "transformers 4 runs experts one at a time, which is many times slower than version 5."
+
+
+def of_the_hardware(worked: Calculation) -> Iterator[str]:
+    cluster, margins = worked.setup.cluster, worked.setup.margins
+    if not (gpu := cluster.accelerator):
+        return
+    if cluster.precision == "nvfp4" and not gpu.has_nvfp4:
+        yield f"The {gpu.name} has no NVFP4. This is estimated at the peak of its own 4-bit format."
+    gain = (gpu.peak_tflops(cluster.precision) or 0) / gpu.bf16_tflops
+    if (margins.mfu_pct or margins.vendor_mfu_pct or 0) > 100 * gain:
+        yield f"The typed MFU is past the {gpu.name}'s peak, which at {label(cluster.precision)} is {percent(gain)}."
+    if gpu.devices > 1 and worked.placement:
+        yield (
+            f"Each {gpu.name} is {gpu.devices} devices. Layout and memory are per device; count and price, per package."
+        )
+    if worked.setup.bill.electricity_per_kwh and not gpu.board_watts:
+        yield f"The catalog has no board power for the {gpu.name}, so electricity is left out."
+
+
+def of_the_pins(worked: Calculation) -> Iterator[str]:
+    if not (placement := worked.placement):
+        return
+    pins, layout, layers = placement.job.pins, placement.layout, worked.setup.model.architecture.layers
+    with recording(None):
+        share = int(share_of(placement.job, layout).replica_sequences) if pins.micro_batch else 0
+    if (pins.micro_batch or 0) > share:
+        yield (
+            f"A micro-batch of {pins.micro_batch:,} is more than a replica's share of the batch, so it is worked "
+            f"as {share:,}."
+        )
+    if layout.vp > 1 and layout.pp == 1:
+        yield f"VP {layout.vp} has no effect: without a pipeline there is nothing to interleave."
+    elif layout.vp * layout.pp > layers:
+        yield (
+            f"PP {layout.pp} × VP {layout.vp} is more chunks than the {layers} layers, which no stack can run; "
+            f"it is worked as VP {max(1, int(layers // layout.pp))}."
+        )
+    if layout.pp > 1 and layout.sharding in (ShardingCode.ZERO2, ShardingCode.FSDP):
+        yield (
+            f"In a pipeline, {label(layout.fields()['sharding'])} keeps weights and gradients whole between "
+            "micro-batches, so it is worked as ZeRO-1."
+        )

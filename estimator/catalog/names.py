@@ -1,0 +1,46 @@
+"""Catalog entries by the names that people and their files give them."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
+
+# What a Hub id or a folder adds to a model's name without changing its shape.
+_TRAININGS = r"instruct|chat|it|pt|base|thinking|preview|v\d\.\d|\d{4}"
+_UPLOADS = r"hf|unsloth|bnb|[48]bit|bf16|fp16|fp8|nvfp4|awq|gptq|int[48]"
+_SUFFIX = re.compile(f"[-_ ]({_TRAININGS}|{_UPLOADS})$")
+_MAKERS = re.compile(r"^(meta|nvidia|geforce|amd|instinct|intel|google|tesla)[-_ ]")
+_COUNT = re.compile(r"^\d+ ?[x×] ?")
+
+
+def squeezed(name: str) -> str:
+    """Without case, punctuation or a maker's name."""
+    name = name.strip().lower()
+    while _MAKERS.match(name):
+        name = _MAKERS.sub("", name)
+    return re.sub(r"[^a-z0-9.]", "", re.sub(r"(?<=\d)_(?=\d[_-])", ".", name))
+
+
+def spellings_of_model(name: str) -> Iterator[str]:
+    """A Hub id or a path, then with each of its suffixes taken off in turn."""
+    name = name.strip().lower()[:300].replace("\\", "/")
+    cached = re.search(r"models--[^/]+--([^/]+)", name)  # the Hub's own cache folder
+    name = cached[1] if cached else name.rstrip("/").rpartition("/")[2]
+    yield squeezed(name)
+    while _SUFFIX.search(name):
+        yield squeezed(name := _SUFFIX.sub("", name))
+
+
+def meant(name: str, spellings: Mapping[str, set[str]], is_model: bool) -> str | None:
+    """The id that this name can only mean."""
+    for spelling in spellings_of_model(name) if is_model else [squeezed(name)]:
+        if found := spellings.get(spelling):
+            return next(iter(found)) if len(found) == 1 else None
+    return None
+
+
+def candidates(name: str, ids: Collection[str]) -> list[str]:
+    """The ids that a name might mean. A count before it, as in 8xH100, is passed over."""
+    stem = squeezed(_COUNT.sub("", name.strip().lower()[:100]))
+    return [known for known in ids if stem and squeezed(known).startswith(stem)][:4] or get_close_matches(
+        name[:100], ids
+    )
