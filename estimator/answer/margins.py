@@ -51,7 +51,8 @@ def margins_of(working: Calculation) -> list[Margin]:
             )
         else:
             add(f"Planning factor {percent(factor)}", "Shortfall and upkeep, as typed", steady / factor)
-        stops = f"Checkpoints and {digits(working.interruptions or 0, 2)} expected interruptions"
+        expected = working.interruptions or 0
+        stops = f"Checkpoints, and {digits(expected, 2) if expected >= 0.1 else 'hardly any'} expected interruptions"
         add(
             f"Goodput {digits(100 * outlook.reliability.goodput)}%",
             stops,

@@ -1,20 +1,21 @@
 """The answer: flat figures, with warnings, trail and link worked out when first read."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from estimator.answer.cautions import warnings_of
 from estimator.answer.origins import trail_of
 from estimator.base.errors import InputError, quoted
-from estimator.calculation import Calculation, calculate, finish, prepare, search_together
+from estimator.calculation import Calculation, Prepared, calculate, finish, prepare, search_together
 from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence.benchmarks import current_fit
 from estimator.layout import recipes
+from estimator.readers.files import with_files
+from estimator.readers.records import Start
 from estimator.scenario import links
 from estimator.scenario.keys import MEASURED_FOR, PILOT, PILOT_SPEEDS, PROGRESS
 from estimator.scenario.resolve import resolve
@@ -99,17 +100,17 @@ class Estimate:
         return trail_of(self.working)
 
     def noting(self, notes: Sequence[str]) -> "Estimate":
-        return replace(self, notes=notes) if notes else self
+        return replace(self, notes=[*notes, *self.notes]) if notes else self
 
     def figures(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIGURES}
+        return {name: getattr(self, name) for name in FIGURES}
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON object that the command line prints."""
         return self.figures() | {"warnings": self.warnings, "trail": self.trail, "link": self.link}
 
 
-_FIGURES = [one.name for one in fields(Estimate) if one.repr]
+FIGURES = [one.name for one in fields(Estimate) if one.repr]
 
 
 def verifying_recipe(working: Calculation) -> Recipe | None:
@@ -174,19 +175,20 @@ def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
             "benchmark_tokens_per_s_per_gpu": worked.speed.benchmark,
             "step_seconds": worked.speed.step_seconds,
         }
-    values: dict[str, Any] = dict.fromkeys(_FIGURES) | known
+    values: dict[str, Any] = dict.fromkeys(FIGURES) | known
     return Estimate(**values, working=worked, notes=notes)
 
 
 def scenario_of_call(start: Scenario | str | None, fields: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
-    """The scenario that a public function was given, with notes on its link."""
+    """The scenario that a public function was given, with its files read, and notes on its link and on them."""
     if start is None:
-        return Scenario.parse(fields), []
+        return with_files(Scenario.parse(fields))
     if not isinstance(start, Scenario | str):
         raise InputError(f"start from a Scenario or a link, not {quoted(start)}", "scenario")
     scenario, notes = links.read_strictly(start) if isinstance(start, str) else (start, [])
     scenario, more = edited(scenario, fields) if fields else (scenario, [])
-    return scenario, notes + more
+    scenario, of_files = with_files(scenario)
+    return scenario, notes + more + of_files
 
 
 def edited(scenario: Scenario, changes: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
@@ -231,14 +233,27 @@ def estimate(scenario: Scenario | str | None = None, /, **fields: Any) -> Estima
     return result_of(calculate(resolve(scenario), current_fit()), notes)
 
 
+def estimate_each(starts: Sequence[Callable[[], Start]]) -> Iterator[Estimate | InputError]:
+    """Each one's estimate or refusal, in order, with their layouts searched in one pass."""
+    ready: list[tuple[Prepared, list[str]] | InputError] = []
+    for start in starts:
+        try:
+            scenario, notes = scenario_of_call(*start())
+            ready.append((prepare(resolve(scenario), current_fit()), notes))
+        except InputError as error:
+            ready.append(error)
+    search_together([one[0] for one in ready if not isinstance(one, InputError)])
+    for one in ready:
+        try:
+            yield one if isinstance(one, InputError) else result_of(finish(one[0]), one[1])
+        except InputError as error:
+            yield error
+
+
 def estimate_all(scenarios: Sequence[Scenario]) -> list[Estimate]:
     """Those that can be estimated, with their layouts searched in one pass."""
-    prepared, results = [], []
-    for scenario in scenarios:
-        with suppress(InputError):
-            prepared.append(prepare(resolve(scenario), current_fit()))
-    search_together(prepared)
-    for one in prepared:
-        with suppress(InputError):
-            results.append(result_of(finish(one)))
-    return results
+    return [
+        one
+        for one in estimate_each([partial(Start, scenario, {}) for scenario in scenarios])
+        if isinstance(one, Estimate)
+    ]

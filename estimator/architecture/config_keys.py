@@ -28,7 +28,8 @@ class ConfigKeys:
         defaults: Mapping[str, Any],
     ) -> None:
         known = class_defaults()[config_class]
-        aliased = {own: given[alias] for alias, own in known["aliases"].items() if alias in given}
+        pairs = [*known["aliases"].items(), *((own, alias) for alias, own in known["aliases"].items())]
+        aliased = {other: given[key] for key, other in pairs if key in given}
         self.name, self.given, self.renamed, self.aliases = name, given, renamed, known["aliases"]
         self.keys = {**known["defaults"], **defaults, **aliased, **given}
 

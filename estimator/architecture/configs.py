@@ -394,7 +394,9 @@ class _Reader(ConfigKeys):
             experts=self.size("num_experts"),
             chosen=self.size("num_experts_per_tok"),
             width=width,
-            shared_width=self.size("n_shared_experts", 0) * width if style in ("deepseek", "ernie") else shared,
+            shared_width=(1 if self.family.attention == "compressed" else self.size("n_shared_experts", 0)) * width
+            if style in ("deepseek", "ernie")
+            else shared,
             latent=self.size("moe_latent_size", 0),
             gated=self.family.gated_mlp,
             shared_gate=style == "qwen" and shared > 0,

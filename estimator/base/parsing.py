@@ -123,6 +123,9 @@ def _currency(value: Any) -> str:
     return code.upper()
 
 
+Paths = Annotated[
+    str, BeforeValidator(lambda value: ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
+]
 Currency = Annotated[str, BeforeValidator(_currency)]
 Lines = Annotated[str, Field(max_length=1000), AfterValidator(_checked_lines)]
 Number = Annotated[float, BeforeValidator(lambda value: number(value))]

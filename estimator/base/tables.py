@@ -51,12 +51,19 @@ class Row(NamedTuple):
     def is_totals(self) -> bool:
         return self.cells[0].lower().rstrip(":") in _TOTALS
 
-    def values(self, numeric: Callable[[str], bool] = lambda _: True) -> dict[str, str]:
+    def values(self, numeric: Callable[[str], bool] = lambda _: True, unnamed_allowed: bool = False) -> dict[str, str]:
         """The cells that are not blank, by column, with decimal commas read where the file uses them."""
         if self.is_totals:
             raise InputError("this is a row of totals; remove it")
         if any(self.cells[len(self.header) :]):
             raise InputError("the row has more cells than the header; put quotes around a value that holds a comma")
+        unnamed = [
+            cell
+            for place, (column, cell) in enumerate(zip(self.header, self.cells, strict=False))
+            if cell and not column and (place or not cell.isdecimal())
+        ]
+        if unnamed and not unnamed_allowed:  # a first column of row numbers, as pandas writes it, is passed over
+            raise InputError(f"{quoted(unnamed[0])} stands under a blank heading; name its column, or remove it")
         return {
             column: self._plain(column, cell) if self.delimiter != "," and numeric(column) else cell
             for column, cell in zip(self.header, self.cells, strict=False)
@@ -70,6 +77,8 @@ class Row(NamedTuple):
                 "or with a fourth decimal",
                 column,
             )
+        if re.search("price|usd|_pct|epochs|seconds", column) and re.fullmatch(r"\$? ?[1-9]\d{0,2},\d{3}", cell):
+            raise InputError(f"{cell} is ambiguous; write it with a decimal point, or with no separator", column)
         if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
             return cell
         if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3}){2,}|\$? ?-?(\d+|\d{1,3}([. \xa0]\d{3})+),\d+(E[+-]?\d+)? ?[%$]?", cell):
@@ -85,16 +94,22 @@ def rows(text: str, columns: Collection[str]) -> Iterator[Row]:
     first, delimiter, header = _header(text, columns)
     if twice := sorted({name for name in header if name and header.count(name) > 1}):
         raise InputError(f"the header has the column {quoted(twice[0])} twice")
-    reader = csv.reader(
-        islice(io.StringIO(text, newline=None), first + 1, None), delimiter=delimiter, skipinitialspace=True
-    )
+    ended = []
+
+    def lines() -> Iterator[str]:
+        yield from islice(io.StringIO(text, newline=None), first + 1, None)
+        ended.append(True)
+
+    reader, line = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), first + 1
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
+            if ended:  # only a quote that is still open makes the reader look past the last line
+                raise InputError(f"row {line + 1} opens a quote that is never closed")
+            line, cells = first + 1 + reader.line_num, [cell.strip() for cell in raw]
             if any(cells) and not (column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header):
-                yield Row(first + 1 + reader.line_num, cells, header, delimiter)
+                yield Row(line, cells, header, delimiter)
     except csv.Error as error:
-        raise InputError(f"row {first + 1 + reader.line_num} is not CSV: {error}") from None
+        raise InputError(f"row {line + 1} is not CSV: {error}") from None
 
 
 def _header(text: str, columns: Collection[str]) -> tuple[int, str, list[str]]:

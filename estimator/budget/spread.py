@@ -57,16 +57,19 @@ def risk_spread(
 
 
 @formula("P90 over the central estimate", "factor", "derived")
-def p90_factor(spread_above: float, risk_spread: float) -> float:
+def p90_factor(spread_above: float, risk_weight: float, risk_spread: float) -> float:
     """1.2816 standard deviations is the normal distribution's 90th percentile."""
-    return exp(1.2816 * sqrt(spread_above**2 + risk_spread**2))
+    return exp(1.2816 * sqrt(spread_above**2 + (risk_weight * risk_spread) ** 2))
 
 
 @formula("P10 over the central estimate", "factor", "derived")
-def p10_factor(spread_below: float, risk_spread: float, planned_speed: float, fastest_speed: float) -> float:
+def p10_factor(
+    spread_below: float, risk_weight: float, risk_spread: float, planned_speed: float, fastest_speed: float
+) -> float:
     """No project beats the hardware's peak, nor a speed that was measured on its own GPUs."""
     return maximum(
-        exp(-1.2816 * sqrt(spread_below**2 + risk_spread**2)), planned_speed / maximum(fastest_speed, planned_speed)
+        exp(-1.2816 * sqrt(spread_below**2 + (risk_weight * risk_spread) ** 2)),
+        planned_speed / maximum(fastest_speed, planned_speed),
     )
 
 
@@ -91,8 +94,9 @@ def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, projects: Pr
         startup / (startup + pace.running_hours) / 2,
     )
     fastest = speed.benchmark if measured and measured.gpus == gpus and measured.key != "elapsed_hours" else speed.peak
-    high = p90_factor(above, risk)
-    return Spread(p10_factor(below, risk, pace.planned_speed, fastest), high, thin, risk)
+    weight = 1 if measured or stage.setup.stage.generates else projects.risk_weight  # no finished run tests those
+    high = p90_factor(above, weight, risk)
+    return Spread(p10_factor(below, weight, risk, pace.planned_speed, fastest), high, thin, risk)
 
 
 def similar_runs(stage: Training) -> float:

@@ -16,6 +16,7 @@ from estimator.catalog.schema import FinishedRun
 from estimator.evidence.measured import setup_of
 from estimator.stages.training import Placement
 
+MOST_EXPLAINED = 0.75  # assumed: at least a quarter of the variance is between projects, whatever the job
 RIDGE = 0.5  # assumed: each weight's prior is worth half a run
 
 
@@ -72,13 +73,17 @@ def _projects(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) -
     weights = group_weights([row.run.group for row in rows])
     own = np.average([row.risk**2 for row in rows], weights=weights)
 
+    weight = min(1, sqrt(MOST_EXPLAINED * np.average(errors**2, weights=weights) / own))
+
     def spread(side: np.ndarray) -> float:
         whole = np.average(errors[side] ** 2, weights=weights[side]) if side.any() else own
-        return sqrt(max(whole - own, whole / 4))
+        return sqrt(max(whole - weight**2 * own, (1 - MOST_EXPLAINED) * whole))
 
     longest = max((row.run.gpu_hours or 0) / row.run.gpus for row in rows if row.run.gpus)
     central = _central(rows, prior_factor, fits_upkeep)
-    return central._replace(spread_below=spread(errors < 0), spread_above=spread(errors >= 0), longest_hours=longest)
+    return central._replace(
+        spread_below=spread(errors < 0), spread_above=spread(errors >= 0), longest_hours=longest, risk_weight=weight
+    )
 
 
 def fit_finished(rows: Sequence[Implied], fit: Fit) -> Fit:

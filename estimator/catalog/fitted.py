@@ -90,6 +90,7 @@ class Projects(NamedTuple):
     spread_above: float
     runs: int = 0
     longest_hours: float = 1e9
+    risk_weight: float = 1  # below 1 where jobs' own risks, taken whole, are more than the runs bear out
 
 
 class OwnRun(NamedTuple):

@@ -1,6 +1,7 @@
 """One stacked bar each: a GPU's memory, and a step's time."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import plotly.graph_objects as go
@@ -14,25 +15,29 @@ from estimator.step.memory import PARTS
 SMALLEST_SHARE = 0.002
 
 
-def _bar(parts: Mapping[str, float], unit: str, x_axis: dict[str, Any], **layout: Any) -> go.Figure:
+def _bar(bars: Mapping[str, Mapping[str, float]], unit: str, x_axis: dict[str, Any], **layout: Any) -> go.Figure:
+    """Each bar's parts, by its name."""
+    styles = zip(cycle(PALETTE), cycle(PATTERNS[:-1]))
     traces = [
         {
             "type": "bar",
             "orientation": "h",
             "name": f"{name} {digits(value, 2 if value < 100 else 3)}{unit}",
             "x": [value],
-            "y": [0],
+            "y": [position],
             "marker": {
                 "color": colour,
                 "pattern": {"shape": pattern, "solidity": 0.25, "fgcolor": "white", "bgcolor": colour},
             },
             **hovering([f"{name}\n{digits(value)}{unit}"]),
         }
-        for (name, value), colour, pattern in zip(parts.items(), PALETTE, PATTERNS, strict=False)
-        if value >= SMALLEST_SHARE * sum(parts.values())
+        for position, parts in enumerate(bars.values())
+        for (name, value), (colour, pattern) in zip(parts.items(), styles, strict=False)
+        if value >= SMALLEST_SHARE * sum(parts.values()) or name == PARTS["weights"]
     ]
-    y_axis = {"visible": False, "fixedrange": True, "range": [-0.5, 0.9]}
-    return figure(traces, 210, barmode="stack", showlegend=True, xaxis=x_axis, yaxis=y_axis, **layout)
+    ticks = {"tickvals": list(range(len(bars))), "ticktext": list(bars), "showgrid": False, "zeroline": False}
+    y_axis = axis("", visible=len(bars) > 1, range=[-0.5, len(bars) - 0.1], **ticks)
+    return figure(traces, 150 + 60 * len(bars), barmode="stack", showlegend=True, xaxis=x_axis, yaxis=y_axis, **layout)
 
 
 def memory_bar(step: Step, capacity_bytes: float) -> go.Figure:
@@ -42,11 +47,13 @@ def memory_bar(step: Step, capacity_bytes: float) -> go.Figure:
     side = "left" if card < sum(parts.values()) / 2 else "right"
     note = {"x": card, "y": 0.68, "text": f" The card: {gib(card)} ", "showarrow": False, "xanchor": side}
     x_axis = axis("Peak memory on the fullest GPU, GiB", range=[0, 1.02 * max(card, sum(parts.values()))])
-    return _bar(parts, " GiB", x_axis, shapes=[line], annotations=[note])
+    return _bar({"": parts}, " GiB", x_axis, shapes=[line], annotations=[note])
 
 
 def step_bar(step: Step, step_seconds: float) -> go.Figure:
-    """GRPO's step by phase; any other by where its time goes."""
-    shares = step.phases if step.generation else step.training.parts()
+    """By phase, with pools side by side. A step of one phase is shown by where its time goes."""
+    bars = step.pools or {"": step.phases if len(step.phases) > 1 else step.training.parts()}
     x_axis = axis(f"Share of a {digits(step_seconds)} s step at benchmark speed, %", range=[0, 100])
-    return _bar({name: 100 * share for name, share in shares.items()}, "%", x_axis)
+    return _bar(
+        {bar: {name: 100 * share for name, share in shares.items()} for bar, shares in bars.items()}, "%", x_axis
+    )

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import plotly.graph_objects as go
 
 from estimator.answer.result import Estimate
-from estimator.base.figures import count, duration, usd
+from estimator.base.figures import count, duration
 from estimator.charts.style import BLUE, GREY, ORANGE, PALETTE, SYMBOLS, Spec, axis, figure, hovering, log_axis, plain
-from estimator.evidence.accuracy import Finished
+from estimator.evidence.accuracy import Finished, came_under, coverage_of, finished_of
 from estimator.planning.options import frontier, is_thin, safe_cost, safe_hours
 from estimator.presentation.sentences import cluster
 
@@ -16,7 +16,7 @@ Point = tuple[float, float, str]  # measured, predicted, and what it is
 
 def options_chart(options: Sequence[Estimate]) -> go.Figure:
     """Options with a price. Those on thin evidence are hollow, and the frontier's ends are named."""
-    priced = [option for option in options if option.cost_usd]
+    priced, usd = [option for option in options if option.cost_usd], options[0].setup.money.amount
     name, hours = ("days", 24) if max(map(safe_hours, priced)) >= 48 else ("hours", 1)
 
     def trace(label: str, some: Sequence[Estimate], **more: object) -> Spec:
@@ -45,7 +45,7 @@ def options_chart(options: Sequence[Estimate]) -> go.Figure:
         ),
     ]
     x_axis = log_axis(f"Wall time at P90, {name}", [safe_hours(one) / hours for one in priced], count)
-    y_axis = log_axis("Cost at P90, USD", [(safe_cost(one) or 0) * room for one in priced for room in (0.8, 1)], usd)
+    y_axis = log_axis("Cost at P90", [(safe_cost(one) or 0) * room for one in priced for room in (0.8, 1)], usd)
     return figure(traces, 300, xaxis=x_axis, yaxis=y_axis)
 
 
@@ -65,6 +65,20 @@ def agreement_chart(series: Mapping[str, Sequence[Point]], unit: str) -> go.Figu
         )
     x_axis, y_axis = (log_axis(f"{side}, {unit}", values, count) for side in ("Measured", "Predicted"))
     return figure(traces, 440, xaxis=x_axis, yaxis=y_axis)
+
+
+def coverage_chart() -> go.Figure:
+    """For each share of runs that a quantile promises, the share that came in under it."""
+    promised = list(range(10, 100, 10))
+    exact = {"type": "scatter", "name": "As promised", "x": [0, 100], "y": [0, 100], "mode": "lines"}
+    traces: list[Spec] = [exact | {"line": {"dash": "dash", "color": GREY, "width": 1}}]
+    for pretraining, colour, symbol in zip((True, False), PALETTE, SYMBOLS, strict=False):
+        actual = [100 * came_under(finished_of(pretraining), share / 100) for share in promised]
+        name, marker = coverage_of(pretraining).name, {"color": colour, "symbol": symbol}
+        traces.append(
+            {"type": "scatter", "name": name, "x": promised, "y": actual, "mode": "lines+markers", "marker": marker}
+        )
+    return figure(traces, 340, xaxis=axis("Promised to come in under, %"), yaxis=axis("Came in under, %"))
 
 
 def finished_chart(rows: Sequence[Finished]) -> go.Figure:

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from estimator.answer.result import Estimate
 from estimator.answer.sweeps import against_mfu
-from estimator.base.figures import count, digits, duration, usd
+from estimator.base.figures import count, digits, duration
 from estimator.charts.style import BANDS, BLUE, GREY, ORANGE, RED, Spec, axis, figure, hovering, linear_axis, log_axis
 
 HEIGHT = 340
@@ -27,12 +27,16 @@ class Panel(NamedTuple):
 def _panels(result: Estimate) -> tuple[Panel, Panel]:
     """Without a price, GPU-hours stand in for cost."""
     name, hours = ("days", 24) if result.wall_hours >= 48 else ("hours", 1)
-    spend = ("cost_usd", "Cost, USD") if result.cost_usd else ("gpu_hours", "GPU-hours")
-    return Panel("wall_hours", f"Wall time, {name}", hours, BLUE, "y"), Panel(*spend, 1, ORANGE, "y2")
+    money = result.setup.money
+    spend = Panel("cost_usd", f"Cost, {money.code}", money.usd_each, ORANGE, "y2")
+    unpriced = spend._replace(key="gpu_hours", title="GPU-hours", unit=1)
+    return Panel("wall_hours", f"Wall time, {name}", hours, BLUE, "y"), spend if result.cost_usd else unpriced
 
 
-def _told(point: Any) -> str:
-    return f"{duration(point.wall_hours)}\n{count(point.gpu_hours)} GPU-hours\n{usd(point.cost_usd)}"
+def _told(point: Any, result: Estimate) -> str:
+    return (
+        f"{duration(point.wall_hours)}\n{count(point.gpu_hours)} GPU-hours\n{result.setup.money.amount(point.cost_usd)}"
+    )
 
 
 def _trace(panel: Panel, name: str, x: Sequence[float], y: Sequence[float], **more: Any) -> Spec:
@@ -70,7 +74,7 @@ def _stacked(traces: list[Spec], x_axis: Spec, time_axis: Spec, spend: Panel) ->
 def mfu_chart(result: Estimate) -> go.Figure:
     points, (time, spend) = against_mfu(result), _panels(result)
     x = [point.mfu_pct for point in points]
-    lines = [f"MFU {digits(point.mfu_pct)}%\n{_told(point)}" for point in points]
+    lines = [f"MFU {digits(point.mfu_pct)}%\n{_told(point, result)}" for point in points]
     traces = []
     for panel in (time, spend):
         traces += [_band(panel, [x[0], x[-1]], [result, result])] if result.wall_hours_p90 else []
@@ -84,7 +88,8 @@ def gpus_chart(result: Estimate, points: Sequence[Estimate]) -> go.Figure:
     time, spend = _panels(result)
     x: list[float] = [point.gpus for point in points]
     lines = [
-        f"{point.gpus:,} GPUs{', does not fit' * (point.fits is False)}\n{_told(point)}\nMFU {digits(point.mfu_pct)}%"
+        f"{point.gpus:,} GPUs{', does not fit' * (point.fits is False)}\n{_told(point, result)}\nMFU "
+        f"{digits(point.mfu_pct)}%"
         for point in points
     ]
     unfit = [point for point in points if point.fits is False]

@@ -14,6 +14,7 @@ from estimator.evidence.predictions import SHUFFLES, stored
 from estimator.scenario.stages import PRETRAIN
 
 BASELINE_MFU = 0.4
+FINE_TUNING = "Speed in fine-tuning stacks"
 
 
 class Error(NamedTuple):
@@ -151,7 +152,7 @@ def errors() -> dict[str, list[Error]]:
             memory_error(),
         ],
         "By kind of stack, five folds": [
-            _speed_error("Speed in fine-tuning stacks", SHUFFLES, is_fine_tuning),
+            _speed_error(FINE_TUNING, SHUFFLES, is_fine_tuning),
             memory_error("Peak memory in fine-tuning stacks", is_fine_tuning),
             _speed_error("Speed in the other stacks", SHUFFLES, lambda run: not is_fine_tuning(run)),
             _speed_error("Speed in pretraining", SHUFFLES, lambda run: run.stage == PRETRAIN.name),

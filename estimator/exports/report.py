@@ -14,7 +14,7 @@ from estimator.catalog.constants import SOURCES
 from estimator.charts.bars import memory_bar, step_bar
 from estimator.charts.sensitivity import gpus_chart, mfu_chart
 from estimator.planning.reservation import Reservation
-from estimator.presentation import evidence_rows, markup, rows, sentences
+from estimator.presentation import evidence_rows, markup, rows, sentences, trail_rows
 from estimator.presentation.rows import Link, Rows
 
 WIDTH_PX = 680  # fits A4 and Letter
@@ -70,7 +70,7 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[tuple[str
     yield "Time and cost against GPU count", _chart(gpus_chart(result, against_gpus(result)))
     if placement and step:
         layout = _says(
-            f"{sentences.axes(placement.layout)}; {sentences.settings(placement.layout)}.",
+            sentences.layout(result),
             sentences.AXES,
             sentences.fabric(result),
         )
@@ -81,10 +81,10 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[tuple[str
     yield "More figures", table(rows.details(result))
     yield "Assumptions", table(rows.inputs(result))
     yield "Sources", table(_sources(result))
-    yield "Calculation trail", table(rows.trail(result, detailed=False))
-    if step:
-        folded = "<details><summary>Every formula; open it to include it in print</summary>{}</details>"
-        yield "Calculation trail: memory and step time", folded.format(table(rows.trail(result, detailed=True)))
+    yield (
+        "Calculation trail",
+        _says("Open a step to include its formulas in print.") + markup.html_trail(trail_rows.parts(result)),
+    )
 
 
 def to_report(result: Estimate, name: str = "", offer: Reservation | None = None, base: str = "") -> bytes:
@@ -98,7 +98,10 @@ def to_report(result: Estimate, name: str = "", offer: Reservation | None = None
         _says(sentences.verdict(result), kind="verdict"),
         markup.html_table(rows.answer(result)),
         _says(*result.warnings, kind="warning"),
-        _says(f"{sentences.price_basis(result)} {sentences.RENTAL_ONLY} {sentences.NOT_A_QUOTE} {sentences.RANGE}"),
+        _says(
+            f"{sentences.price_basis(result)} {sentences.RENTAL_ONLY} {sentences.NOT_A_QUOTE} "
+            f"{sentences.range_meaning(result)}"
+        ),
         f"<p>Made on {date.today()} with catalogs of {catalog.date()}. Open it in the app: {link}</p>",
         *(f"<h2>{escape(heading)}</h2>{body}" for heading, body in _sections(result, offer)),
         "</body></html>",

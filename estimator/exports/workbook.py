@@ -10,14 +10,15 @@ import xlsxwriter
 from estimator.answer.result import Estimate
 from estimator.base.trail import FORMULAS
 from estimator.planning.reservation import Reservation
-from estimator.presentation import markup, rows, sentences
+from estimator.presentation import markup, rows, sentences, trail_rows
 from estimator.scenario.scenario import Scenario
 
 SPEED = ("total_flops", "achieved_tflops", "tokens_per_s_per_gpu", "running_hours")
-TOTALS = ("wall_hours", "billed_gpus", "gpu_hours", "cost_usd")
+TOTALS = ("held_hours", "wall_hours", "billed_gpus", "gpu_hours", "cost_usd")
 RANGE = tuple(f"{name}_{end}" for name in ("wall_hours", "gpu_hours", "cost_usd") for end in ("p10", "p90"))
 RESERVATION = ("reserved_hours", "bill_usd", "used_share", "days_left", "days_left_p90", "break_even")
 BLANK_IF_PRICE = dict.fromkeys(("cost_usd", "cost_usd_p10", "cost_usd_p90"), '=""') | {"break_even": "<=0"}
+SHADED = {"bg_color": "#FFF4D6", "border": 4}
 HOW = (
     "Change the shaded cells and the rest recompute. The MFU stays as it is: for other GPUs, counts or lengths, "
     "open the link, which searches the layout and checks the fit."
@@ -26,7 +27,8 @@ HOW = (
 
 def _live(result: Estimate, offer: Reservation | None) -> dict[str, str]:
     """The formulas in order, by the names that later ones know them by."""
-    first = "rollout_tokens" if result.setup.stage.generates else "trained_tokens"
+    ran = {step.formula.name for step in result.working.steps}
+    first = next(name for name in ("rollout_tokens", "stepped_tokens", "trained_tokens") if name in ran)
     names = [*SPEED, *TOTALS, *RANGE, *(RESERVATION if offer else ())]
     return {"trained_tokens": first} | {
         name: name for name in names if result.wall_hours_p90 or not name.endswith(("p10", "p90"))
@@ -42,6 +44,7 @@ def _values(result: Estimate, offer: Reservation | None) -> dict[str, Any]:
         values |= (
             {"spare_nodes": 0, "gpus_per_node": setup.cluster.gpus_per_node or 0} | offer.terms.typed | offer._asdict()
         )
+        values["reserved_price"] *= setup.money.usd_each
     return values
 
 
@@ -49,20 +52,32 @@ def _label(name: str, offer: Reservation | None) -> str:
     fields = Scenario.model_fields | (type(offer.terms).model_fields if offer else {})
     if name == "price" and offer:
         return "On-demand price, USD per GPU-hour"
-    return str(fields[name].title) if name in fields else FORMULAS[name].label
+    if name in ("price", "reserved_price"):
+        return f"{fields[name].title}, in USD"
+    return (
+        str(fields[name].title)
+        if name in fields
+        else FORMULAS[name].label
+        if name in FORMULAS
+        else name.replace("_", " ").capitalize()
+    )
+
+
+def new_workbook(output: io.BytesIO) -> Any:
+    return xlsxwriter.Workbook(output, {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False})
 
 
 def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = None, base: str = "") -> bytes:
     output = io.BytesIO()
-    with xlsxwriter.Workbook(
-        output, {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-    ) as book:
+    with new_workbook(output) as book:
         sheet = book.add_worksheet("Estimate")
         heading = [
             name or "Training estimate",
             sentences.title(result),
             f"{sentences.NOT_A_QUOTE} {sentences.RENTAL_ONLY}",
             HOW,
+            *["THIS JOB DOES NOT FIT IN MEMORY. The figures below are what it would take if it did."]
+            * (result.fits is False),
         ]
         for line, text in enumerate(heading):
             style = book.add_format({"text_wrap": True, "valign": "top"} if line else {"bold": True, "font_size": 14})
@@ -75,10 +90,10 @@ def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = No
             ("Link", base + result.link),
             ("Price", sentences.price_basis(result)),
         ]
-        about += [("Range", sentences.RANGE), *(("Warning", warning) for warning in result.warnings)]
-        _table(book, "About", [{"About": key, "As exported": value} for key, value in about], (12, 140))
-        _table(book, "Assumptions", rows.inputs(result), (32, 24, 18))
-        _table(book, "Trail", rows.trail(result, False) + rows.trail(result, True), (50, 90, 24, 60))
+        about += [("Range", sentences.range_meaning(result)), *(("Warning", warning) for warning in result.warnings)]
+        write_table(book, "About", [{"About": key, "As exported": value} for key, value in about], (12, 140))
+        write_table(book, "Assumptions", rows.inputs(result), (32, 24, 18))
+        write_table(book, "Trail", [row for part in trail_rows.parts(result) for row in part.rows], (50, 90, 24, 60))
         for page in book.worksheets():
             page.fit_to_pages(1, 0)
     return output.getvalue()
@@ -104,14 +119,15 @@ def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Rese
             )
         else:
             shape = shape if abs(value or 0) >= 1000 else "0.00#" if (value or 0) % 1 else "General"
-            sheet.write(row, 1, value, book.add_format({"num_format": shape, "bg_color": "#FFF4D6", "border": 4}))
+            sheet.write(row, 1, value, book.add_format({"num_format": shape} | SHADED))
         sheet.write_string(row, 0, formula.label if formula and name in live else _label(name, offer))
-        sheet.write_string(row, 2, formula.unit if formula else "")
+        unfit = result.fits is False and name.startswith(("wall_hours", "gpu_hours", "cost_usd"))
+        sheet.write_string(row, 2, (formula.unit if formula else "") + ", if it fitted" * unfit)
         sheet.write_string(row, 3, name)
         book.define_name(name, f"=Estimate!{cells[name]}")
 
 
-def _table(book: Any, name: str, table: rows.Rows, widths: tuple[int, ...]) -> None:
+def write_table(book: Any, name: str, table: rows.Rows, widths: tuple[int, ...]) -> None:
     sheet, wrapped = book.add_worksheet(name), book.add_format({"text_wrap": True, "valign": "top"})
     for column, (heading, width) in enumerate(zip(table[0], widths, strict=True)):
         sheet.set_column(column, column, width, wrapped)

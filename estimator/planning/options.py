@@ -1,42 +1,51 @@
 """The accelerators and counts on which a job fits and meets a deadline and a budget at P90.
 
-Each accelerator climbs a ladder of doublings, all in one search per rung. Around the rung that first meets the
-deadline, and the one that first passes the budget, the counts in between are tried too.
+Each accelerator climbs a ladder of doublings, all in one search per rung. Cost does not rise smoothly with the count,
+so those that might lead then try every count that is sold, as far as one could gain. The rest try a few.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from estimator import catalog
 from estimator.answer.cautions import assumed_figures
-from estimator.answer.result import Estimate, estimate, estimate_all
+from estimator.answer.result import Estimate, estimate, estimate_all, on_other_counts
 from estimator.base.errors import InputError
-from estimator.base.figures import duration, usd
+from estimator.base.figures import count, duration, usd
 from estimator.calculation import prepare
+from estimator.catalog.frameworks import TYPICAL
 from estimator.evidence.benchmarks import current_fit
-from estimator.planning.reservation import NEEDED
 from estimator.planning.terms import Terms
-from estimator.scenario.keys import PILOT
+from estimator.scenario.keys import PILOT, PILOT_SPEEDS, PROGRESS
 from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
+from estimator.scenario.setup import CATALOG
 from estimator.stages import sizing
 from estimator.stages.training import Training
 
-FASTER_RUNGS = 2  # shown past the first that meets the deadline, where no budget ends the climb
+FASTER_RUNGS = (
+    1  # shown past the first that meets the deadline, where no budget ends the climb; twice that for a leader
+)
 LEAST_GAIN = 0.9  # a doubling must bring the time below this share, or the climb ends
-MOST_BETWEEN, FEW_NODES = 7, 8
 BEST_P90_MFU = 0.6  # of the precision's peak. No estimate reaches it, so fewer GPUs than it needs are not tried
+CONTENDS = 1.25  # an accelerator whose best rung is within this of the best of all might lead
+MOST_SAVED = 0.6  # no count between two rungs is expected to need less than this share of their GPU-hours
+FEW_BETWEEN = 1
 
 
 class Plan(NamedTuple):
     options: list[Estimate]  # cheapest first, those without a price last
     nearest_miss: Estimate | None  # only where there are no options
     advice: str  # what would have to give
+    notes: list[str]
 
 
 def safe_hours(result: Estimate) -> float:
     """At P90. A typed MFU has no range, so its central figure stands in."""
     return result.wall_hours_p90 or result.wall_hours
+
+
+def safe_gpu_hours(result: Estimate) -> float:
+    return result.gpu_hours_p90 or result.gpu_hours
 
 
 def safe_cost(result: Estimate) -> float | None:
@@ -45,6 +54,23 @@ def safe_cost(result: Estimate) -> float | None:
 
 def is_thin(result: Estimate) -> bool:
     return bool((result.working.outlook and result.working.outlook.spread.thin) or assumed_figures(result.working))
+
+
+def has_one_listing(result: Estimate) -> bool:
+    listed = catalog.list_prices().get(result.gpu or "")
+    return bool(listed and listed.providers == 1 and not listed.team and result.setup.origins.get("price") == CATALOG)
+
+
+def picks(options: list[Estimate]) -> dict[str, Estimate]:
+    """Of options that are cheapest first. A price from one listing leads only where there is no other."""
+    sure = [one for one in options if not has_one_listing(one)] or options
+    priced = [one for one in sure if one.cost_usd is not None] or sure
+
+    def doubt(one: Estimate) -> tuple[bool, float]:
+        return is_thin(one), round(one.working.outlook.spread.risk, 1) if one.working.outlook else 0
+
+    first = "Cheapest" if priced[0].cost_usd is not None else "Fewest GPU-hours"
+    return {first: priced[0], "Fastest": min(priced, key=safe_hours), "Best evidenced": min(priced, key=doubt)}
 
 
 def frontier(options: list[Estimate]) -> list[Estimate]:
@@ -56,89 +82,113 @@ def frontier(options: list[Estimate]) -> list[Estimate]:
     return found
 
 
-def _overruns(result: Estimate, terms: Terms) -> tuple[float, float]:
-    """Time and cost over their limits."""
-    time = safe_hours(result) / (24 * terms.deadline_days) if terms.deadline_days else 0
-    return time, (safe_cost(result) or 0) / terms.budget_usd if terms.budget_usd else 0
+class Overruns(NamedTuple):
+    """Each over its limit; 0 without one."""
+
+    time: float
+    cost: float
+    gpu_hours: float
+
+    @property
+    def spend(self) -> float:
+        return max(self.cost, self.gpu_hours)
+
+
+def overruns(result: Estimate, terms: Terms) -> Overruns:
+    spent = safe_hours(result) / 24, safe_cost(result) or 0, safe_gpu_hours(result)
+    limits = terms.deadline_days, terms.budget_usd, terms.budget_gpu_hours
+    return Overruns(*(amount / limit if limit else 0 for amount, limit in zip(spent, limits, strict=True)))
 
 
 class _Climb:
     """One accelerator's counts."""
 
-    def __init__(self, stage: Training, terms: Terms) -> None:
-        setup = stage.setup
-        self.scenario, self.terms = setup.scenario, terms
+    def __init__(self, stage: Training, terms: Terms, named: bool) -> None:
+        setup, gpu, unit = stage.setup, stage.gpu, stage.pins.unit
+        self.scenario, self.terms, self.node = setup.scenario, terms, setup.cluster.gpus_per_node
         self.tried: list[Estimate] = []
-        usual = [gpus for gpus in sizing.usual_counts(setup) if gpus % stage.pins.unit == 0]
-        cap = terms.max_gpus or usual[-1] if usual else 0
-        whole_cap = cap - cap % setup.cluster.gpus_per_node if 0 < cap <= sizing.most_gpus(setup) else 0
-        self.counts = sorted({gpus for gpus in [*usual, whole_cap] if 0 < gpus <= cap})
-        peak = (
-            (stage.gpu.peak_tflops(setup.cluster.precision) or 0)
-            * 1e12
-            * (1 if setup.margins.mfu_pct else BEST_P90_MFU)
-        )
+        had = self.node if gpu.sold_as == "machine" and not named else sizing.most_gpus(setup)
+        cap = (terms.max_gpus or had) if named else min(terms.max_gpus or had, had)
+        whole = [cap - cap % self.node] * (gpu.sold_as != "slice")
+        self.counts = sorted({gpus for gpus in [*sizing.usual_counts(setup, cap), *whole] if gpus and gpus % unit == 0})
+        peak = (gpu.peak_tflops(setup.cluster.precision) or 0) * 1e12 * (1 if setup.margins.mfu_pct else BEST_P90_MFU)
         timely = stage.work.total_flops / (peak * 86400 * terms.deadline_days) if terms.deadline_days else 0
         self.least = max(sizing.least_gpus(stage), timely)
-        unit, self.few_nodes = stage.pins.unit, FEW_NODES * setup.cluster.gpus_per_node
         rungs = [gpus for gpus in self.counts if (gpus // unit).bit_count() == 1 or gpus == self.counts[-1]]
-        self.rungs = [gpus for gpus in rungs if gpus >= self.least] or rungs[-1:]
+        self.rungs, self.last_resort = [gpus for gpus in rungs if gpus >= self.least], rungs[-1:]
+
+    @property
+    def fitting(self) -> list[Estimate]:
+        return [result for result in self.tried if result.fits]
 
     def next_rung(self) -> list[int]:
-        fitting = [result for result in self.tried if result.fits]
-        overruns = [_overruns(result, self.terms) for result in fitting]
-        stalled = len(fitting) > 1 and safe_hours(fitting[-1]) > LEAST_GAIN * safe_hours(fitting[-2])
-        too_dear = len(fitting) > 1 and overruns[-1][1] > max(1, overruns[-2][1])
-        enough = not self.terms.budget_usd and sum(time <= 1 for time, _ in overruns) > FASTER_RUNGS
-        rung, self.rungs = self.rungs[:1], self.rungs[1:]
-        return [] if stalled or too_dear or enough else rung
+        fitting = self.fitting
+        over = [overruns(result, self.terms) for result in fitting]
+        # Within a node, more cards may be cheaper, as sharding frees memory.
+        past_a_node = len(fitting) > 1 and fitting[-1].gpus > self.node
+        stalled = past_a_node and len(fitting) > 2 and safe_hours(fitting[-1]) > LEAST_GAIN * safe_hours(fitting[-3])
+        too_dear = past_a_node and over[-1].spend > max(1, over[-2].spend) and over[-2].spend > 1
+        falling = len(fitting) > 1 and fitting[-1].gpu_hours < fitting[-2].gpu_hours
+        enough = over and not over[-1].spend and sum(one.time <= 1 for one in over) > FASTER_RUNGS and not falling
+        return [] if stalled or too_dear or enough or not self.rungs else [self.rungs.pop(0)]
 
-    def between(self) -> list[int]:
-        """Every count of a few nodes or less, where each changes what fits; and those near a change of verdict."""
-        tried = {result.gpus for result in self.tried}
-        small = [gpus for gpus in self.counts if self.least <= gpus <= min(self.few_nodes, max(tried, default=0))]
-        return sorted({*small, *self._near_a_change()} - tried)
+    def best(self) -> float:
+        """What its thriftiest rung spends, were it to scale perfectly."""
+        spent = [one.cost_usd if one.cost_usd is not None else float("inf") for one in self.fitting]
+        return min(spent, default=float("inf"))
 
-    def _near_a_change(self) -> Iterator[int]:
-        below, before = 0, (False, True)
-        for result in self.tried:
-            time, dollars = _overruns(result, self.terms)
-            verdict = (bool(result.fits) and time <= 1, dollars <= 1)
-            if verdict != before and (all(verdict) or before[1] > verdict[1]) and (below or all(verdict)):
-                hopeful = max(self.least, 0.8 * time * result.gpus)  # halving a cluster gains less than that
-                counts = [gpus for gpus in self.counts if below < gpus < result.gpus and gpus >= hopeful]
-                yield from sorted(counts, key=lambda gpus: -(gpus & -gpus))[:MOST_BETWEEN]
-            below, before = result.gpus, verdict
+    def between(self, every: bool) -> list[int]:
+        tried, fitting = {result.gpus for result in self.tried}, self.fitting
+        if not fitting:
+            return []
+        thriftiest = min(overruns(one, self.terms).time * one.gpus for one in fitting)
+        timely = min((one.gpus for one in fitting if overruns(one, self.terms).time <= 1), default=max(tried))
+        least = max(self.least, thriftiest * (MOST_SAVED if every else 1))
+        counts = [
+            gpus for gpus in self.counts if least <= gpus < (max(tried) if every else timely) and gpus not in tried
+        ]
+        faster = [] if overruns(fitting[-1], self.terms).spend else self.rungs[:FASTER_RUNGS]
+        return counts + faster if every else sorted(counts, key=lambda gpus: -(gpus & -gpus))[:FEW_BETWEEN]
+
+
+def _on_any_count(scenario: Scenario) -> tuple[Scenario, list[str]]:
+    """A measurement belongs to one accelerator and count."""
+    measured = [name for name in (*PILOT_SPEEDS, *PROGRESS) if name in scenario.typed]
+    if measured and scenario.gpus:
+        return scenario.but(**{"gpu": (own := estimate(scenario)).gpu, "gpus": None} | on_other_counts(own)), []
+    if loose := [name for name in measured if name in PROGRESS or not scenario.pilot_gpus]:
+        note = f"Set aside, since the GPU count that it was measured on is not given: {', '.join(loose)}."
+        return scenario.but(**dict.fromkeys(loose)), [note]
+    return scenario, []
 
 
 def _climbs(scenario: Scenario, terms: Terms) -> list[_Climb]:
-    if not (terms.deadline_days or terms.budget_usd):
+    if not terms.has_limit:
         raise InputError("give a deadline, a budget or both", "deadline_days", "budget_usd")
     if scenario.gpus or scenario.peak_tflops:
         raise InputError(
             "a plan chooses the hardware; narrow it with only and max_gpus", "gpus" if scenario.gpus else "peak_tflops"
         )
-    if not scenario.gpu and (own := [name for name in ("price", *PILOT) if name in scenario.typed]):
+    named = [catalog.accelerator(scenario.gpu).id] if scenario.gpu else terms.only_gpus
+    if len(named) != 1 and (own := [name for name in ("price", *PILOT) if name in scenario.typed]):
         raise InputError("belongs to one accelerator: name its gpu, or use prices for rates", own[0])
-    for field, names in (("only", terms.only_gpus), ("prices", terms.own_prices)):
-        for name in names:
-            catalog.accelerator(name, field)
-    rentable = [gpu.id for gpu in catalog.accelerators().values() if gpu.rentable]
+    framework = catalog.framework(scenario.framework or TYPICAL)
+    usual = [
+        gpu.id
+        for gpu in catalog.accelerators().values()
+        if gpu.rentable and gpu.current and framework.runs_on(gpu.generation)
+    ]
     prepared, refusals = [], []
-    for gpu in [scenario.gpu] if scenario.gpu else terms.only_gpus or rentable:
+    for gpu in named or dict.fromkeys([*usual, *terms.own_prices]):
         try:
-            prepared.append(
-                prepare(resolve(scenario.but(gpu=gpu, price=terms.own_prices.get(gpu, scenario.price))), current_fit())
-            )
+            prepared.append(prepare(resolve(terms.applied(scenario, gpu)), current_fit()))
         except InputError as error:
             refusals.append(error)
     if not prepared:
         raise refusals[0]
-    if terms.budget_usd and not (
-        prepared := [working for working in prepared if working.setup.cluster.price is not None]
-    ):
+    if terms.budget_usd and not (prepared := [one for one in prepared if one.setup.cluster.price is not None]):
         raise InputError("none of these accelerators has a price to hold against the budget; give yours", "prices")
-    return [_Climb(working.stage, terms) for working in prepared if working.stage]
+    return [_Climb(one.stage, terms, bool(named)) for one in prepared if one.stage]
 
 
 def _try(wanted: dict[_Climb, list[int]]) -> None:
@@ -147,35 +197,40 @@ def _try(wanted: dict[_Climb, list[int]]) -> None:
         by_gpu[result.gpu].tried.append(result)
 
 
-def plan_for(scenario: Scenario, terms: Terms) -> Plan:
-    climbs = _climbs(scenario, terms)
+def _tried(climbs: list[_Climb]) -> list[Estimate]:
     while wanted := {climb: rung for climb in climbs if (rung := climb.next_rung())}:
         _try(wanted)
-    _try({climb: climb.between() for climb in climbs})
-    tried = [result for climb in climbs for result in climb.tried]
-    if not tried:
+    if not any(climb.fitting for climb in climbs):  # to name the nearest miss
+        _try({climb: climb.last_resort for climb in climbs if not climb.tried})
+    sure = [climb.best() for climb in climbs if climb.fitting and not has_one_listing(climb.fitting[0])]
+    _try({climb: climb.between(climb.best() <= CONTENDS * min(sure, default=float("inf"))) for climb in climbs})
+    return [result for climb in climbs for result in climb.tried]
+
+
+def plan_for(scenario: Scenario, terms: Terms) -> Plan:
+    scenario, notes = _on_any_count(scenario)
+    notes += terms.cautions("options", scenario)
+    climbs = _climbs(scenario, terms)
+    if not (tried := _tried(climbs)):
         estimate(climbs[0].scenario)  # raises the cause, where the job itself is at fault
         raise InputError("no allowed count keeps what is pinned", "max_gpus")
     fitting = [result for result in tried if result.fits]
-    options = [result for result in fitting if max(_overruns(result, terms)) <= 1]
-    if options:
-        return Plan(sorted(options, key=lambda one: (one.cost_usd is None, one.cost_usd, one.wall_hours)), None, "")
+    if options := [result for result in fitting if max(overruns(result, terms)) <= 1]:
+        options.sort(key=lambda one: (one.cost_usd is None, one.cost_usd, one.gpu_hours))
+        return Plan(options, None, "", notes)
     if not fitting:
         miss = min(tried, key=lambda one: (one.memory_reserved_gib or 0) / catalog.accelerator(one.gpu or "").memory_gb)
-        return Plan([], miss, "No allowed count fits the job in memory. Allow more GPUs or larger ones.")
-    miss = min(fitting, key=lambda one: sorted(_overruns(one, terms), reverse=True))
-    return Plan([], miss, _advice(miss, terms))
+        return Plan([], miss, "No allowed count fits the job in memory. Allow more GPUs or larger ones.", notes)
+    miss = min(fitting, key=lambda one: sorted(overruns(one, terms), reverse=True))
+    return Plan([], miss, _advice(miss, terms), notes)
 
 
 def _advice(miss: Estimate, terms: Terms) -> str:
-    time, dollars = _overruns(miss, terms)
-    needs = [f"a deadline of {duration(safe_hours(miss))}"] * (time > 1)
-    needs += [f"a budget of {usd(safe_cost(miss))}"] * (dollars > 1)
+    over = overruns(miss, terms)
+    needs = [f"a deadline of {duration(safe_hours(miss))}"] * (over.time > 1)
+    needs += [f"a budget of {usd(safe_cost(miss))}"] * (over.cost > 1)
+    needs += [f"{count(safe_gpu_hours(miss))} GPU-hours"] * (over.gpu_hours > 1)
     return (
         f"Nothing meets the limits. The nearest miss, {miss.gpus:,} × {miss.setup.gpu_name}, needs "
-        f"{' and '.join(needs)}, or a job {max(time, dollars):.2f} times smaller."
+        f"{' and '.join(needs)}, or a job {max(over):.2f} times smaller."
     )
-
-
-def is_reservation(terms: Terms) -> bool:
-    return terms.question == "reservation" or any(name in terms.typed for name in NEEDED)

@@ -1,67 +1,185 @@
-"""Named scenarios side by side, their total as one programme, and the Compare link that carries them."""
+"""A programme: named runs, the vendors' quotes for them, and the Compare link or file that carries it all."""
 
+import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+from urllib.parse import parse_qsl, quote, urlencode
 
-from estimator.answer.result import Estimate
+from pydantic import BeforeValidator, Field
+
+from estimator.answer.result import estimate
+from estimator.base import tables
 from estimator.base.errors import InputError, quoted
-from estimator.base.parsing import Count
+from estimator.base.parsing import LOWER, Count, Currency, Day, Lines, Name, Number, Percent, Switch, Usd
+from estimator.planning.terms import MAX_PRICE
+from estimator.readers import records
 from estimator.scenario import links
 from estimator.scenario.form import Form, field
+from estimator.scenario.keys import MAX_GPUS, PATHS
 
-MAX_STAGES = 6
+PAGE = "compare"
+MAX_RUNS, MAX_QUOTES = 30, 8
 MAX_REPEATS = 100_000
 MAX_NAME_LENGTH = 60
-MAX_LINK_LENGTH = 30_000
+MAX_LINK_LENGTH = 60_000  # the server takes a request of 64 KiB
+KINDS = {"on-demand": "On demand", "reserved": "Reserved", "spot": "Spot", "owned": "Owned"}
+
+Title = Annotated[str, BeforeValidator(lambda text: " ".join(str(text).split())[:MAX_NAME_LENGTH]), Field()]
 
 
-class Repeat(Form):
-    repeat: Count | None = field("Repeats", "How many times the programme runs this stage.", 1, MAX_REPEATS)
+class Place(Form):
+    """How a run is repeated and scheduled."""
+
+    repeat: Count | None = field("Repeats", "How many times it is run.", 1, MAX_REPEATS)
+    attempts_pct: Percent | None = field("Failed attempts, %", "Work that is thrown away, on top.", 0, 1000)
+    alongside: Switch | None = field("Beside the run above", "It starts with that one, if the cluster has room.")
+    at_once: Count | None = field("Repeats at once", "How many of them run side by side.", 1, MAX_REPEATS)
 
 
 class Entry(NamedTuple):
     name: str
     link: str
     repeat: int = 1
+    attempts_pct: float = 0
+    alongside: bool = False
+    at_once: int = 1
+
+    @property
+    def times(self) -> float:
+        return self.repeat * (1 + self.attempts_pct / 100)
+
+    def place(self) -> dict[str, Any]:
+        """The repeats, and whatever else is not as by default."""
+        given = {name: getattr(self, name) for name in Place.model_fields}
+        return {"repeat": self.repeat} | {k: v for k, v in given.items() if v != self._field_defaults[k]}
 
 
-class Total(NamedTuple):
-    p10: float
-    central: float
-    p90: float
+class Quote(Form):
+    """Its prices are in the programme's currency."""
+
+    name: Title | None = field("Name", "Whose offer it is.")
+    kind: Annotated[Literal["on-demand", "reserved", "spot", "owned"], LOWER] | None = field(
+        "Kind", "How it is billed."
+    )
+    gpu: Name | None = field("Accelerator", "Each run gets its own layout and speed on it.")
+    price: Usd | None = field("Rate per GPU-hour", "As quoted.", 0, MAX_PRICE)
+    gpus: Count | None = field("GPUs", "A lone job runs on all of them; a programme shares them.", 1, MAX_GPUS)
+    days: Number | None = field("Term, days", "Billed whether used or not.", 0.01, 10_000)
+    overrun_price: Usd | None = field(
+        "Rate past the term", "By default the list price, or else the quoted rate.", 0, MAX_PRICE
+    )
+    spare_nodes: Count | None = field("Spare nodes", "Billed as well, and idle until a node fails.", 0, 100_000)
+    preemptions_per_day: Number | None = field("Pre-emptions a day", "Of the whole job.", 0, 1000)
+    preemption_wait_minutes: Number | None = field("Wait after one, minutes", "Not billed.", 0, 1e5)
+    electricity_per_kwh: Usd | None = field("Electricity, per kWh", "Your tariff.", 0, MAX_PRICE)
 
 
-def total(stages: Sequence[tuple[Estimate, int]], figure: str) -> Total | None:
-    """Of `wall_hours` (stages one after another), `gpu_hours` or `cost_usd`; None if a stage lacks the figure.
-
-    The stages share a team, a cluster and this model's errors, so P10s add and P90s add: nothing cancels.
-    A stage with a typed MFU has no range, and adds its central figure to all three.
-    """
-    if any(getattr(result, figure) is None for result, _ in stages):
-        return None
-    keys = (f"{figure}_p10", figure, f"{figure}_p90")
-    return Total(*(sum(n * (getattr(result, key) or getattr(result, figure)) for result, n in stages) for key in keys))
+# The keys of each kind of quote: those that it needs, and those that it may have.
+QUOTE_KEYS = {
+    "on-demand": (("price",), ("gpus",)),
+    "reserved": (("price", "gpus", "days"), ("overrun_price", "spare_nodes")),
+    "spot": (("price", "preemptions_per_day"), ("preemption_wait_minutes", "gpus")),
+    "owned": (("electricity_per_kwh",), ("gpus",)),
+}
 
 
-def query(entries: Sequence[Entry]) -> dict[str, str]:
-    keys = {"v": str(links.VERSION)}
-    for number, entry in enumerate(entries, 1):
-        keys |= {f"name{number}": entry.name, f"repeat{number}": str(entry.repeat), f"s{number}": entry.link}
+class Settings(Form):
+    title: Title | None = field("Title", "For the memo and the workbook.")
+    start_date: Day | None = field("Start date", "YYYY-MM-DD, for dates in the timeline and the memo.")
+    cluster_gpus: Count | None = field("Shared cluster, GPUs", "Runs side by side wait for room on it.", 1, MAX_GPUS)
+    other_costs: Lines | None = field("Other costs", "Named lines, such as Data: 5000; Evaluation: 12K.")
+    currency: Currency | None = field("Currency", "A code such as EUR. Quotes are typed, and all is shown, in it.")
+    usd_per_currency: Number | None = field("Dollars for one of it", "The exchange rate.", 1e-7, 1e7)
+    chosen: Count | None = field("Chosen quote", "Its number. By default, the cheapest at P90.", 1, MAX_QUOTES)
+
+
+class Programme(NamedTuple):
+    entries: tuple[Entry, ...] = ()
+    quotes: tuple[Quote, ...] = ()
+    settings: Settings = Settings()
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    return {name: links.as_text(name, value) for name, value in values.items()}
+
+
+def shared_keys(programme: Programme) -> dict[str, str]:
+    """All but the runs."""
+    quotes = {f"q{n}": urlencode(_texts(one.typed), quote_via=quote) for n, one in enumerate(programme.quotes, 1)}
+    return _texts(programme.settings.typed) | quotes
+
+
+def query(programme: Programme) -> dict[str, str]:
+    keys = {"v": str(links.VERSION)} | shared_keys(programme)
+    for number, entry in enumerate(programme.entries, 1):
+        own = {"name": entry.name} | _texts(entry.place()) | {"s": entry.link}
+        keys |= {f"{name}{number}": text for name, text in own.items()}
     return keys
 
 
-def open_keys(keys: Mapping[str, str]) -> tuple[list[Entry], list[str]]:
-    """The entries of a Compare link, and notes on what was dropped."""
-    entries, notes, left = [], [], dict(keys)
-    for number in range(1, MAX_STAGES + 1):
+def open_keys(keys: Mapping[str, str]) -> tuple[Programme, list[str]]:
+    """The programme of a Compare link, and notes on what was dropped."""
+    entries, quotes, notes, left = [], [], list[str](), dict(keys)
+
+    def sound(form: type[links.AnyForm], fields: Mapping[str, Any], whose: str) -> links.AnyForm:
+        kept, refusals = links.sound(form, fields)
+        notes.extend(f"Dropped from {whose}: {error}." for error in refusals)
+        return kept
+
+    for number in range(1, MAX_RUNS + 1):
         if link := left.pop(f"s{number}", None):
             name = left.pop(f"name{number}", f"Scenario {number}")[:MAX_NAME_LENGTH]
-            try:
-                repeat = Repeat.parse({"repeat": left.pop(f"repeat{number}", 1)}).repeat or 1
-            except InputError as error:
-                repeat = 1
-                notes.append(f"Dropped from {quoted(name)}: {error}.")
-            entries.append(Entry(name, link, repeat))
+            place = {key: left.pop(f"{key}{number}", None) for key in Place.model_fields}
+            entries.append(Entry(name, link, **sound(Place, place, quoted(name)).typed))
+    for number in range(1, MAX_QUOTES + 1):
+        if text := left.pop(f"q{number}", None):
+            quotes.append(sound(Quote, dict(parse_qsl(text)), f"quote {number}"))
+    settings = sound(Settings, {key: left.pop(key, None) for key in Settings.model_fields}, "the programme")
     if left:
         notes.append(f"The link's unknown keys were dropped: {', '.join(map(quoted, list(left)[:8]))}.")
-    return entries, notes
+    return Programme(tuple(entries), tuple(quotes), settings), notes
+
+
+def open_query(text: str) -> tuple[Programme, list[str]]:
+    keys, notes = links.tidy(parse_qsl(text.strip(), keep_blank_values=True), MAX_LINK_LENGTH)
+    programme, dropped = open_keys(keys)
+    return programme, notes + dropped
+
+
+def is_link(text: str) -> bool:
+    return text.partition("?")[0].strip(" /").lower().endswith(PAGE) and "?" in text
+
+
+def open_link(link: str) -> tuple[Programme, list[str]]:
+    return open_query(link.partition("#")[0].partition("?")[2])
+
+
+def read_saved(data: bytes, from_visitor: bool = False) -> tuple[Programme, list[str]]:
+    """From Compare's JSON or CSV, any file of scenarios, or a file that holds a Compare link."""
+    text = tables.text_of(data, records.MAX_FILE_BYTES)
+    if is_link(text[:1000].partition("\n")[0]) and len(text.split()) == 1:
+        return open_link(text)
+    entries: list[Entry] = []
+    shared, notes = Programme(), list[str]()
+    for number, read in enumerate(records.records(text), 1):
+        if number > MAX_RUNS:
+            raise InputError(f"the file is past the limit of {MAX_RUNS} runs")
+        try:
+            scenario, more = records.saved_scenario(record := read(), from_visitor)
+            place = Place.parse({key: record.get(key) for key in Place.model_fields})
+        except InputError as error:
+            raise InputError(f"run {number}: {error}") from None
+        name = re.sub(r"^'(?=\s*[=+@-])", "", str(record.get("name") or f"Scenario {number}"))  # as a CSV guards it
+        link = estimate(scenario).link if scenario.typed.keys() & {*PATHS} else links.write(scenario)
+        entries.append(Entry(name[:MAX_NAME_LENGTH], link, **place.typed))
+        shared, dropped = open_query(str(record["programme"])) if record.get("programme") else (shared, [])
+        notes += more + dropped
+    if not entries:
+        raise InputError("the file holds no scenario")
+    return shared._replace(entries=tuple(entries)), notes
+
+
+def with_entries(programme: Programme, entries: Sequence[Entry]) -> Programme:
+    if len(entries) > MAX_RUNS:
+        raise InputError(f"a programme holds {MAX_RUNS} runs; remove one first")
+    return programme._replace(entries=tuple(entries))

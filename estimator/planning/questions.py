@@ -21,11 +21,12 @@ def plan(scenario: Scenario | str | None = None, /, **fields: Any) -> list[Estim
     if isinstance(scenario, str):
         scenario, linked, notes = read_link(scenario)
         terms = Terms.parse(linked.typed | terms.typed)
-    scenario, _ = scenario_of_call(scenario, job)
+    scenario, more = scenario_of_call(scenario, job)
     if terms.question == "size":
         results = [one.result for one in purchases(scenario, terms)]
     elif terms.question == "reservation":
         results = [reservation_of(scenario, terms).result]
     else:
-        results = plan_for(scenario, terms).options
-    return [result.noting(notes) for result in results]
+        results, _, _, cautions = plan_for(scenario, terms)
+        more += cautions
+    return [result.noting(notes + more) for result in results]

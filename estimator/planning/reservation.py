@@ -1,22 +1,25 @@
-"""A job against a vendor's offer of so many GPUs for so many days."""
+"""One job under one reserved quote, asked with a plan's terms."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from estimator.answer.result import Estimate, estimate
 from estimator.base.errors import InputError
 from estimator.base.trail import Topic, formulas_of
-from estimator.planning.terms import Terms
+from estimator.planning.programme import Entry, Quote
+from estimator.planning.quotes import Offer, term_of
+from estimator.planning.terms import OFFER, Terms
+from estimator.planning.timeline import Run
+from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.stages import stage_of
 
 formula = formulas_of(Topic.COST)
 
-NEEDED = ("reserved_gpus", "reserved_days", "reserved_price")
-
 
 class Reservation(NamedTuple):
     result: Estimate  # the job on the reserved GPUs, at the on-demand price
     terms: Terms
+    offer: Offer
     reserved_hours: float
     bill_usd: float
     used_share: float
@@ -25,17 +28,13 @@ class Reservation(NamedTuple):
     break_even: float | None
 
     def figures(self) -> dict[str, float | None]:
-        return {f"reservation_{name.removeprefix('reserved_')}": getattr(self, name) for name in self._fields[2:]}
+        own = {name.removeprefix("reserved_"): getattr(self, name) for name in self._fields[3:]}
+        own |= {"overrun_chance": self.offer.overrun_chance, "cost_usd": self.offer.gpus_usd()}
+        return {f"reservation_{name}": value for name, value in own.items()}
 
-
-@formula("Reserved GPU-hours, spares included", "GPU-hour")
-def reserved_hours(reserved_gpus: float, spare_nodes: float, gpus_per_node: float, reserved_days: float) -> float:
-    return (reserved_gpus + spare_nodes * gpus_per_node) * reserved_days * 24
-
-
-@formula("Committed bill", "USD")
-def bill_usd(reserved_hours: float, reserved_price: float) -> float:
-    return reserved_hours * reserved_price
+    @property
+    def quote(self) -> Quote:
+        return cast(Quote, self.offer.quote)
 
 
 @formula("Share of the bill that the job uses", "share")
@@ -60,20 +59,36 @@ def break_even(bill_usd: float, reserved_gpus: float, reserved_days: float, pric
 
 
 def reservation_of(scenario: Scenario, terms: Terms) -> Reservation:
-    if missing := [name for name in NEEDED if name not in terms.typed]:
+    if missing := [name for name in OFFER if name not in terms.typed]:
         raise InputError("a reservation needs its GPUs, days and rate", *missing)
     gpus, days = terms.reserved_gpus or 0, terms.reserved_days or 0
     judges = (scenario.reward_gpus or 0) if "reward_gpus" in stage_of(scenario.typed).keys else 0
     if gpus <= judges:
         raise InputError(f"leaves none to train beside the {judges:,} reward GPUs", "reserved_gpus")
-    result = estimate(scenario, gpus=gpus - judges)
+    if len(named := terms.only_gpus) > 1 and not scenario.gpu:
+        notes = [f"A reservation is of one accelerator, so only the first of these is used: {', '.join(named)}."]
+    else:
+        notes = terms.cautions("reservation", scenario)
+    gpu = resolve(scenario.but(gpu=named[0]) if named and not scenario.gpu else scenario).cluster.gpu
+    priced = terms.applied(scenario, gpu) if gpu and (named or terms.prices) else scenario
+    result = estimate(priced, gpus=gpus - judges).noting(notes)
     if terms.spare_nodes and not result.setup.cluster.gpus_per_node:
         raise InputError("is needed to bill spare nodes", "gpus_per_node")
-    hours = reserved_hours(gpus, terms.spare_nodes or 0, result.setup.cluster.gpus_per_node or 0, days)
-    bill = bill_usd(hours, terms.reserved_price or 0)
+    each = result.setup.money.usd_each
+    given = {
+        "gpu": result.gpu,
+        "gpus": gpus,
+        "days": days,
+        "price": terms.reserved_price,
+        "spare_nodes": terms.spare_nodes,
+    }
+    quote = Quote(name="The reservation", kind="reserved", overrun_price=result.price and result.price / each, **given)
+    term = term_of(quote, result, each, result.price)
+    hours, bill = term.gpu_hours, term.bill_usd
     return Reservation(
         result,
         terms,
+        Offer("The reservation", quote, [Run(Entry("", result.link), result)], gpus, 0, term),
         hours,
         bill,
         used_share(result.gpu_hours, hours),

@@ -9,7 +9,7 @@ from estimator.answer.result import Estimate, estimate
 from estimator.base.errors import InputError
 from estimator.budget import cost, schedule
 from estimator.catalog.constants import ASSUMED, SCALING_LAWS, ScalingLaw
-from estimator.planning.options import safe_cost, safe_hours
+from estimator.planning.options import overruns
 from estimator.planning.terms import Terms
 from estimator.scenario.keys import MAX_GPUS
 from estimator.scenario.resolve import resolve
@@ -22,7 +22,17 @@ DEFAULT_DAYS = 30
 ROUNDS = 4  # of guessing the FLOPs, estimating, and rescaling
 SMALLEST_PARAMS, LARGEST_PARAMS = 1e7, 1e13
 MOST_TOKENS_PER_PARAM = 10_000  # as far as the gain was measured
-HARDWARE = ("gpu", "price", "precision", "seq_len", "framework", "gpus_per_node", "network_gbit_per_node")
+HARDWARE = (
+    "gpu",
+    "price",
+    "precision",
+    "seq_len",
+    "framework",
+    "gpus_per_node",
+    "network_gbit_per_node",
+    "currency",
+    "usd_per_currency",
+)
 
 
 class Purchase(NamedTuple):
@@ -82,20 +92,28 @@ def _fitting(base: Scenario, params: float, tokens: float, gpus: int) -> Estimat
 
 def purchases(scenario: Scenario, terms: Terms) -> list[Purchase]:
     """The compute-optimal model within the limits at P90; then, if serving makes one cheaper, a smaller one as good."""
-    if not (budget := terms.budget_usd):
+    if not (terms.budget_usd or terms.budget_gpu_hours):
         raise InputError("is needed to size a model", "budget_usd")
     base = Scenario.parse({name: value for name, value in scenario.typed.items() if name in HARDWARE})
+    gpus = terms.only_gpus if terms.only and not base.gpu else [resolve(base).cluster.gpu or ""]
+    priced = [gpu for gpu in gpus if resolve(terms.applied(base, gpu)).cluster.price or not terms.budget_usd]
+    best = min((_purchases(terms.applied(base, gpu), terms) for gpu in priced or gpus), key=lambda found: found[0].loss)
+    return [one._replace(result=one.result.noting(terms.cautions("size", base))) for one in best]
+
+
+def _purchases(base: Scenario, terms: Terms) -> list[Purchase]:
     setup, law = resolve(base), SCALING_LAWS[terms.law or "epoch"]
-    if not setup.cluster.price:
+    if terms.budget_usd and not setup.cluster.price:
         raise InputError(f"a rate above zero is needed for the {setup.gpu_name}", "price")
+    bought = terms.budget_usd and terms.budget_usd / (setup.cluster.price or 0)
+    gpu_hours = min(filter(None, (bought, terms.budget_gpu_hours)))
     hours = 24 * (terms.deadline_days or DEFAULT_DAYS)
-    gpus = min(terms.max_gpus or MAX_GPUS, _round_count(setup, ceil(budget / setup.cluster.price / hours)))
+    gpus = min(terms.max_gpus or MAX_GPUS, _round_count(setup, ceil(gpu_hours / hours)))
 
     def room(result: Estimate) -> float:
-        in_time = hours / safe_hours(result) if terms.deadline_days else np.inf
-        return min(budget / (safe_cost(result) or budget), in_time)
+        return 1 / max(overruns(result, terms))
 
-    flops = budget / setup.cluster.price * 3600 * setup.cluster.peak_tflops * 1e12 * sizing.FIRST_GUESS_MFU
+    flops = gpu_hours * 3600 * setup.cluster.peak_tflops * 1e12 * sizing.FIRST_GUESS_MFU
     for _ in range(ROUNDS):
         params = _rounded_down(optimal_params(law, flops), 2)
         tokens = flops / (6 * params)

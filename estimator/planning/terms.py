@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from estimator import catalog
 from estimator.base.errors import quoted
-from estimator.base.parsing import LOWER, Count, Number, Usd, number
+from estimator.base.parsing import LOWER, Count, Number, Usd, money
 from estimator.scenario import links
 from estimator.scenario.form import Form, field
 from estimator.scenario.keys import MAX_GPUS
@@ -15,6 +16,10 @@ from estimator.scenario.scenario import Scenario
 
 PAGE = "plan"
 MAX_PRICE = 10_000
+OFFER = ("reserved_gpus", "reserved_days", "reserved_price")
+_LIMITS = ("deadline_days", "budget_usd", "budget_gpu_hours", "max_gpus")
+# The terms that each question uses, besides `only` and `prices`.
+_USED = {"options": _LIMITS, "size": (*_LIMITS, "served_tokens", "law"), "reservation": (*OFFER, "spare_nodes")}
 
 
 def _joined(value: Any) -> Any:
@@ -28,46 +33,75 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in re.split("[,;]", text.lower()) if item.strip()]
 
 
-def _prices(text: str) -> dict[str, float]:
-    found = {}
+def _prices(text: str) -> list[tuple[str, float]]:
+    found = []
     for item in _items(text):
         gpu, colon, price = item.replace("=", ":").partition(":")
-        if not colon or not 0 <= number(price, "$") <= MAX_PRICE:
+        if not colon or not 0 <= money(price) <= MAX_PRICE:
             raise ValueError(f"{quoted(item)} is not an accelerator and its price, such as h100-sxm:2.10")
-        found[gpu.strip()] = number(price, "$")
+        found.append((gpu.strip(), money(price)))
     return found
 
 
 Listed = Annotated[str, Field(max_length=2000), BeforeValidator(_joined)]
 Ids = Annotated[Listed, AfterValidator(lambda text: ",".join(dict.fromkeys(_items(text))))]
-Prices = Annotated[Listed, AfterValidator(lambda text: _joined(_prices(text)))]
+Prices = Annotated[Listed, AfterValidator(lambda text: ",".join(f"{gpu}:{price}" for gpu, price in _prices(text)))]
 
 
 class Terms(Form):
     question: Annotated[Literal["options", "size", "reservation"], LOWER] | None = field(
         "Question", "Options for a job (the default), the size that a budget buys, or a reservation's check."
     )
-    deadline_days: Number | None = field("Deadline, days", "Met at P90: by nine projects in ten.", 0.001, 10_000)
+    deadline_days: Number | None = field("Deadline, days", "Met at P90, the cautious end of the range.", 0.001, 10_000)
     budget_usd: Usd | None = field("Budget, USD", "GPU rental only, such as 200K. Met at P90.", 1, 1e12)
-    only: Ids | None = field("Accelerators you can get", "By default, all that can be rented.")
+    budget_gpu_hours: Number | None = field("Budget, GPU-hours", "For a grant of time. Met at P90.", 0.01, 1e12)
+    only: Ids | None = field("Accelerators you can get", "By default, the current ones, as they are rented.")
     max_gpus: Count | None = field("Most GPUs", "A cap on the count.", 1, MAX_GPUS)
-    prices: Prices | None = field("Your prices", "USD per GPU-hour, such as h100-sxm:2.10, b200:4.50.")
+    prices: Prices | None = field("Your prices", "Per GPU-hour, such as h100-sxm:2.10, b200:4.50.")
     served_tokens: Number | None = field("Tokens to serve", "Over the model's life, such as 5T.", 1, 1e18)
     law: Annotated[Literal["epoch", "hoffmann"], LOWER] | None = field(
         "Scaling law", "How loss falls with size and tokens. Epoch's fit (the default) matches Chinchilla's own ratio."
     )
     reserved_gpus: Count | None = field("Reserved GPUs", "Those that the job runs on, spares apart.", 1, MAX_GPUS)
     reserved_days: Number | None = field("Reserved days", "The length of the commitment.", 0.01, 10_000)
-    reserved_price: Usd | None = field("Reserved rate, USD", "Per GPU-hour, billed whether used or not.", 0, MAX_PRICE)
+    reserved_price: Usd | None = field("Reserved rate", "Per GPU-hour, billed whether used or not.", 0, MAX_PRICE)
     spare_nodes: Count | None = field("Spare nodes", "Billed as well, and idle until a node fails.", 0, 100_000)
 
     @property
     def own_prices(self) -> dict[str, float]:
-        return _prices(self.prices or "")
+        """By id, in the scenario's currency. Of two for one accelerator, the last."""
+        return {catalog.accelerator(gpu, "prices").id: price for gpu, price in _prices(self.prices or "")}
 
     @property
     def only_gpus(self) -> list[str]:
-        return _items(self.only or "")
+        return [*dict.fromkeys(catalog.accelerator(gpu, "only").id for gpu in _items(self.only or ""))]
+
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.deadline_days or self.budget_usd or self.budget_gpu_hours)
+
+    @property
+    def is_reservation(self) -> bool:
+        return self.question == "reservation" or any(name in self.typed for name in OFFER)
+
+    def applied(self, scenario: Scenario, gpu: str) -> Scenario:
+        """The job on this accelerator, at the price that was given for it."""
+        return scenario.but(gpu=gpu, price=self.own_prices.get(gpu, scenario.price))
+
+    def cautions(self, question: str, scenario: Scenario) -> list[str]:
+        """On the terms that this question does not use, and on prices that disagree."""
+        unused = [name for name in self.typed if name not in ("question", "only", "prices", *_USED[question])]
+        notes = [f"Not used by this question: {', '.join(unused)}."] * bool(unused)
+        named = scenario.gpu and catalog.accelerator(scenario.gpu).id
+        if self.only and named and self.only_gpus != [named]:
+            notes.append("Not used beside a named gpu: only.")
+        given = [(named, scenario.price)] * bool(named and scenario.price is not None) + _prices(self.prices or "")
+        for gpu, used in self.own_prices.items():
+            if others := [price for name, price in given if catalog.accelerator(name).id == gpu and price != used]:
+                notes.append(
+                    f"The {catalog.accelerator(gpu).name} has two prices: {used:g} is used, not {others[0]:g}."
+                )
+        return notes
 
 
 def split(fields: Mapping[str, Any]) -> tuple[dict[str, Any], Terms]:

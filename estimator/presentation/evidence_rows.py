@@ -19,7 +19,8 @@ NEAREST = (
 )
 IMPLIED = (
     "An implied MFU is 6ND over the reported GPU-hours at the dense BF16 peak. It is an average and validates nothing, "
-    "so a preset need not match its reported total. Our estimate is out of sample."
+    "so a preset need not match its reported total. Our estimate is from a fit without the run, with its own "
+    "day's software; a preset has today's."
 )
 
 
@@ -30,6 +31,16 @@ def named(run: Run | RlRun) -> str:
 def _cited(text: str, row: Row) -> Link:
     whose = "Your team's: " if row.team else ""
     return Link(whose + text + " (second-hand)" * getattr(row, "second_hand", False), row.url)
+
+
+def setting(run: Run) -> str:
+    """What tells runs of one model and cluster apart."""
+    stated = {
+        name: value
+        for name, value in run.fields.items()
+        if name not in ("model", "gpu", "gpus", "framework", "seq_len", "tokens")
+    }
+    return ", ".join(f"{name} {value}" for name, value in stated.items() if value != 1 or value is True)
 
 
 def _differences(run: Run, result: Estimate) -> str:
@@ -95,7 +106,26 @@ def presets() -> dict[str, FinishedRun]:
 
 def preset_fields(run: FinishedRun) -> dict[str, object]:
     """With today's software, since the question is what it would take now."""
-    return {"gpus": PRESET_GPUS} | {name: value for name, value in run.fields.items() if name != "software_date"}
+    dropped = ("software_date", *["active_params"] * (run.active_params == run.params))
+    return {"gpus": PRESET_GPUS} | {name: value for name, value in run.fields.items() if name not in dropped}
+
+
+def reported(result: Estimate) -> str:
+    """Where the job is a finished run: what that run spent, and how far we are from it."""
+    values = result.setup.values
+    for run in presets().values():
+        job = {
+            name: value
+            for name, value in Scenario.parse(run.fields).typed.items()
+            if name not in ("gpus", "software_date")
+        }
+        if run.gpu_hours and all(values.get(name) == value for name, value in job.items()):
+            return (
+                f"{run.name} reported {count(run.gpu_hours)} GPU-hours; this estimate is "
+                f"{percent(result.gpu_hours / run.gpu_hours - 1, signed=True)} on that. It is for a usual team with "
+                "today's software, so it differs from the figure under Finished runs, which is for that run's day."
+            )
+    return ""
 
 
 def _implied_mfu(run: FinishedRun, flops: float) -> str:
@@ -108,8 +138,8 @@ def _implied_mfu(run: FinishedRun, flops: float) -> str:
 
 def reference_runs() -> Rows:
     rows = []
-    for run, spent, predicted, p10, p90 in accuracy.finished():
-        if not run.covers:
+    for run, spent, predicted, p10, p90 in accuracy.finished_of(pretraining=True):
+        if run.tokens:
             flops = 6 * (run.active_params or 0) * (run.tokens or 0)
             gpus, assumed = run.gpus or PRESET_GPUS, "" if run.gpus else " (assumed)"
             rows.append(

@@ -1,9 +1,11 @@
 """Rows as HTML or as aligned text. Every string is escaped, and only web addresses and the app's own become links."""
 
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 from estimator.presentation.rows import Code, Link, Marked, Rows
+from estimator.presentation.trail_rows import Part
 
 TABLE_CSS = """
 .rows { overflow-x: auto; }
@@ -12,6 +14,7 @@ TABLE_CSS = """
 .rows th { font-weight: 600; vertical-align: bottom; }
 .rows tr { border-bottom: 1px solid rgba(128, 128, 128, .25); break-inside: avoid; }
 .rows td div + div { opacity: .8; font-size: .8rem; }
+.trail summary { cursor: pointer; padding: .35rem 0; border-bottom: 1px solid rgba(128, 128, 128, .25); }
 .rows code { font-size: .75rem; overflow-wrap: anywhere; background: none; color: inherit; padding: 0; }
 """
 
@@ -23,7 +26,8 @@ def html(cell: Any, base: str | None = "") -> str:
         if not cell.url or (inside and base is None):
             return escape(cell.text)
         address = escape(f"{base}{cell.url}" if inside else cell.url)
-        return f'<a href="{address}" target="_blank" rel="noopener noreferrer">{escape(cell.text)}</a>'
+        where = f'data-go="{escape(cell.url)}"' if inside else 'target="_blank" rel="noopener noreferrer"'
+        return f'<a href="{address}" {where}>{escape(cell.text)}</a>'
     if isinstance(cell, list):
         return "".join(f"<div>{html(line, base)}</div>" for line in cell if line)
     tag = "code" if isinstance(cell, Code) else "strong" if isinstance(cell, Marked) else None
@@ -36,6 +40,16 @@ def html_table(rows: Rows, base: str | None = "") -> str:
     head = "".join(f'<th scope="col">{escape(name)}</th>' for name in rows[0])
     body = "".join(f"<tr>{''.join(f'<td>{html(cell, base)}</td>' for cell in row.values())}</tr>" for row in rows)
     return f'<div class="rows" tabindex="0"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def html_trail(parts: Sequence[Part]) -> str:
+    """Plain steps, each of which unfolds into its formulas."""
+    steps = (
+        f"<details><summary>{escape(part.title)}: "
+        f"<strong>{escape(part.outcome)}</strong></summary>{html_table(part.rows)}</details>"
+        for part in parts
+    )
+    return f'<div class="trail">{"".join(steps)}</div>'
 
 
 def text(cell: Any) -> str:

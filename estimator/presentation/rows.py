@@ -1,5 +1,7 @@
 """An estimate's tables, as rows of text."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from estimator import catalog
@@ -7,14 +9,17 @@ from estimator.answer.margins import margins_of
 from estimator.answer.origins import inputs_of
 from estimator.answer.result import Estimate
 from estimator.answer.sweeps import against_mfu, both_placements
-from estimator.base.figures import NONE, count, days, digits, duration, percent, rate, usd
-from estimator.base.trail import Topic
+from estimator.base.errors import InputError
+from estimator.base.figures import NONE, count, days, digits, duration, percent
 from estimator.base.vocabulary import LABELS, label
-from estimator.catalog.constants import SOURCES
+from estimator.budget.spread import similar_runs
+from estimator.catalog.frameworks import TYPICAL
 from estimator.layout.search import ranking
 from estimator.planning.reservation import Reservation
+from estimator.planning.timeline import P90
 from estimator.presentation import sentences
 from estimator.scenario import links
+from estimator.scenario.keys import OTHER_MODELS
 from estimator.scenario.scenario import KEYS
 from estimator.scenario.setup import Chosen
 from estimator.scenario.stages import STAGES
@@ -46,7 +51,12 @@ def between(low: float | None, high: float | None, show: Any) -> str:
 
 
 def answer(result: Estimate) -> Rows:
-    figures = (("Wall time", "wall_hours", duration), ("GPU-hours", "gpu_hours", count), ("Cost", "cost_usd", usd))
+    figures = [
+        ("Wall time", "wall_hours", duration),
+        ("GPU-hours", "gpu_hours", count),
+        ("Cost", "cost_usd", result.setup.money.amount),
+    ]
+    figures += [("Time left", "remaining_hours", duration)] * (result.remaining_hours is not None)
     return [
         {
             "Figure": name,
@@ -79,6 +89,15 @@ def details(result: Estimate) -> Rows:
     ]
     if result.interruptions is not None:
         rows.append(("Interruptions", digits(result.interruptions, 2), "Unplanned stops to expect"))
+    if setup.has_adapters:
+        rows.append(
+            ("Trained parameters", count(result.trained_params), "The adapters, and what is trained beside them")
+        )
+    if result.energy_kwh:
+        rows.append(
+            ("Energy", f"{count(result.energy_kwh)} kWh", f"At board power, with a PUE of {digits(setup.bill.pue)}")
+        )
+        rows.append(("Emissions", f"{count(result.co2_kg)} kg CO₂", f"At {digits(setup.bill.grid_g_per_kwh)} g a kWh"))
     if setup.stage.pretrains:
         rows.append(("Tokens per parameter", count(result.tokens_per_param), "Per active parameter"))
     if result.chinchilla_tokens:
@@ -114,12 +133,19 @@ def flop_counts(result: Estimate) -> Rows:
     ]
 
 
+_CATALOGS: dict[str, Callable[[str], Any]] = dict.fromkeys(("model", *OTHER_MODELS), catalog.model) | {
+    "gpu": catalog.accelerator,
+    "framework": catalog.framework,
+}
+
+
 def shown(name: str, value: Any) -> str:
     """A field's value for reading rather than for a link."""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if name in ("model", "gpu"):
-        return (catalog.model if name == "model" else catalog.accelerator)(value).name
+    if name in _CATALOGS:
+        with suppress(InputError):
+            return _CATALOGS[name](value).name
     if isinstance(value, str):
         return (
             (STAGES[value].label if name == "stage" else LABELS.get(value, value))
@@ -127,7 +153,7 @@ def shown(name: str, value: Any) -> str:
             else f"{value[:37]}..."
         )
     if name == "price":
-        return rate(value)
+        return f"{value:,.2f}"
     return f"{int(value):,}" if value == int(value) and abs(value) < 1e6 else count(value)
 
 
@@ -146,7 +172,7 @@ def inputs(result: Estimate) -> Rows:
 
 def margins(result: Estimate) -> Rows:
     walk = margins_of(result.working)
-    priced = bool(result.cost_usd)
+    priced, usd = bool(result.cost_usd), result.setup.money.amount
     return [
         {"Margin": margin.name, "Covers": margin.covers, "Wall time": duration(margin.wall_hours)}
         | ({"Cost": usd(margin.cost_usd)} if priced else {})
@@ -171,7 +197,7 @@ def mfu_sensitivity(result: Estimate) -> Rows:
             else f"{digits(point.mfu_pct)}%",
             "Wall time": duration(point.wall_hours),
             "GPU-hours": count(point.gpu_hours),
-            "Cost": usd(point.cost_usd),
+            "Cost": result.setup.money.amount(point.cost_usd),
         }
         for point in against_mfu(result)
     ]
@@ -191,37 +217,55 @@ def next_layouts(result: Estimate, most: int = 5) -> Rows:
     ]
 
 
-def _number(value: float) -> str:
-    return f"{value:.5g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+def _evidence(result: Estimate) -> str:
+    stage, framework = result.working.stage, result.setup.stack.behaviours
+    if not stage or framework.id == TYPICAL:
+        return "Tuned jobs in all stacks"
+    own = sum(run.framework == framework.id and run.is_benchmark for run in catalog.runs())
+    alike = "some on jobs like this" if similar_runs(stage) >= 1 else "none on a job like this"
+    kind = "tuned benchmarks" if framework.evidence == "tuned" else "runs in ordinary use"
+    return f"{own} {kind}; {alike}" if own else f"No run of its own; its relatives have {alike}"
 
 
-def trail(result: Estimate, detailed: bool) -> Rows:
-    """With `detailed`, the memory and step models; without it, the way from FLOPs to the budget."""
-    rows = []
-    for step, entry in dict(zip(result.working.steps, result.trail, strict=True)).items():  # a repeat shows once
-        formula, source = step.formula, SOURCES[step.formula.source]
-        if detailed != (formula.topic in (Topic.MEMORY, Topic.STEP)):
-            continue
-        by_origin: dict[str, list[str]] = {}
-        for name, origin in entry["origins"].items():
-            by_origin.setdefault(origin, []).append(name)
-        rows.append(
-            {
-                "Step": [
-                    Marked(formula.label),
-                    *filter(None, [formula.note]),
-                    Link(source.title, source.url),
-                    Code(formula.place),
-                ],
-                "Formula, then its numbers": [
-                    Code(f"{formula.name} = {formula.expression}"),
-                    Code(f"= {step.substituted(_number)}"),
-                ],
-                "Result": [Marked(count(step.value)), formula.unit],
-                "Inputs from": [f"{origin.capitalize()}: {', '.join(names)}" for origin, names in by_origin.items()],
-            }
+def stacks(results: list[Estimate], current: Estimate) -> Rows:
+    """Those that fit first, then by GPU-hours."""
+    return [
+        {
+            "Stack": Marked(f"{one.setup.stack.behaviours.name} (this)")
+            if one.framework == current.framework
+            else Link(one.setup.stack.behaviours.name, one.link),
+            "Fits": Marked("No")
+            if not one.fits
+            else "Yes"
+            if one.working.placement and one.working.placement.has_headroom
+            else "Tightly",
+            "GPUs": f"{one.gpus:,}",
+            "Wall time": [duration(one.wall_hours), between(one.wall_hours_p10, one.wall_hours_p90, duration)],
+            "Cost": one.setup.money.amount(one.cost_usd),
+            "Evidence": _evidence(one),
+        }
+        for one in sorted(results, key=lambda one: (not one.fits, one.gpu_hours))
+    ]
+
+
+def progress(result: Estimate) -> Rows:
+    worked, amount = result.working, result.setup.money.amount
+    if not (spent := worked.totals.spent):
+        return []
+
+    def row(name: str, key: str, show: Callable[[float], str]) -> dict[str, str]:
+        so_far = getattr(spent, key)
+        low, left, high = (
+            one and max(0, getattr(one, key) - so_far) for one in (worked.p10, worked.totals.expected, worked.p90)
         )
-    return rows
+        return {
+            f"{percent(worked.done_share)} done": name,
+            "Spent": show(so_far),
+            "Left": show(left or 0),
+            "Left, P10 to P90": between(low, high, show),
+        }
+
+    return [row("Time", "wall_hours", duration)] + ([row("Money", "cost_usd", amount)] if result.cost_usd else [])
 
 
 def tunings(results: list[Estimate], current: Estimate) -> Rows:
@@ -234,7 +278,7 @@ def tunings(results: list[Estimate], current: Estimate) -> Rows:
             + (" (does not fit)" if one.fits is False else " (verified)" if one.verified else ""),
             "Wall time": duration(one.wall_hours),
             "GPU-hours": count(one.gpu_hours),
-            "Cost": usd(one.cost_usd),
+            "Cost": one.setup.money.amount(one.cost_usd),
             "": Link("Open", links.write(one.scenario)),
         }
         for one in results
@@ -251,21 +295,27 @@ def placements(result: Estimate) -> Rows:
             "GPUs": sentences.split(one),
             "A step": f"{digits(one.step_seconds or 0)} s",
             "Wall time": duration(one.wall_hours),
-            "Cost": usd(one.cost_usd),
+            "Cost": one.setup.money.amount(one.cost_usd),
         }
         for one in both_placements(result)
     ]
 
 
 def reservation(offer: Reservation) -> Rows:
-    terms = offer.terms
+    terms, money, chance = offer.terms, offer.result.setup.money, offer.offer.overrun_chance
+    usd = money.amount
     reserved = f"{terms.reserved_gpus:,} GPUs and {terms.spare_nodes or 0:,} spare nodes"
     rows = {
-        "Reserved": f"{reserved}, for {days(24 * (terms.reserved_days or 0))} at {rate(terms.reserved_price)}",
+        "Reserved": (
+            f"{reserved}, for {days(24 * (terms.reserved_days or 0))} at "
+            f"{money.rate((terms.reserved_price or 0) * money.usd_each)}"
+        ),
         "Committed bill": usd(offer.bill_usd),
         "Share of it that this job uses": percent(offer.used_share),
         "As expected": sentences.slack(offer.days_left),
         "At P90": sentences.slack(offer.days_left_p90),
+        "Chance of running past the term": NONE if chance is None else sentences.chance(chance),
+        "With the overrun on demand": f"{usd(offer.offer.gpus_usd())}, or {usd(offer.offer.gpus_usd(P90))} at P90",
         "Utilisation at which it beats on-demand": percent(offer.break_even),
         "This job on demand": usd(offer.result.cost_usd),
     }

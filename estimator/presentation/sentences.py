@@ -2,12 +2,13 @@
 
 from estimator import catalog
 from estimator.answer.result import Estimate
-from estimator.base.figures import count, digits, duration, gib, percent, rate, usd
-from estimator.base.vocabulary import label
-from estimator.budget.outlook import has_shortfall, projects_of
+from estimator.base.figures import count, digits, duration, gib, percent
+from estimator.base.vocabulary import ShardingCode, label
+from estimator.budget.outlook import has_shortfall
 from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence import accuracy
+from estimator.evidence.benchmarks import same_job
 from estimator.layout import recipes
 from estimator.planning.reservation import Reservation
 from estimator.scenario.setup import CATALOG, FROM_LINK, TYPED
@@ -15,10 +16,6 @@ from estimator.step.job import Layout
 
 NOT_A_QUOTE = "A planning estimate, not a quote or a guarantee."
 RENTAL_ONLY = "GPU rental only: no storage, networking or failed runs."
-RANGE = (
-    "The likely range, P10 to P90, is meant to hold what eight in ten real projects would spend at this price. "
-    "It says nothing of the price."
-)
 VERIFIED = "Verified means that a published run fitted in memory on this layout: a starting point, not a tuned one."
 AXES = (
     "TP splits each matrix, PP the layers, CP each sequence and EP the experts, among so many GPUs. "
@@ -35,6 +32,7 @@ _BOTTLENECKS = {
     "Kernel launches": "waiting for kernel launches, so a larger micro-batch would help",
     "Model-parallel traffic": "traffic between the GPUs that split the model, so a faster link would help",
     "Data-parallel traffic": "traffic between replicas, so a faster network or a larger batch would help",
+    "Optimizer on the host": "the optimizer on the CPU, so a larger batch or no offload would help",
     "Pipeline bubble": "the pipeline bubble, so a larger batch or fewer stages would help",
 }
 _SHORTENS = {
@@ -49,7 +47,111 @@ _SHORTENS = {
 
 
 def axes(layout: Layout) -> str:
-    return f"TP {layout.tp} · PP {layout.pp} · CP {layout.cp} · EP {layout.ep}"
+    """Those in use."""
+    sizes = {"TP": layout.tp, "PP": layout.pp, "CP": layout.cp, "EP": layout.ep}
+    return " · ".join(f"{axis} {size}" for axis, size in sizes.items() if size > 1) or "Data parallel"
+
+
+def layout(result: Estimate) -> str:
+    if not (placement := result.working.placement):
+        return ""
+    split = f"{axes(placement.layout)}; " * (
+        placement.job.hardware.gpus > 1 and placement.layout.sharding != ShardingCode.LAYERS
+    )
+    return f"Layout{' (verified)' * result.verified}: {split}{settings(placement.layout)}."
+
+
+def stack(result: Estimate) -> str:
+    """What the stack does unasked, or was asked to."""
+    given = result.setup.stack
+    moved = {"optimizer": ["the optimizer"], "weights": ["the weights", "the optimizer"]}.get(given.offload, [])
+    moved += ["activations"] * bool(given.offload_activations)
+    host = f" It offloads {' and '.join(moved)} to {gib(result.host_memory_gib or 0)} of host memory a node." * bool(
+        moved
+    )
+    return (
+        f"{given.behaviours.name}: {given.kernels} kernels, {given.attention} attention.{host}" if result.layout else ""
+    )
+
+
+def memory(result: Estimate) -> str:
+    if not (placement := result.working.placement):
+        return ""
+    used, card = placement.needed_bytes / GIB, placement.job.hardware.capacity_bytes / GIB
+    return f"{digits(used)} of {gib(card)}, {digits(abs(card - used))} {'spare' if used <= card else 'over'}"
+
+
+def buffers(result: Estimate) -> str:
+    margins = result.setup.margins
+    parts = [
+        f"{digits(share)}% on {what}"
+        for what, share in (("time", margins.runtime_buffer_pct), ("cost", margins.cost_buffer_pct))
+        if share
+    ]
+    return f"It includes a buffer of {' and '.join(parts)}." if parts else "No buffer is added."
+
+
+def speed_source(result: Estimate) -> str:
+    speed, margins = result.working.speed, result.setup.margins
+    if margins.mfu_pct or margins.vendor_mfu_pct or not speed:
+        return "as typed" if margins.mfu_pct else "from the vendor's"
+    return (
+        "predicted"
+        if not speed.measured
+        else "measured"
+        if speed.measured.gpus == result.gpus
+        else f"measured on {speed.measured.gpus:,}"
+    )
+
+
+def against_prediction(result: Estimate) -> str:
+    """A measurement, or a published run of this very job, beside what we predict."""
+    if not (speed := result.working.speed):
+        return ""
+    if measured := speed.measured:
+        whose = "You measured" if measured.key else "Your team measured"
+        return (
+            f"{whose} {count(measured.speed)} tokens/s on each GPU: "
+            f"{percent(measured.speed / measured.predicted)} of the {count(measured.predicted)} that this job "
+            "should reach."
+        )
+    speeds = sorted({count(run.tokens_per_s_per_gpu) for run in same_job(result.working)})
+    return (
+        f"Published runs of this very job measured {', '.join(speeds[:4])} tokens/s on each GPU; we predict "
+        f"{count(speed.predicted)}." * bool(speeds)
+    )
+
+
+def whole_bill(result: Estimate) -> str:
+    extras, amount = result.working.extras, result.setup.money.amount
+    lines = {"electricity": extras.electricity_usd, "storage": extras.storage_usd} | extras.other_usd
+    named = ", ".join(f"{name} {amount(dollars)}" for name, dollars in lines.items() if dollars)
+    return named and f"With {named}, the whole bill is {amount(extras.total_usd)}."
+
+
+def finish(result: Estimate) -> str:
+    safe = f"; allow until {result.finish_date_p90}" * bool(result.finish_date_p90)
+    return f"It should finish on {result.finish_date}{safe}." * bool(result.finish_date)
+
+
+def chance(share: float) -> str:
+    """So few runs cannot tell the tails apart."""
+    return "under 5%" if share < 0.05 else "over 95%" if share > 0.95 else percent(share)
+
+
+def track_record(result: Estimate) -> str:
+    """What was tested of the range."""
+    if result.working.speed and result.working.speed.measured:
+        return "The margin on a measured speed is assumed, not tested."
+    if result.setup.stage.generates:
+        return "No finished RL run has tested this margin."
+    tested = accuracy.coverage_of(result.setup.stage.pretrains)
+    kind = "pretraining" if result.setup.stage.pretrains else "fine-tuning"
+    return f"{tested.under_p90} of {tested.runs} finished {kind} runs came in under such a budget."
+
+
+def range_meaning(result: Estimate) -> str:
+    return f"The likely range runs from P10 to P90, at this price. {track_record(result)}" * bool(result.wall_hours_p90)
 
 
 def settings(layout: Layout) -> str:
@@ -91,14 +193,18 @@ def title(result: Estimate) -> str:
     return f"{job(result)}: {workload(result)}, on {cluster(result)}"
 
 
-def verdict(result: Estimate) -> str:
+def expectation(result: Estimate) -> str:
     """The expected figure, told from the budget."""
-    lead = "If it fitted, expect" if result.fits is False else "Expect"
+    lead, usd = "If it fitted, expect" if result.fits is False else "Expect", result.setup.money.amount
     expected = f"{lead} {duration(result.wall_hours)}" + (f" and {usd(result.cost_usd)}" if result.cost_usd else "")
     if not result.wall_hours_p90:
         return f"{expected}, if the typed MFU holds. A typed MFU has no range."
     safe = duration(result.wall_hours_p90) + (f" and {usd(result.cost_usd_p90)}" if result.cost_usd else "")
-    return f"{expected}. Budget for {safe} (P90): nine projects in ten stay within that."
+    return f"{expected}. Budget for {safe} (P90)."
+
+
+def verdict(result: Estimate) -> str:
+    return f"{expectation(result)} {track_record(result)}" if result.wall_hours_p90 else expectation(result)
 
 
 def own_peak(result: Estimate) -> str:
@@ -123,14 +229,14 @@ def basis(result: Estimate) -> str:
         return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
     error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error(setup.stack.framework != TYPICAL)
     return (
-        f"{work}. We predict that a tuned job runs at {speed}, by a model fitted to {error.runs} published runs. On "
+        f"{work}. We predict a steady {speed}, by a model fitted to {error.runs} published runs. On "
         f"runs that it had not seen, its median error is {percent(error.median)}. The margins below come on top."
     )
 
 
 def price_basis(result: Estimate) -> str:
     setup = result.setup
-    listed = catalog.list_prices().get(setup.cluster.gpu or "")
+    listed, rate = catalog.list_prices().get(setup.cluster.gpu or ""), setup.money.rate
     if result.price is None:
         return "Your own GPUs: time alone." if setup.cluster.owned else "No list price for this GPU: type your rate."
     if setup.origins["price"] != CATALOG or not listed:
@@ -148,9 +254,13 @@ def price_basis(result: Estimate) -> str:
 def bottleneck(result: Estimate) -> str:
     if not (step := result.working.step):
         return ""
-    parts, advice = (step.phases, _SHORTENS) if step.generation else (step.training.parts(), _BOTTLENECKS)
+    parts, advice = (step.phases, _SHORTENS) if len(step.phases) > 1 else (step.training.parts(), _BOTTLENECKS)
+    lead = "The"
+    if step.pools:
+        pool, parts = max(step.pools.items(), key=lambda item: sum(item[1].values()))
+        lead = f"{pool} set the pace. There, the"
     largest = max(parts, key=parts.__getitem__)
-    return f"The largest part of a step, {percent(parts[largest])}, goes to {advice[largest]}."
+    return f"{lead} largest part of a step, {percent(parts[largest])}, goes to {advice.get(largest, largest.lower())}."
 
 
 def split(result: Estimate) -> str:
@@ -200,7 +310,7 @@ def planning_basis(result: Estimate) -> str:
     elif not has_shortfall(setup):
         shortfall = f"{setup.stack.behaviours.name} was measured in ordinary use, so no shortfall is added."
     else:
-        shortfall = f"The shortfall is fitted to {projects_of(setup, stage.fit).runs} finished {kind} runs."
+        shortfall = f"The shortfall is fitted to finished {kind} runs."
     return f"{shortfall} Upkeep is {outlook.upkeep.origin}."
 
 
@@ -217,6 +327,7 @@ def slack(days_left: float | None) -> str:
 
 
 def reservation_verdict(offer: Reservation) -> str:
+    usd, rate = offer.result.setup.money.amount, offer.result.setup.money.rate
     safe = "" if offer.days_left_p90 is None else f", and {slack(offer.days_left_p90)} at P90"
     said = f"The reservation commits {usd(offer.bill_usd)}: {slack(offer.days_left)} as expected{safe}."
     if offer.break_even is None:

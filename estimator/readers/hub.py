@@ -1,45 +1,92 @@
-"""Fetch one model's config.json from Hugging Face. Nothing else is fetched, no token is sent and no code runs."""
+"""Fetch one file of one model from Hugging Face. Nothing else is fetched, no token is sent and no code runs."""
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from estimator.architecture.configs import MAX_CONFIG_BYTES
 from estimator.base.errors import InputError, quoted
 
-TIMEOUT_SECONDS = 8
-_ID = re.compile(
-    r"(?:https?://(?:huggingface|hf)\.co/)?([\w-][\w.-]{0,95}(?:/[\w-][\w.-]{0,95})?)(?:/(?:tree|blob)/main.*|/)?",
-    re.ASCII,
-)
+TIMEOUT_SECONDS = 8  # in all
+_PART = r"[\w-][\w.-]{0,95}"
 
 
-def fetch_config(repository: str) -> bytes:
-    """`repository` is an id such as openai-community/gpt2, or its page's address."""
-    from huggingface_hub import errors, get_session, hf_hub_url
+class Place(NamedTuple):
+    repository: str
+    revision: str | None
+    folder: str | None
+
+
+def place_of(address: str, field: str) -> Place:
+    """From an id such as openai-community/gpt2, or the address of its page, a folder in it or a file."""
+    text = address.strip()[:500]
+    path = (
+        urlsplit("//" + found[1]).path
+        if (found := re.fullmatch(r"(?:https?://)?(?:www\.)?((?:huggingface|hf)\.co/.*)", text))
+        else text
+    )
+    parts = path.strip("/").split("/")
+    marker = next(
+        (n for n in (1, 2) if parts[n : n + 1] and parts[n] in ("tree", "blob", "resolve", "raw") and parts[n + 1 :]),
+        None,
+    )
+    repository, rest = (parts[:marker], parts[marker + 1 :]) if marker else (parts[:2], parts[2:])
+    revision = None
+    if marker:
+        depth = 3 if rest[0] == "refs" else 1
+        revision, rest = unquote("/".join(rest[:depth])), rest[depth:]
+    folder = rest[:-1] if rest and (rest[-1].endswith(".json") or (marker and parts[marker] != "tree")) else rest
+    if not all(
+        re.fullmatch(_PART, part, re.ASCII) for part in (*repository, *folder, *(revision or "main").split("/"))
+    ):
+        raise InputError(f"{quoted(address)} is not a Hugging Face id such as openai-community/gpt2", field)
+    return Place("/".join(repository), revision, "/".join(folder) or None)
+
+
+def _download(place: Place, name: str, limit_bytes: int, deadline: float) -> bytes:
+    from huggingface_hub import get_session, hf_hub_url
     from huggingface_hub.utils import hf_raise_for_status
 
-    if not (found := _ID.fullmatch(repository.strip())):
-        raise InputError(f"{quoted(repository)} is not a Hugging Face id such as openai-community/gpt2", "config")
-    data, deadline = b"", time.monotonic() + TIMEOUT_SECONDS
-    try:
-        url = hf_hub_url(found[1], "config.json")
-        with get_session().stream("GET", url, timeout=TIMEOUT_SECONDS, follow_redirects=True) as response:
-            hf_raise_for_status(response)
-            for chunk in response.iter_bytes():
-                if len(data := data + chunk) > MAX_CONFIG_BYTES:
-                    break
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-        return data
+    data = bytearray()
+    url = hf_hub_url(place.repository, name, subfolder=place.folder, revision=place.revision)
+    with get_session().stream("GET", url, timeout=TIMEOUT_SECONDS, follow_redirects=True) as response:
+        hf_raise_for_status(response)
+        for chunk in response.iter_bytes():
+            data += chunk
+            if len(data) > limit_bytes or time.monotonic() > deadline:
+                break
+    return bytes(data)
+
+
+def fetch(address: str, name: str, limit_bytes: int, field: str) -> bytes:
+    from huggingface_hub import errors
+
+    place, worker = place_of(address, field), ThreadPoolExecutor(1)
+    try:  # the client's own time-out is for each read, so the limit in all is kept from outside
+        return worker.submit(_download, place, name, limit_bytes, time.monotonic() + TIMEOUT_SECONDS + 1).result(
+            TIMEOUT_SECONDS
+        )
+    except TimeoutError:
+        reason = f"did not arrive within {TIMEOUT_SECONDS} seconds"
     except errors.GatedRepoError:
         reason = "is gated: it needs a login"
+    except errors.RevisionNotFoundError:
+        reason = f"has no revision {quoted(place.revision)}"
     except errors.RemoteEntryNotFoundError:
-        reason = "has no config.json"
+        reason = f"has no {name}" + f" in {place.folder}" * bool(place.folder)
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         reason = "is missing or private"
     except errors.HfHubHTTPError as error:
         status = error.response.status_code
         reason = "is missing or private" if status in (401, 403, 404) else f"is unreachable (HTTP {status})"
-    except Exception:  # the HTTP client's own errors: no network, a time-out, or offline mode
+    except Exception:  # the HTTP client's own errors: no network, or offline mode
         reason = "is unreachable from this host"
-    raise InputError(f"{quoted(found[1])} {reason}. Upload its config.json instead.", "config")
+    finally:
+        worker.shutdown(wait=False)
+    raise InputError(f"{quoted(place.repository)} {reason}. Upload its {name} instead.", field)
+
+
+def fetch_config(address: str) -> bytes:
+    return fetch(address, "config.json", MAX_CONFIG_BYTES, "config")

@@ -4,24 +4,51 @@ import io
 import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from estimator.base import tables
 from estimator.base.errors import InputError, quoted
 from estimator.scenario import links
+from estimator.scenario.keys import PATHS
 from estimator.scenario.scenario import Scenario
 
 MAX_FILE_BYTES = 20 * tables.MB
 MAX_LINE_LENGTH = 100_000
 RESULT_PREFIX = "result."
-_WORDS = {"name", "link", "model", "gpu", "config", "arch", "lengths", "framework", "software_date"}
-_BESIDE = ("name", "repeat", "result", *tables.REMARKS)  # what a file may hold beside the scenario
+_WORDS = {
+    *PATHS,
+    "other_costs",
+    "start_date",
+    "teacher",
+    "critic",
+    "reward_model",
+    "name",
+    "programme",
+    "link",
+    "model",
+    "gpu",
+    "config",
+    "arch",
+    "lengths",
+    "framework",
+    "software_date",
+}
+# What a file may hold beside the scenario.
+_BESIDE = ("name", "repeat", "at_once", "attempts_pct", "alongside", "programme", "result", *tables.REMARKS)
+TOTAL = "total"  # in the first cell of a CSV's row that sums the others
 
 Record = Callable[[], Mapping[str, Any]]  # raises InputError, so that one bad line does not end a batch
 
 
-def scenario_of(record: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
-    """From fields, a link that fields may edit, or an export; with notes on what a link dropped."""
+class Start(NamedTuple):
+    """A link or a scenario, and keys that edit it."""
+
+    start: Scenario | str
+    edits: dict[str, Any]
+
+
+def start_of(record: Mapping[str, Any]) -> Start:
+    """From fields, a link that fields may edit, or an export."""
     fields = {k: v for k, v in record.items() if k not in _BESIDE and not k.startswith(RESULT_PREFIX)}
     if isinstance(nested := fields.get("scenario"), dict):
         fields = {key: value for key, value in fields.items() if key != "scenario"} | nested
@@ -29,11 +56,10 @@ def scenario_of(record: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
     if (version := fields.pop("v", links.VERSION)) not in (links.VERSION, str(links.VERSION), f"{links.VERSION}.0"):
         raise InputError(f"format {quoted(version)} is not the {links.VERSION} that this release reads", "v")
     if (link := fields.pop("link", None)) is not None:
-        scenario, notes = links.read_strictly(str(link))
-        return scenario.but(**fields), notes
+        return Start(str(link), fields)
     auto = {key.removeprefix("auto."): fields.pop(key) for key in list(fields) if key.startswith("auto.")}
     scenario = Scenario.parse(fields | {"auto": auto} if auto else fields)
-    return links.as_stored(scenario) if is_export else scenario, []
+    return Start(links.as_stored(scenario) if is_export else scenario, {})
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -44,7 +70,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _json(text: str) -> Any:
+def parse_json(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_unique)
     except InputError:
@@ -62,7 +88,7 @@ def _object(value: Any) -> Mapping[str, Any]:
 def _line(line: str) -> Mapping[str, Any]:
     if len(line) > MAX_LINE_LENGTH:
         raise InputError(f"the line is longer than the limit of {MAX_LINE_LENGTH:,} characters")
-    return _object(_json(line))
+    return _object(parse_json(line))
 
 
 def json_lines(text: str) -> Iterator[Record]:
@@ -73,17 +99,33 @@ def records(text: str) -> Iterator[Record]:
     """One JSON document (an export, or a list), JSON Lines, or CSV."""
     first, *more = [line.strip() for line in text.lstrip()[:MAX_LINE_LENGTH].splitlines()[:5]] or [""]
     if first == "{" or (first.startswith("[") and not text.rstrip().endswith("}")):
-        document = _json(text)
+        document = parse_json(text)
         return (partial(_object, entry) for entry in (document if isinstance(document, list) else [document]))
     if not first or any(line.startswith("{") for line in (first, *more)):
         return json_lines(text)
-    return (partial(_cells, row) for row in tables.rows(text, [*Scenario.model_fields, "link"]))
+    rows = tables.rows(text, [*Scenario.model_fields, "link"])
+    return (partial(_cells, row) for row in rows if (row.header[0], row.cells[0]) != ("v", TOTAL))
 
 
 def _cells(row: tables.Row) -> Mapping[str, Any]:
     if len(row.cells) < len(row.header):
         raise InputError(f"row {row.line} has fewer cells than the header; it may have been cut short")
-    return row.values(lambda column: column not in _WORDS and not column.startswith(RESULT_PREFIX))
+    try:
+        return row.values(lambda column: column not in _WORDS and not column.startswith(RESULT_PREFIX))
+    except InputError as error:
+        raise InputError(f"row {row.line}, {error}") from None
+
+
+def saved_scenario(record: Mapping[str, Any], from_visitor: bool) -> tuple[Scenario, list[str]]:
+    start, edits = start_of(record)
+    scenario, notes = links.read_strictly(start) if isinstance(start, str) else (start, [])
+    scenario = scenario.but(**edits)
+    results = record.get("result")
+    if any("reservation_bill_usd" in str(name) for name in (*record, *(results if isinstance(results, dict) else ()))):
+        notes.append("This was exported from a reservation. It opens as the job alone, at the on-demand rate.")
+    if from_visitor and (paths := [name for name in PATHS if name in scenario.typed]):
+        raise InputError("an uploaded scenario never names a file; load that file itself", paths[0])
+    return scenario, notes
 
 
 def read_saved(data: bytes, from_visitor: bool = False) -> tuple[Scenario, list[str]]:
@@ -92,9 +134,6 @@ def read_saved(data: bytes, from_visitor: bool = False) -> tuple[Scenario, list[
     first, second = next(found, None), next(found, None)
     if not first:
         raise InputError("the file holds no scenario")
-    scenario, notes = scenario_of(first())
     if second:
-        raise InputError("the file must hold exactly one scenario; `llm-estimator batch` reads several")
-    if from_visitor and scenario.config:
-        raise InputError("an uploaded scenario never names a file; load the config.json itself", "config")
-    return scenario, notes
+        raise InputError("the file must hold exactly one scenario; Compare and `llm-estimator batch` read several")
+    return saved_scenario(first(), from_visitor)

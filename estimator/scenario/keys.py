@@ -24,6 +24,7 @@ from estimator.base.parsing import (
     Month,
     Name,
     Number,
+    Paths,
     Percent,
     Switch,
     Usd,
@@ -46,6 +47,7 @@ LAYOUT = ("tp", "pp", "vp", "cp", "ep", "micro_batch", "sharding", "recompute", 
 PILOT_SPEEDS = ("pilot_tokens_per_s", "pilot_tokens_per_s_per_gpu", "pilot_step_seconds")
 PILOT = ("pilot_gpus", *PILOT_SPEEDS, "vendor_mfu_pct")
 PROGRESS = ("done_tokens", "done_steps", "elapsed_hours")
+PATHS = ("config", "job", "dataset", "tokenizer", "log")  # the command line and Python take these; a link never does
 _CARD = ("gpu", "peak_tflops")
 _METHOD = ("stage", "tuning", "preference_loss", "teacher_mode", *MODEL)
 MEASURED_FOR = (*_CARD, *_METHOD, "placement", "framework")
@@ -171,6 +173,7 @@ class Workload:
             "observation_len",
             "teacher_mode",
         ),
+        group=GENERAL,
     )
     attended_len: MeanLength | None = key(
         "Attended length",
@@ -194,6 +197,7 @@ class Workload:
         "Packing",
         "Join examples into full sequences (the default), rather than pad them.",
         default=True,
+        group=TRAINING,
     )
     padding: words.Padding | None = key(
         "Padding",
@@ -220,7 +224,9 @@ class Workload:
     train_vision: Switch | None = key(
         "Train the vision tower", "By default it is frozen.", group=TRAINING, when=WITH_IMAGES
     )
-    from_checkpoint: Switch | None = key("Continuing from a checkpoint", "Hides the Chinchilla comparison.")
+    from_checkpoint: Switch | None = key(
+        "Continuing from a checkpoint", "Hides the Chinchilla comparison.", group=GENERAL
+    )
     flops: words.FlopCount = key(
         "FLOP count", "Exact counts causal attention; 6ND ignores attention; PaLM counts it unmasked.", group=TRAINING
     )
@@ -238,14 +244,16 @@ class Cluster:
     )
     gpus: Count | None = key("GPUs", "Left blank, a count that fits is chosen.", 1, MAX_GPUS, group=GENERAL)
     price: Usd | None = key(
-        "Price, USD per GPU-hour",
+        "Price per GPU-hour",
         "Your rate; by default the median on-demand list price.",
         0,
         10_000,
         frozen_until=("gpu", "peak_tflops", "owned"),
         set_for=_CARD,
     )
-    owned: Switch | None = key("I own these GPUs", "Takes no list price, so gives time alone unless you type a rate.")
+    owned: Switch | None = key(
+        "I own these GPUs", "Takes no list price, so gives time alone unless you type a rate.", group=CLUSTER
+    )
     gpus_per_node: Count = key(
         "GPUs per node", "By default the accelerator's usual node.", 1, 1024, group=CLUSTER, set_for=_CARD
     )
@@ -505,6 +513,18 @@ class Bill:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Files:
+    """Paths, which are turned into other keys before a scenario is resolved."""
+
+    job: Paths | None = key(
+        "Training config", "Its files, with commas between, or a folder of them. Command line and Python only."
+    )
+    dataset: Paths | None = key("Dataset", "JSON Lines, JSON, CSV or Parquet. Command line and Python only.")
+    tokenizer: Paths | None = key("Tokenizer", "A tokenizer.json, or a Hugging Face id. Command line and Python only.")
+    log: Paths | None = key("Log", "A run's console output or trainer_state.json. Command line and Python only.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scoring:
     """The other models that a stage consults."""
 
@@ -544,8 +564,11 @@ class Rollouts:
         1,
         1e7,
         frozen_until=("stage",),
+        group=GENERAL,
     )
-    prompts_per_step: Count = key("Prompts per step", "Prompts drawn in each step.", 1, 2**16, frozen_until=("stage",))
+    prompts_per_step: Count = key(
+        "Prompts per step", "Prompts drawn in each step.", 1, 2**16, frozen_until=("stage",), group=GENERATION
+    )
     samples_per_prompt: Count = key(
         "Samples per prompt", "Responses to each prompt.", 1, 1024, group=GENERATION, frozen_until=("stage",)
     )
@@ -564,6 +587,7 @@ class Rollouts:
         "Placement",
         "Colocated GPUs take turns to generate and train; async gives each its own pool.",
         default="colocated",
+        group=GENERATION,
     )
     steps_in_flight: Count = key("Steps in flight", "Async: steps that overlap.", 1, 64, group=GENERATION, when=POOLED)
     generation_gpus: Count | None = key(
@@ -612,5 +636,5 @@ class Rollouts:
     )
 
 
-RECORDS = (Approach, ModelSetup, Workload, Cluster, Stack, Margins, Progress, Bill, Scoring, Rollouts)
+RECORDS = (Approach, ModelSetup, Workload, Cluster, Stack, Margins, Progress, Bill, Scoring, Rollouts, Files)
 OTHER_MODELS = ("teacher", "critic", "reward_model")

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 from estimator.base.errors import InputError, quoted
 from estimator.base.figures import exact
 from estimator.scenario.form import Form
+from estimator.scenario.keys import PATHS
 from estimator.scenario.scenario import FROZEN, Scenario
 from estimator.scenario.stages import stage_of
 
@@ -67,7 +68,10 @@ def split(link: str) -> tuple[str, list[tuple[str, str]]]:
 
 def read(link: str) -> Opened:
     page, pairs = split(link)
-    if page not in (PRETRAINING, POST_TRAINING) and (page in ("plan", "compare", "calibration") or not pairs):
+    ours = any(re.sub(r"^(amp;|auto\.)+", "", key.strip().lower()) in Scenario.model_fields for key, _ in pairs)
+    if page not in (PRETRAINING, POST_TRAINING) and (
+        page in ("plan", "compare", "calibration") or not (ours or pairs == [("v", "1")])
+    ):
         raise InputError(f"{quoted(link)} is not a link to the Pretraining or Post-training page", "link")
     return open_keys(page, *tidy(pairs))
 
@@ -122,10 +126,9 @@ def open_keys(page: str, keys: Mapping[str, str], notes: list[str]) -> Opened:
     auto = {key[5:]: value for key, value in keys.items() if key.startswith("auto.") and key[5:] in FROZEN}
     if unknown := [quoted(key) for key in keys if key not in typed and key[5:] not in auto]:
         notes = [*notes, f"The link's unknown keys were dropped: {', '.join(unknown[:8])}."]
-    names_file = typed.pop("config", None)
+    paths = [name for name in PATHS if typed.pop(name, None)]
     (given, refusals), (frozen, more) = sound(Scenario, typed), sound(Scenario, auto)
-    if names_file:
-        refusals.append(InputError("a link never names a file; load the config.json itself", "config"))
+    refusals += [InputError("a link never names a file; load that file itself", name) for name in paths]
     defaults = {} if given.stage and page_of(given) == PRETRAINING else PAGE_DEFAULTS.get(page, {})
     return Opened(as_stored(Scenario.parse(defaults | given.typed | {"auto": frozen.typed})), notes, refusals + more)
 

@@ -24,7 +24,7 @@ from estimator.scenario.keys import (
 )
 from estimator.scenario.model import model_of, other_models
 from estimator.scenario.scenario import Scenario
-from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED, Setup
+from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED, TYPED, Setup
 
 DEFAULT_GPU = "h100-sxm"
 DEFAULT_EXAMPLE_LEN = 600
@@ -157,6 +157,13 @@ def _rollouts(gaps: Gaps) -> Lengths | None:
     with_a_tail = min(MAX_LENGTH, prompt + observed + round(ASSUMED.cap_over_mean * response))
     if gaps.choose("seq_len", with_a_tail) < mean:
         raise InputError(f"the cap is below the mean prompt and response, {mean:,} tokens", "seq_len")
+    if gaps.origins["prompts_per_step"] == TYPED:
+        gaps.ignore("accumulation_steps", "beside typed prompts per step")
+    elif gaps["accumulation_steps"]:  # the batch follows the GPUs that train
+        pool = (gaps["generation_gpus"] or 1) * (gaps["placement"] == "async")
+        sequences = gaps["accumulation_steps"] * (gaps["micro_batch"] or 1) * (gaps.choose("gpus", 1 + pool) - pool)
+        gaps.values["prompts_per_step"] = max(1, sequences // gaps["samples_per_prompt"])
+        gaps.origins["prompts_per_step"] = DERIVED
     # A pool that only generates is a serving engine, in every stack.
     gaps.choose("generator", "engine" if gaps["placement"] == "async" else gaps.defaults["generator"], CATALOG)
     return None

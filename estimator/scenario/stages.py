@@ -32,6 +32,7 @@ _GENERATING = (
     "steps_in_flight",
     "generation_gpus",
     "generator",
+    "accumulation_steps",
     "turns",
     "turn_seconds",
     "observation_len",

@@ -33,12 +33,24 @@ class Round(NamedTuple):
     seconds: float
 
 
+@formula("Fixed times, over those of a 30B model", "factor", "derived")
+def overhead_scale(total_params: float, overhead_growth: float) -> float:
+    """A larger model has more state to move between phases, and more workers to wait for."""
+    return (total_params / 30e9) ** overhead_growth
+
+
 @formula("Log-probabilities and training", "s", "derived")
 def learning_seconds(
-    modelled_seconds: float, critic_share: float, rl_training_slowdown: float, rl_training_overhead_seconds: float
+    modelled_seconds: float,
+    critic_share: float,
+    rl_training_slowdown: float,
+    rl_training_overhead_seconds: float,
+    overhead_scale: float,
 ) -> float:
     """A critic's values and update take as long as the actor's passes, in proportion to its work."""
-    return modelled_seconds * (1 + critic_share) * rl_training_slowdown + rl_training_overhead_seconds
+    return (1 + critic_share) * (
+        modelled_seconds * rl_training_slowdown + rl_training_overhead_seconds * overhead_scale
+    )
 
 
 @formula("Refit and offload", "s", "derived")
@@ -48,9 +60,12 @@ def refit_seconds(
     scale_up_bytes_per_s: float,
     refit_link_share: float,
     refit_overhead_seconds: float,
+    overhead_scale: float,
 ) -> float:
     """Under adapters, the engines keep their base weights."""
-    return refit_overhead_seconds + (1 - frozen) * engine_bytes / (scale_up_bytes_per_s * refit_link_share)
+    return refit_overhead_seconds * overhead_scale + (1 - frozen) * engine_bytes / (
+        scale_up_bytes_per_s * refit_link_share
+    )
 
 
 @formula("Weight sync between pools", "s", "derived")
@@ -184,8 +199,13 @@ class Rl(Training):
         drawn, hardware, frozen = self.setup.rollouts, job.hardware, job.options.frozen
         colocated = drawn.placement == "colocated"
         engines = generation_of(self.decoding, job, gpus if colocated else gpus - job.packages, fitted)
+        scale = overhead_scale(self.setup.model.total_params, fitted.overhead_growth)
         learning = learning_seconds(
-            modelled_seconds, self.critic_share(), fitted.rl_training_slowdown, fitted.rl_training_overhead_seconds
+            modelled_seconds,
+            self.critic_share(),
+            fitted.rl_training_slowdown,
+            fitted.rl_training_overhead_seconds,
+            scale,
         )
         phases = engines.floor_seconds, engines.bulk_seconds, drawn.reward_seconds or 0, learning
         refit = 0.0
@@ -196,6 +216,7 @@ class Rl(Training):
                 hardware.scale_up_bytes_per_s,
                 fitted.refit_link_share,
                 fitted.refit_overhead_seconds,
+                scale,
             )
         if colocated:
             return Round(engines, learning, refit, colocated_seconds(*phases, refit))

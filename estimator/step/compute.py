@@ -130,10 +130,23 @@ def attention_rate(
 
 @formula("Attention", "s", "derived")
 def attention_seconds(
-    gpu_tokens: Num, passes: Num, attention_flops: Num, padded_reach: Num, eager_attention: Num, attention_rate: Num
+    gpu_tokens: Num,
+    passes: Num,
+    attention_flops: Num,
+    wide_head_flops: Num,
+    wide_head_slowdown: Num,
+    padded_reach: Num,
+    eager_attention: Num,
+    attention_rate: Num,
 ) -> Num:
-    """Padding is attended to as well, and eager attention works out the masked half."""
-    return gpu_tokens * passes * (attention_flops * padded_reach * (1 + eager_attention)) / attention_rate
+    """Padding is attended to as well, and eager attention works out the masked half. Very wide heads have no flash
+    kernel."""
+    return (
+        gpu_tokens
+        * passes
+        * ((attention_flops + wide_head_flops * wide_head_slowdown) * padded_reach * (1 + eager_attention))
+        / attention_rate
+    )
 
 
 @formula("Memory traffic outside matmuls", "byte/token", "derived")
@@ -275,7 +288,16 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
         model.head_dim,
         fitted.ramp_head,
     )
-    attention = attention_seconds(load, times, model.attention_flops, reach, options.eager_attention, rate)
+    attention = attention_seconds(
+        load,
+        times,
+        model.attention_flops,
+        model.wide_head_flops,
+        fitted.wide_head_slowdown,
+        reach,
+        options.eager_attention,
+        rate,
+    )
     per_pass = traffic_bytes(
         model.activation_bytes,
         fitted.elementwise_reads,

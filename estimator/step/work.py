@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Generic, NamedTuple
 
-from estimator.architecture.blocks import Attending, Block, Matrix, Moe, Scanning
+from estimator.architecture.blocks import Attending, Attention, Block, Matrix, Moe, Scanning
 from estimator.architecture.model import Architecture
 from estimator.base.arrays import N
 from estimator.base.trail import Topic, formulas_of
@@ -12,6 +12,7 @@ formula = formulas_of(Topic.FLOPS)
 
 # Bytes per trained parameter: gradient, master weight, moments.
 OPTIMIZER_BYTES = {"adamw": (4, 4, 8), "adamw-bf16": (2, 0, 4), "adamw-8bit": (2, 0, 2), "muon": (4, 4, 4)}
+WIDEST_FLASH_HEAD = 256  # wider ones fall back to slower kernels, as axolotl 0.21.0 notes for Gemma 4
 FP32_MOMENT_BYTES = 8
 SPARE_EMBEDDINGS = ("muon", "adamw-8bit")  # these leave the embeddings to 32-bit Adam
 MATMUL_BITS = {"bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
@@ -34,6 +35,7 @@ class ModelWork(NamedTuple, Generic[N]):
     expert_flops: N
     head_flops: N
     attention_flops: N
+    wide_head_flops: N  # those of them in heads too wide for FlashAttention
     scan_flops: N
     dense_width: N  # the mean inner width of a block's matmuls, which TP divides
     keys_seen: N
@@ -136,6 +138,11 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
         expert_flops=2 * sum(n * moe.chosen * _params(moe.expert_matrices(hidden)) for n, moe in moes),
         head_flops=2 * (1 + mtp_depth) * architecture.vocab * hidden,
         attention_flops=attention_flops,
+        wide_head_flops=sum(
+            n * b.core_flops(attended_len)
+            for n, b in attending
+            if isinstance(b, Attention) and b.head_dim > WIDEST_FLASH_HEAD
+        ),
         scan_flops=sum(n * block.scan_flops() for n, block in scanning),
         dense_width=dense_weights / (2 * hidden * max(1, with_matmuls)),
         keys_seen=attention_flops / per_key if per_key else 1,

@@ -4,26 +4,40 @@ import streamlit as st
 
 from estimator.base.errors import InputError
 from estimator.scenario import links
+from estimator.ui import browser
 
 
 class Address:
-    def __init__(self) -> None:
+    def __init__(self, page: str) -> None:
+        self.page = page
         self.written: dict[str, str] = {}
+        self.seen: list[tuple[str, str]] = []  # as it arrived: Streamlit goes on sending this until the next edit
         self.edited = False  # in this run, so the browser's URL is out of date whatever it says
+
+    @property
+    def link(self) -> str:
+        return links.address(self.page, self.written).rstrip("?")
 
     def arrived(self, max_length: int = links.MAX_LINK_LENGTH) -> tuple[dict[str, str], list[str]] | None:
         """The keys of a link that was opened, or reached by Back, with notes on what was dropped."""
-        edited, self.edited = self.edited, False
         pairs = [(key, value) for key in st.query_params for value in st.query_params.get_all(key)]
-        if edited or not pairs or sorted(pairs) == sorted(self.written.items()):
+        if self.edited or not pairs or pairs == self.seen or sorted(pairs) == sorted(self.written.items()):
             return None
+        self.seen = pairs
         try:
             return links.tidy(pairs, max_length)
         except InputError as error:
             return {}, [f"Nothing was read from the {error}."]
 
     def write(self, keys: dict[str, str]) -> None:
-        """Each write is an entry in the browser's history, so Back undoes an edit."""
-        self.written = keys
-        if st.query_params.to_dict() != keys or sum(len(st.query_params.get_all(key)) for key in keys) != len(keys):
+        """An edit is an entry in the browser's history, so Back undoes it. Nothing else adds one."""
+        self.written, edited, self.edited = keys, self.edited, False
+        if edited:
+            self.seen = []
             st.query_params.from_dict(keys)
+        elif st.query_params.to_dict() != keys:
+            browser.show_address(self.link)
+
+
+def address_of(page: str) -> Address:
+    return st.session_state.setdefault(f"address.{page}", Address(page))

@@ -2,13 +2,14 @@
 
 import streamlit as st
 
+from estimator.planning import terms as plans
 from estimator.presentation.rows import shown
 from estimator.scenario.gaps import unmet
-from estimator.scenario.keys import GROUPS
+from estimator.scenario.keys import GROUPS, MEASUREMENT, MODEL
 from estimator.scenario.scenario import KEYS
 from estimator.scenario.stages import stage_of
-from estimator.ui import widgets
-from estimator.ui.draft import Draft
+from estimator.ui import file_inputs, widgets
+from estimator.ui.draft import FIELDS, Draft
 from estimator.ui.elements import folded, say
 
 NETWORKS_GBIT = {
@@ -22,7 +23,8 @@ NETWORKS_GBIT = {
 }
 NOTES = {
     "Layout": "Whatever you leave blank is searched.",
-    "Pilot": "Give one measurement. The estimate rescales to a pilot run, and its range narrows.",
+    "Under way": "Give one measured speed, the progress so far, or both. A log gives them too.",
+    "Bill": "Each cost is off until you give its price.",
 }
 
 
@@ -55,6 +57,8 @@ def show(draft: Draft) -> None:
             if group == "Cluster":
                 _network_preset(draft)
             widgets.grid(draft, groups.get(group, ()))
+            if group == MEASUREMENT and draft.page != plans.PAGE:
+                file_inputs.paste_log(draft)
 
 
 def _network_preset(draft: Draft) -> None:
@@ -67,8 +71,12 @@ def _network_preset(draft: Draft) -> None:
 
 def out_of_sight(draft: Draft) -> None:
     """Call it after every input is drawn."""
-    hidden = {name: value for name, value in draft.scenario.typed.items() if name not in draft.drawn | {"stage"}}
-    listed = ", ".join(f"{widgets.FIELDS[name].title} {shown(name, value)}" for name, value in hidden.items())
+    hidden = {
+        name: value for name, value in draft.scenario.typed.items() if name not in draft.drawn | {"stage", "price"}
+    }
+    if draft.awaiting_config:
+        hidden = {name: value for name, value in hidden.items() if name not in MODEL}
+    listed = ", ".join(f"{FIELDS[name].title} {shown(name, value)}" for name, value in hidden.items())
     say("small", f"Also set: {listed}." if hidden else "")
 
     def start_over() -> None:
@@ -78,4 +86,4 @@ def out_of_sight(draft: Draft) -> None:
     with st.container(horizontal=True):
         if hidden:
             st.button("Clear these", type="tertiary", on_click=lambda: draft.edit(**dict.fromkeys(hidden)))
-        st.button("Start over", type="tertiary", icon=":material/restart_alt:", on_click=start_over)
+        st.button("Start over", type="tertiary", on_click=start_over)

@@ -1,21 +1,50 @@
 """The Calibration page: every prediction against its measurement, out of sample."""
 
+from collections.abc import Callable
+
 import pandas as pd
 import streamlit as st
 
 from estimator import catalog
 from estimator.base.figures import percent
 from estimator.base.vocabulary import label
-from estimator.charts.scatters import agreement_chart, finished_chart
+from estimator.catalog.schema import Run
+from estimator.charts.scatters import agreement_chart, coverage_chart, finished_chart
 from estimator.evidence import accuracy
 from estimator.evidence import benchmarks as evidence
 from estimator.evidence.accuracy import kind_of
 from estimator.presentation import evidence_rows
 from estimator.presentation.evidence_rows import named
+from estimator.ui.address import address_of
 from estimator.ui.elements import chart, say, table
+
+PAGE = "calibration"
+# The filters, by their keys in the link.
+TRAITS: dict[str, tuple[str, Callable[[Run], str]]] = {
+    "kind": ("Kind of model", lambda run: label(kind_of(run))),
+    "gpu": ("GPU", lambda run: catalog.accelerator(run.gpu).name),
+    "framework": ("Framework", lambda run: run.framework),
+    "tuning": ("Tuning", lambda run: label(run.tuning)),
+}
+
+
+def _filters() -> dict[str, list[str]]:
+    return st.session_state.setdefault("calibration.filters", {})
+
+
+def _follow_url() -> None:
+    address = address_of(PAGE)
+    if arrived := address.arrived():
+        _filters().update({key: arrived[0][key].split("|") if key in arrived[0] else [] for key in TRAITS})
+    address.write({"v": "1"} | {key: "|".join(chosen) for key, chosen in _filters().items() if chosen})
+
+
+def _filtered(key: str) -> None:
+    address_of(PAGE).edited, _filters()[key] = True, st.session_state[f"{PAGE}.{key}"]
 
 
 def show() -> None:
+    _follow_url()
     error = accuracy.speed_error(named_framework=True)
     say("title", "How wrong are we?")
     say(
@@ -29,7 +58,7 @@ def show() -> None:
         "Training speed": _speed,
         "Errors": _errors,
         "Finished runs": _finished,
-        "GRPO": _grpo,
+        "RL": _grpo,
         "Where we are weak": _weak,
     }
     for tab, draw in zip(st.tabs(list(tabs), key="calibration.tab", on_change="rerun"), tabs.values(), strict=True):
@@ -40,17 +69,19 @@ def show() -> None:
 
 def _speed() -> None:
     runs = evidence.benchmarks()
-    traits = {
-        "Kind of model": lambda run: label(kind_of(run)),
-        "GPU": lambda run: catalog.accelerator(run.gpu).name,
-        "Framework": lambda run: run.framework,
-        "Tuning": lambda run: label(run.tuning),
-    }
-    for column, (title, trait) in zip(st.columns(len(traits)), traits.items(), strict=True):
-        chosen = column.multiselect(title, sorted({trait(run) for run, _ in evidence.benchmarks()}), placeholder="All")
+    for column, (key, (title, trait)) in zip(st.columns(len(TRAITS)), TRAITS.items(), strict=True):
+        chosen = st.session_state[f"{PAGE}.{key}"] = _filters().get(key, [])
+        options = sorted({*chosen, *(trait(run) for run, _ in evidence.benchmarks())})
+        column.multiselect(title, options, placeholder="All", key=f"{PAGE}.{key}", on_change=_filtered, args=(key,))
         runs = [(run, predicted) for run, predicted in runs if not chosen or trait(run) in chosen]
     if not runs:
         return say("prompt", "No measured run matches all of these.")
+    median, p90 = accuracy.error_of(runs)
+    selected = (
+        f"On the {len(runs)} runs selected, the error is {percent(median)} at the median and {percent(p90)} at "
+        "the 90th percentile."
+    )
+    say("plain", selected * any(_filters().values()))
     series: dict[str, list] = {}
     for run, predicted in runs:
         name = "Your team's" if run.team else label(kind_of(run))
@@ -70,6 +101,7 @@ def _speed() -> None:
             "Measured": round(run.tokens_per_s_per_gpu or 0),
             "Predicted": float(f"{predicted:.3g}"),
             "Error, %": round(100 * ((run.tokens_per_s_per_gpu or 0) / predicted - 1)),
+            "Setting": evidence_rows.setting(run),
             "Source": run.url,
         }
         for run, predicted in runs
@@ -99,9 +131,9 @@ def _errors() -> None:
 def _finished() -> None:
     left, right = st.columns(2)
     with left:
-        ordinary = [row for row in accuracy.finished() if not row.run.covers]
-        chart(finished_chart(ordinary), "finished", "GPU-hours that finished runs spent, against our ranges")
+        chart(finished_chart(accuracy.finished()), "finished", "GPU-hours that finished runs spent, against our ranges")
     with right:
+        chart(coverage_chart(), "coverage", "Promised against actual coverage")
         table(evidence_rows.coverage())
         say("small", "Each run is estimated with a planning factor and a range that were fitted without it.")
     table(evidence_rows.reference_runs())
@@ -119,18 +151,30 @@ def _grpo() -> None:
 
 def _weak() -> None:
     moe = next(error for errors in accuracy.errors().values() for error in errors if error.name == "MoE")
-    typical, whole = accuracy.speed_error(named_framework=False), accuracy.coverage()[0]
+    typical, whole, tuned = accuracy.speed_error(named_framework=False), *map(accuracy.coverage_of, (True, False))
+    stacks = next(
+        error for errors in accuracy.errors().values() for error in errors if error.name == accuracy.FINE_TUNING
+    )
     unmeasured = [gpu.name for gpu in catalog.accelerators().values() if not evidence.current_fit().has_measured(gpu)]
     weaknesses = {
         "Mixtures of experts": f"The median error is {percent(moe.median)}, and {percent(moe.p90)} at the 90th "
         "percentile. Custom stacks, such as DeepSeek's, run much faster than we predict.",
-        "An unnamed framework": f"The default, typical, has a median error of {percent(typical.median)}. Name yours "
-        "under Advanced, or enter a pilot run.",
-        "Whole projects": f"Only {whole.runs} finished runs can be used, none on Blackwell or AMD, and the median "
-        f"error in their GPU-hours is {percent(whole.median)}. Post-training's planning factor rests on one run.",
-        "GRPO": "Every measured step is from NeMo RL with full tuning, and only one has a cap above 8,192 tokens.",
-        "DPO": "No speed was measured. It is derived from SFT.",
+        "An unnamed framework": f"The default, typical, has a median error of {percent(typical.median)}. Name yours, "
+        "or enter a pilot run.",
+        "Fine-tuning stacks": (
+            f"People's own runs vary: the median error is {percent(stacks.median)}, and {percent(stacks.p90)} at "
+            "the 90th percentile."
+        ),
+        "Whole projects": (
+            f"The median error in GPU-hours is {percent(whole.median)} on {whole.runs} finished pretraining runs, "
+            f"and {percent(tuned.median)} on {tuned.runs} fine-tuning runs. No finished RL run can be used."
+        ),
+        "RL": (
+            f"The median error of a step is {percent(accuracy.grpo_error().median)}, and "
+            f"{percent(accuracy.grpo_error().p90)} at the 90th percentile. Generation without an engine is assumed."
+        ),
+        "Derived, not measured": "DPO and its variants, reward models, distillation, multi-turn RL, and images.",
         "Unmeasured GPUs": ", ".join(unmeasured) + ".",
-        "Not modelled": "CPU offload, the choice of kernels, storage, and experiments that are thrown away.",
+        "Not modelled": "Offload to disk, data loading, and the queue before a job starts.",
     }
     table([{"Where": where, "What we know": what} for where, what in weaknesses.items()])

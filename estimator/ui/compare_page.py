@@ -1,118 +1,111 @@
-"""The Compare page: up to six scenarios side by side, and their total as one programme."""
+"""The Compare page: a programme's total and timeline, its runs, and the vendors' quotes."""
 
 from typing import Any
 
 import streamlit as st
 
-from estimator.answer.result import Estimate, estimate
-from estimator.base.errors import InputError, quoted
-from estimator.exports.data import Named
-from estimator.planning import programme
-from estimator.planning.programme import MAX_NAME_LENGTH, MAX_STAGES, Entry
-from estimator.presentation import plan_rows, sentences
+from estimator.base.errors import InputError
+from estimator.charts.time_lines import timeline_chart
+from estimator.exports.data import runs_of, to_csv, to_json
+from estimator.exports.memo import to_memo
+from estimator.exports.programme_workbook import to_workbook
+from estimator.planning import programme as programmes
+from estimator.planning.budget import Budget, budget_of
+from estimator.planning.programme import PAGE
+from estimator.presentation import programme_rows, sentences
 from estimator.scenario import links
-from estimator.ui import sharing
-from estimator.ui.address import Address
-from estimator.ui.elements import say, table
+from estimator.ui import programme_inputs, sharing
+from estimator.ui.address import address_of
+from estimator.ui.draft import ROW, labelled
+from estimator.ui.elements import base_url, card, chart, folded, popup, regions, row, say, table
+from estimator.ui.in_hand import in_hand
 
-PAGE = "compare"
-
-
-class Comparison:
-    def __init__(self) -> None:
-        self.address = Address()
-        self.entries: list[Entry] = []
-        self.notes: list[str] = []
-
-    def add(self, result: Estimate) -> None:
-        self.notes = [*result.notes]
-        if len(self.entries) == MAX_STAGES:
-            self.notes.append(f"Not added: a comparison holds {MAX_STAGES} scenarios. Remove one first.")
-        else:
-            name = f"{result.setup.model_name}, {sentences.approach(result)}"
-            self.entries.append(Entry(name[:MAX_NAME_LENGTH], result.link))
-
-    def paste(self) -> None:
-        self.address.edited = True
-        try:
-            if link := st.session_state["compare.link"].strip():
-                self.add(estimate(link))
-                st.session_state["compare.link"] = ""
-        except InputError as error:
-            self.notes = [f"Not added: {error}"]
-
-    def change(self, position: int, field: str, key: str) -> None:
-        self.address.edited, self.notes = True, []
-        value = st.session_state[key]
-        changes: dict[str, Any] = {field: value.strip() or f"Scenario {position + 1}" if field == "name" else value}
-        self.entries[position] = self.entries[position]._replace(**changes)
-
-    def remove(self, position: int) -> None:
-        self.address.edited, self.notes = True, []
-        del self.entries[position : position + 1]
-
-
-def comparison() -> Comparison:
-    return st.session_state.setdefault("comparison", Comparison())
+EMPTY = "Add a template, paste a scenario's link, or press Add to Compare on the Pretraining or Post-training page."
+TOO_LONG = "This programme is too long for a link. Share it as a file, from Export."
 
 
 def show() -> None:
-    state = comparison()
-    if arrived := state.address.arrived(programme.MAX_LINK_LENGTH):
-        state.entries, dropped = programme.open_keys(arrived[0])
-        state.notes = arrived[1] + dropped
-    state.address.write(programme.query(state.entries))
-    entries, results, faults = [], [], []
-    for entry in state.entries:
-        try:
-            results.append(estimate(entry.link))
-            entries.append(entry)
-        except InputError as error:
-            faults.append(f"{quoted(entry.name)} cannot be estimated, so there is no total: {error}")
-    inputs, output = st.columns([1, 2.25], gap="medium")
+    state, address = in_hand(), address_of(PAGE)
+    if arrived := address.arrived(programmes.MAX_LINK_LENGTH):
+        programme, dropped = programmes.open_keys(arrived[0])
+        if programme != state.programme and (programme.entries or dropped or arrived[1]):
+            state.set(programme, arrived[1] + dropped, opened=True)
+    keys = programmes.query(state.programme)
+    too_long = len(links.address(PAGE, keys)) > programmes.MAX_LINK_LENGTH
+    address.write({} if too_long else keys)
+    output, inputs, below = regions()
     with inputs:
-        _inputs(state)
+        programme_inputs.runs(state)
+        if state.programme.entries:
+            programme_inputs.quotes(state)
+            programme_inputs.settings(state)
     with output:
-        say("error", *state.notes, *faults)
-        if results:
-            _comparison(entries, results, whole=not faults)
-        else:
-            say("prompt", "Paste a scenario's link, or press Add to Compare on the Pretraining or Post-training page.")
+        say("warning", *state.notes, TOO_LONG * too_long)
+        if not state.programme.entries:
+            return say("prompt", EMPTY)
+        try:
+            budget = budget_of(state.programme)
+        except InputError as error:
+            return say("error", labelled(error))
+        _total(budget)
+        _share(budget, too_long)
+    with below:
+        return _details(budget)
 
 
-def _inputs(state: Comparison) -> None:
-    for position, entry in enumerate(state.entries):
-        row = st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False)
-        bound: dict[str, dict[str, Any]] = {}
-        for field in ("name", "repeat"):
-            if st.session_state.get(key := f"compare.{field}{position}") != getattr(entry, field):
-                st.session_state[key] = getattr(entry, field)
-            bound[field] = {"key": key, "on_change": state.change, "args": (position, field, key)}
-        row.text_input(f"Scenario {position + 1}", max_chars=MAX_NAME_LENGTH, **bound["name"])
-        row.number_input("Repeats", 1, programme.MAX_REPEATS, width=72, **bound["repeat"])
-        row.button("✕", key=f"remove{position}", help="Remove", on_click=state.remove, args=(position,))
-    st.text_input(
-        "Paste a link to add it", key="compare.link", on_change=state.paste, disabled=len(state.entries) == MAX_STAGES
-    )
+def _total(budget: Budget) -> None:
+    offer, title = budget.chosen, budget.programme.settings.title or "The programme"
+    runs = sum(run.entry.repeat for run in offer.runs)
+    say("title", f"{title}: {runs:,} run{'s' * (runs > 1)}" + f", under {offer.name}" * bool(offer.quote))
+    with st.container(key="cards"):
+        columns = st.columns(4, border=True, gap="xsmall")
+    for column, (name, (value, spread)) in zip(
+        columns, programme_rows.totals(offer, budget.money).items(), strict=True
+    ):
+        with column:
+            card(
+                name,
+                value,
+                programme_rows.TOTAL_RANGE,
+                spread if spread in ("", programme_rows.NO_PRICE) else f"Likely {spread}",
+            )
+    say("lead", programme_rows.dates(budget))
+    say("error", programme_rows.unfit(offer))
+    say("warning", *budget.faults)
+    chart(timeline_chart(offer, budget.programme.settings.start_date), "timeline", "When each run starts and ends")
 
 
-def _comparison(entries: list[Entry], results: list[Estimate], whole: bool) -> None:
-    say("title", "Side by side")
-    table(plan_rows.side_by_side(entries, results))
-    say("small", f"Under each figure is its range. {sentences.RANGE}")
-    named = zip(plan_rows.headings(entries), results, strict=True)
-    say("warning", *(f"{name}: {' '.join(result.warnings)}" for name, result in named if result.warnings))
-    if differing := plan_rows.differences(entries, results):
-        say("title", "Inputs that differ")
-        table(differing)
-    if whole:
-        say("title", "As one programme")
-        table(plan_rows.programme(entries, results))
-        say("small", f"{plan_rows.TOTAL_RANGE} {sentences.RENTAL_ONLY}")
-    private = [
-        entry._replace(link=sharing.without_price(result)) for entry, result in zip(entries, results, strict=True)
-    ]
-    frozen = [entry._replace(link=result.link) for entry, result in zip(entries, results, strict=True)]
-    with st.container(horizontal=True, gap="xsmall"):
-        sharing.copy_link(*(links.address(PAGE, programme.query(some)) for some in (frozen, private)))
-        sharing.export_many(PAGE, [Named(result, e.name, e.repeat) for e, result in zip(entries, results, strict=True)])
+def _share(budget: Budget, too_long: bool) -> None:
+    programme, base, offers = budget.programme, base_url(), [budget.entered, *budget.offers]
+    entries = tuple(run.entry._replace(link=sharing.without_price(run.result)) for run in budget.entered.runs)
+    with row():
+        if not too_long:
+            sharing.copy_link(
+                budget.link, links.address(PAGE, programmes.query(programme._replace(entries=entries, quotes=())))
+            )
+        with (section := popup("Export", "export")):
+            builders: dict[str, Any] = {
+                sharing.MEMO: lambda: to_memo(budget, base),
+                sharing.WORKBOOK: lambda: to_workbook(budget, base),
+                "CSV": lambda: to_csv(runs_of(budget), offers),
+                "JSON": lambda: to_json(runs_of(budget)),
+            }
+            sharing.downloads("programme", builders if section.open else {})
+
+
+def _details(budget: Budget) -> None:
+    offer = budget.chosen
+    if budget.offers:
+        table(programme_rows.quotes(budget))
+        say("plain", programme_rows.flips(budget))
+    rows = [f"{entry.link}&{ROW}={number}" for number, entry in enumerate(budget.programme.entries, 1)]
+    table(programme_rows.runs(offer, budget.money, rows))
+    table(programme_rows.bill(offer, budget.money))
+    say("small", f"Click a run to edit it. {programme_rows.footprint(offer)} {sentences.NOT_A_QUOTE}")
+    warned = [f"{run.entry.name}: {' '.join(run.result.warnings)}" for run in offer.runs if run.result.warnings]
+    if warned:
+        with (section := folded(f"Warnings on {len(warned)} of the runs", "compare.warnings")):
+            say("warning", *warned * bool(section.open))
+    with (section := folded("Inputs that differ", "compare.differences")):
+        if section.open:
+            table(programme_rows.differences(budget.entered))

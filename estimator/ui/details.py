@@ -6,12 +6,12 @@ import streamlit as st
 
 from estimator import catalog
 from estimator.answer.result import Estimate
-from estimator.answer.sweeps import WORKLOAD, against_gpus, tunings
+from estimator.answer.sweeps import WORKLOAD, against_gpus, stacks, tunings
 from estimator.catalog.constants import SOURCES
 from estimator.charts.bars import memory_bar, step_bar
 from estimator.charts.sensitivity import gpus_chart, mfu_chart
 from estimator.layout import recipes
-from estimator.presentation import evidence_rows, rows, sentences
+from estimator.presentation import evidence_rows, markup, rows, sentences, trail_rows
 from estimator.presentation.rows import Link
 from estimator.scenario import links
 from estimator.ui.elements import chart, folded, say, table
@@ -33,10 +33,11 @@ _NO_CARD = "A peak alone says nothing of memory or of a step's time. Pick an acc
 
 def show(page: str, result: Estimate) -> None:
     tabs: dict[str, Part] = {
+        "Why this number": _margins,
+        "Which stack?": _stacks,
         "Time and cost": _sensitivity,
         "Memory and layout": _memory,
         "Speed": _speed,
-        "Why this number": _margins,
         "More figures": _figures,
     }
     if page == links.POST_TRAINING:
@@ -47,12 +48,19 @@ def show(page: str, result: Estimate) -> None:
                 draw(result)
     sections: dict[str, Part] = {
         "Calculation trail": _trail,
-        "Benchmark calibration": _calibration,
-    } | ({"Reference runs": _reference_runs} if page == links.PRETRAINING else {})
+        "Every input, and where it came from": _inputs,
+        "Nearest measured runs": _calibration,
+    } | ({"Finished runs": _reference_runs} if page == links.PRETRAINING else {})
     for title, draw in sections.items():
         with (section := folded(title, f"{page}{draw.__name__}")):
             if section.open:
                 draw(result)
+
+
+def _stacks(result: Estimate) -> None:
+    table(found := rows.stacks(stacks(result), result))
+    own = "Each has its own defaults and layout, at its predicted speed. Click one to use it."
+    say("small", own if found else _NO_CARD)
 
 
 def _sensitivity(result: Estimate) -> None:
@@ -71,17 +79,13 @@ def _memory(result: Estimate) -> None:
     placement, step = result.working.placement, result.working.step
     if not (placement and step):
         return say("prompt", _NO_CARD)
-    say(
-        "plain",
-        (rows.Marked(sentences.axes(placement.layout)), f"; {sentences.settings(placement.layout)}."),
-        sentences.pools(result),
-    )
+    say("plain", sentences.layout(result), sentences.stack(result), sentences.pools(result))
     chart(memory_bar(step, placement.job.hardware.capacity_bytes), "memory", "Peak memory by part, against the card")
     covering = recipes.covering(result.setup)
     say(
         "small",
         f"{sentences.AXES} {sentences.SETTINGS}",
-        f"{sentences.fabric(result)} CPU offload is not modelled.",
+        sentences.fabric(result),
         *(
             (Link("A published recipe", r.url), f" covers this job: {sentences.recipe_setting(r)}.")
             for r in covering[:1]
@@ -126,15 +130,15 @@ def _margins(result: Estimate) -> None:
     say(
         "small",
         sentences.planning_basis(result),
-        sentences.RANGE,
-        "The trail below has every step, and Export gives a report to hand on.",
     )
 
 
 def _trail(result: Estimate) -> None:
-    parts = ("FLOPs to budget", "Memory and step time", "Inputs")
-    part = st.segmented_control("Part", parts, default=parts[0], required=True, label_visibility="collapsed")
-    table(rows.inputs(result) if part == parts[2] else rows.trail(result, detailed=part == parts[1]))
+    st.html(markup.html_trail(trail_rows.parts(result)))
+
+
+def _inputs(result: Estimate) -> None:
+    table(rows.inputs(result))
 
 
 def _calibration(result: Estimate) -> None:
@@ -152,9 +156,9 @@ def how_to_use(page: str) -> None:
         if section.open:
             say(
                 "plain",
-                "1. Name a model, a workload and a GPU. Grey values are chosen for you.",
+                "1. Drop your files, or name a model, a workload and a GPU. Grey values are chosen for you.",
                 "2. Read the expected cost, and budget for the P90. Type your own rate in the cost card.",
-                "3. Copy the link, or export a report.",
+                "3. Copy the link, take the launch settings, or export a page for finance.",
                 ("A worked example: ", EXAMPLES[page], "."),
                 "Leave MFU blank to have it predicted. Large tuned runs typically reach 30 to 50%, and whole projects "
                 "less. The Calibration page shows how far off we are.",

@@ -1,4 +1,4 @@
-"""The Pretraining and Post-training pages: a few inputs on the left, the answer on the right."""
+"""The Pretraining and Post-training pages: the answer, a few inputs, and the details."""
 
 from contextlib import suppress
 
@@ -8,13 +8,15 @@ from estimator.answer.fixes import OF_THE_CARD
 from estimator.answer.origins import inputs_of
 from estimator.answer.result import Estimate, estimate
 from estimator.base.errors import InputError
+from estimator.planning import programme
 from estimator.planning import terms as plans
 from estimator.scenario import links
 from estimator.scenario.keys import LAYOUT
 from estimator.scenario.resolve import resolve
-from estimator.ui import advanced, answer, compare_page, details, job_inputs, model_inputs, router, sharing, widgets
+from estimator.ui import advanced, answer, browser, details, file_inputs, job_inputs, model_inputs, sharing, widgets
 from estimator.ui.draft import Draft, draft_of
-from estimator.ui.elements import say
+from estimator.ui.elements import literal, regions, row
+from estimator.ui.in_hand import in_hand
 
 PLAN_CHOOSES = ("gpu", "peak_tflops", "gpus", "mfu_pct", "generation_gpus", *OF_THE_CARD, *LAYOUT)
 
@@ -22,86 +24,103 @@ PLAN_CHOOSES = ("gpu", "peak_tflops", "gpus", "mfu_pct", "generation_gpus", *OF_
 def show(page: str) -> None:
     draft = draft_of(page)
     draft.follow_url()
-    if (home := links.page_of(draft.scenario)) != page:
-        _move(draft, home)
     result = _estimated(draft)
-    draft.address.write(links.query(draft.scenario))
-    inputs, output = st.columns([1, 2.25], gap="medium")
+    draft.address.write(draft.keys())
+    output, inputs, below = regions()
     with inputs:
         _inputs(draft)
         advanced.show(draft)
     with output:
-        say("error", *draft.messages())
+        answer.messages(draft)
         if isinstance(result, InputError):
             answer.refusal(draft, result)
         else:
             answer.show(draft, result)
+        with st.container():
+            file_inputs.summary(draft)
+        if isinstance(result, Estimate):
             _actions(draft, result)
     with inputs:
         advanced.out_of_sight(draft)
-    with output:
+    with below:
         if isinstance(result, Estimate):
             details.show(page, result)
         details.how_to_use(page)
 
 
-def _move(draft: Draft, home: str) -> None:
-    """A link or file may hold a scenario of the other page."""
-    draft_of(home).load(draft.scenario, draft.notes)
-    draft.start_over()
-    router.go(home, {})
-
-
 def _estimated(draft: Draft) -> Estimate | InputError:
     try:
-        result = estimate(draft.scenario)
+        if unknown := file_inputs.blocked(draft):
+            raise unknown
+        result = draft.shown if draft.shown and draft.shown.scenario is draft.scenario else estimate(draft.scenario)
     except InputError as error:
-        draft.setup, draft.chosen = None, {}
+        draft.setup, draft.shown, draft.chosen, draft.refusal = None, None, {}, error
         with suppress(InputError):
             draft.setup = resolve(draft.scenario)
         return error
-    draft.scenario, draft.setup = result.scenario, result.setup
+    draft.scenario, draft.setup, draft.shown, draft.refusal = result.scenario, result.setup, result, None
     late = {name: one.value for name, one in inputs_of(result.working).items()}
     draft.chosen = late | (result.layout or {}) | {"gpus": result.gpus, "mfu_pct": round(result.mfu_pct)}
     return result
 
 
 def _inputs(draft: Draft) -> None:
+    pretraining = draft.page == links.PRETRAINING
     model_inputs.show(draft)
-    if draft.page == links.POST_TRAINING:
+    if not pretraining:
         job_inputs.method(draft)
-        job_inputs.accelerator(draft)
-        widgets.switch(draft, "owned")
-        if draft.scenario.owned:
-            widgets.text(draft, "gpus", "How many you have")
-        job_inputs.workload(draft)
-        return
     job_inputs.workload(draft)
-    job_inputs.chinchilla(draft)
-    left, right = st.columns(2, wrap=False)
-    with left:
-        job_inputs.accelerator(draft, typed_peak=True)
-    with right:
-        widgets.text(draft, "gpus")
-    left, right = st.columns(2, wrap=False)
-    with left:
+    if pretraining:
+        job_inputs.chinchilla(draft)
+    job_inputs.hardware(draft, typed_peak=pretraining)
+    if pretraining:
+        left, right = st.columns([3, 2], wrap=False)
+        with right:
+            job_inputs.preset(draft)
+    with left if pretraining else st.container():
+        job_inputs.framework(draft)
+    if draft.scenario.mfu_pct or draft.scenario.peak_tflops:
         widgets.text(draft, "mfu_pct")
-    with right:
-        job_inputs.preset(draft)
+    file_inputs.drop_zone(draft)
+
+
+def _plan(result: Estimate) -> None:
+    draft = draft_of(plans.PAGE)
+    own = f",{result.gpu}:{result.scenario.price}" * bool(result.gpu and result.scenario.price is not None)
+    others = [item for item in (draft.terms.prices or "").split(",") if not (own and item.startswith(f"{result.gpu}:"))]
+    draft.terms = draft.terms.parse(
+        draft.terms.typed | {"question": None, "prices": (",".join(others) + own).strip(",")}
+    )
+    draft.load(result.scenario.but(**dict.fromkeys(PLAN_CHOOSES)))
+    draft.visit()
+
+
+def _compare(result: Estimate, position: int | None) -> None:
+    if position is None:
+        in_hand().add_result(result)
+    else:
+        in_hand().change(position, link=result.link)
+    browser.go(f"/{programme.PAGE}")
 
 
 def _actions(draft: Draft, result: Estimate) -> None:
-    with st.container(horizontal=True, gap="xsmall"):
+    entries = in_hand().programme.entries
+    with row():
         sharing.copy_link(result.link, sharing.without_price(result))
+        sharing.launch_settings(result)
         sharing.export_one(result)
-        sharing.open_saved(draft)
-        if st.button(
-            "Plan this job", icon=":material/event:", help="Search every GPU and count for a deadline or a budget."
-        ):
-            own = {result.gpu: result.price} if result.gpu and result.scenario.price is not None else {}
-            terms = draft_of(plans.PAGE).terms
-            asked = terms.typed | {"question": None, "prices": terms.own_prices | own}
-            router.go(plans.PAGE, plans.query(result.scenario.but(**dict.fromkeys(PLAN_CHOOSES)), terms.parse(asked)))
-        if st.button("Add to Compare", icon=":material/add:"):
-            compare_page.comparison().add(result)
-            router.go(compare_page.PAGE, {})
+        st.button(
+            "Plan this job",
+            help="Search every GPU and count for a deadline or a budget.",
+            on_click=_plan,
+            args=(result,),
+        )
+        if draft.row and draft.row <= len(entries):
+            label = literal(f"Save to the programme: {entries[draft.row - 1].name}")
+            st.button(label, type="primary", on_click=_compare, args=(result, draft.row - 1))
+        st.button(
+            "Add to Compare",
+            help="Total it with other runs, and compare vendors' quotes.",
+            on_click=_compare,
+            args=(result, None),
+        )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from estimator import catalog
-from estimator.architecture.configs import MAX_CONFIG_BYTES, read_config
+from estimator.architecture.configs import MAX_CONFIG_BYTES, UnknownFamilyError, read_config
 from estimator.architecture.packing import pack, unpack
 from estimator.base.errors import InputError
 from estimator.base.figures import count
@@ -31,30 +31,39 @@ FIRST_FOR_TUNING = (
 
 
 def _way(draft: Draft) -> str:
+    """The way in which the model in use was given."""
     typed = draft.scenario.typed.keys()
-    if "config" in draft.awaiting or "arch" in typed:
-        return BY_CONFIG
-    return BY_SIZE if typed & {*SIZE} else BY_SHAPE if typed & {*SHAPE} else CATALOG
+    return BY_CONFIG if "arch" in typed else BY_SIZE if typed & {*SIZE} else BY_SHAPE if typed & {*SHAPE} else CATALOG
 
 
 def _switch(draft: Draft, way: str) -> None:
-    if way == BY_CONFIG:
-        draft.awaiting.add("config")
-    else:
-        draft.awaiting.discard("config")
-        draft.edit(**dict.fromkeys(MODEL) | STARTS.get(way, {}))
+    draft.rejected.pop("config", None)
+    draft.awaiting_config = way == BY_CONFIG and way not in (_way(draft), *draft.ways)
+    if not draft.awaiting_config:
+        draft.switch_way(MODEL, _way(draft), way, STARTS.get(way, {}))
 
 
 def show(draft: Draft) -> None:
-    way = _way(draft)
+    way = BY_CONFIG if draft.awaiting_config else _way(draft)
     widgets.ways(draft, "Model", WAYS, way, lambda new: _switch(draft, new))
     if way == CATALOG:
-        current, first = draft.value("model"), FIRST_FOR_TUNING * (not stage_of(draft.scenario.typed).pretrains)
+        asked = draft.refusal and "model" in draft.refusal.fields
+        current, first = (
+            draft.typed("model") if asked else draft.value("model"),
+            FIRST_FOR_TUNING * (not stage_of(draft.scenario.typed).pretrains),
+        )
         listed = [model for model in catalog.models().values() if model.listed or model.id == current]
         listed.sort(
             key=lambda model: (not model.team, first.index(model.id) if model.id in first else len(first), model.id)
         )
-        widgets.pick(draft, "model", {model.id: model.name for model in listed}, current, label_visibility="collapsed")
+        widgets.pick(
+            draft,
+            "model",
+            {model.id: model.name for model in listed},
+            current,
+            label_visibility="collapsed",
+            index=None if current is None else 0,
+        )
     elif way == BY_CONFIG:
         _config(draft)
     else:
@@ -64,9 +73,13 @@ def show(draft: Draft) -> None:
 def _load(draft: Draft, read: Callable[[], bytes]) -> None:
     draft.address.edited = True
     try:
-        draft.edit(**dict.fromkeys(MODEL) | {"arch": pack(read_config(read()))})
+        draft.ways[BY_CONFIG] = {"arch": pack(read_config(read()))}
     except InputError as error:
-        draft.rejected["config"] = (None, str(error))
+        draft.rejected["config"] = (None, error)
+        return
+    draft.awaiting_config, loaded = False, draft.ways[BY_CONFIG]
+    draft.switch_way(MODEL, _way(draft), BY_CONFIG, {})
+    draft.edit(config=None, **loaded)
 
 
 def _config(draft: Draft) -> None:
@@ -80,15 +93,23 @@ def _config(draft: Draft) -> None:
         return {"key": key, "on_change": changed}
 
     upload, paste, hub = st.tabs(["Upload", "Paste", "Hugging Face"])
-    limit = MAX_CONFIG_BYTES // MB
-    upload.file_uploader(
-        "The model's config.json", max_upload_size=limit, **loading("file", lambda file: file.getvalue())
-    )
+    with upload:
+        widgets.uploader(
+            "The model's config.json",
+            f"{draft.page}.config_file",
+            lambda files: _load(draft, files[-1].getvalue),
+            max_upload_size=MAX_CONFIG_BYTES // MB,
+        )
     paste.text_area("The text of its config.json", **loading("text", str.encode))
     fetches = "This host fetches that one file. Links carry the architecture, not the id."
     hub.text_input("Repository", placeholder="openai-community/gpt2", help=fetches, **loading("id", fetch_config))
-    if draft.scenario.arch:
-        draft.drawn.add("arch")
+    draft.drawn |= {"arch", "config"}
+    widgets.mark(draft, "config")
+    if "config" in draft.rejected:
+        say("prompt", "The answer is still for the previous model.")
+        if isinstance(draft.rejected["config"][1], UnknownFamilyError):
+            st.button("Go on from its size", on_click=_switch, args=(draft, BY_SIZE))
+    elif draft.scenario.arch:
         shape = unpack(draft.scenario.arch)
         size = f"{count(shape.total_params)} parameters, {count(shape.active_params)} active"
         say("small", f"Understood as {shape.family}: {size}.", shape.describe())

@@ -1,19 +1,20 @@
 """The Plan page: options for a job, the model that a budget buys, or a reservation's check."""
 
 from contextlib import suppress
+from typing import Any
 
 import streamlit as st
 
 from estimator import catalog
 from estimator.answer.result import Estimate
 from estimator.base.errors import InputError
-from estimator.base.figures import count, duration, percent, usd
+from estimator.base.figures import count, percent
 from estimator.catalog.constants import ASSUMED
 from estimator.charts.scatters import options_chart
-from estimator.exports.data import Named
+from estimator.exports.data import named, to_csv, to_json
 from estimator.planning import reservation, size
 from estimator.planning import terms as plans
-from estimator.planning.options import is_thin, plan_for, safe_cost, safe_hours
+from estimator.planning.options import plan_for
 from estimator.presentation import plan_rows, rows, sentences
 from estimator.presentation.rows import Link
 from estimator.scenario import links
@@ -21,8 +22,8 @@ from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.stages import STAGES, stage_of
 from estimator.ui import advanced, answer, job_inputs, model_inputs, sharing, widgets
-from estimator.ui.draft import Draft, draft_of
-from estimator.ui.elements import chart, folded, say, table
+from estimator.ui.draft import FIELDS, Draft, draft_of
+from estimator.ui.elements import chart, folded, popup, regions, say, table
 
 QUESTIONS = {
     "options": "Which GPUs for my job?",
@@ -37,7 +38,7 @@ def show() -> None:
     draft.follow_url()
     question = draft.terms.question or "options"
     _freeze(draft, question)
-    draft.address.write(plans.query(draft.scenario, draft.terms))
+    draft.address.write(draft.keys())
 
     def asked(new: str) -> None:
         draft.edit(question=new, **dict.fromkeys(("gpu", "price") if new == "options" else ()))
@@ -46,7 +47,7 @@ def show() -> None:
     st.segmented_control(
         "Question", QUESTIONS, format_func=QUESTIONS.__getitem__, required=True, label_visibility="collapsed", **state
     )
-    inputs, output = st.columns([1, 2.25], gap="medium")
+    output, inputs, below = regions()
     ask, tell = {"options": (_ask_options, _options), "size": (_ask_size, _size), "reservation": (_ask_offer, _offer)}[
         question
     ]
@@ -55,9 +56,9 @@ def show() -> None:
         if question != "size":
             advanced.out_of_sight(draft)
     with output:
-        say("error", *draft.messages())
+        answer.messages(draft)
         try:
-            tell(draft)
+            tell(draft, below)
         except InputError as error:
             answer.refusal(draft, error)
 
@@ -81,6 +82,7 @@ def _job(draft: Draft) -> None:
     if not stage.pretrains:
         widgets.buttons(draft, "tuning", size="small")
     job_inputs.workload(draft)
+    job_inputs.framework(draft)
 
 
 def _ask_options(draft: Draft) -> None:
@@ -89,20 +91,21 @@ def _ask_options(draft: Draft) -> None:
     with (section := folded("Narrow it", "plan.narrow")):
         if section.open:
             names = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
-            state = widgets.bound(draft, "only", draft.terms.only_gpus)
-            listed = [*dict.fromkeys([*names, *draft.terms.only_gpus])]
+            only = (draft.terms.only or "").split(",") if draft.terms.only else []
+            state, listed = widgets.bound(draft, "only", only), [*dict.fromkeys([*names, *only])]
             st.multiselect(
-                widgets.FIELDS["only"].title or "",
+                FIELDS["only"].title or "",
                 listed,
                 format_func=lambda gpu: names.get(gpu, gpu),
                 placeholder="All",
                 **state,
             )
-            widgets.text(draft, "max_gpus")
+            widgets.grid(draft, ("max_gpus", "budget_gpu_hours"))
             widgets.text(draft, "prices", blank="h100-sxm:2.10, b200:4.50")
-            say("small", f"Ids: {', '.join(draft.terms.only_gpus or names)}.")
     narrowed = [
-        f"{name} {draft.terms.typed[name]}" for name in ("only", "max_gpus", "prices") if name in draft.terms.typed
+        f"{FIELDS[name].title} {draft.terms.typed[name]}"
+        for name in ("only", "max_gpus", "prices", "budget_gpu_hours")
+        if name in draft.terms.typed
     ]
     say("small", "" if section.open or not narrowed else f"Narrowed by: {'; '.join(narrowed)}.")
 
@@ -120,47 +123,42 @@ def _share(draft: Draft, results: list[Estimate], offer: reservation.Reservation
         if offer:
             sharing.export_one(offer.result, offer)
         elif results:
-            sharing.export_many("plan", [Named(result) for result in results])
+            with (section := popup("Export", "export")):
+                if section.open:
+                    entries = [named(result) for result in results]
+                    sharing.downloads("plan", {"CSV": lambda: to_csv(entries), "JSON": lambda: to_json(entries)})
 
 
-def _recommend(title: str, option: Estimate) -> None:
-    thin = ", on thin evidence" * is_thin(option)
-    say(
-        "plain",
-        (
-            rows.Marked(f"{title}{thin}: "),
-            Link(sentences.cluster(option), option.link),
-            f". {sentences.verdict(option)}",
-        ),
-    )
-
-
-def _options(draft: Draft) -> None:
-    if not (draft.terms.deadline_days or draft.terms.budget_usd):
+def _options(draft: Draft, below: Any) -> None:
+    if not draft.terms.has_limit:
         return say("prompt", "Give a deadline, a budget or both.")
-    options, miss, advice = plan_for(draft.scenario, draft.terms)
+    options, miss, advice, notes = plan_for(draft.scenario, draft.terms)
     first = miss or options[0]
     say("title", f"{sentences.job(first)}: {sentences.workload(first)}")
+    say("warning", advice, *notes)
     if miss:
-        say("warning", advice)
         table(plan_rows.options([miss]))
         return _share(draft, [])
-    solid = next((option for option in options if not is_thin(option)), None)
-    _recommend("Cheapest" if first.cost_usd else "Fastest", first)
-    if solid and solid is not first:
-        _recommend("Next, on solid evidence", solid)
-    if any(option.cost_usd for option in options):
-        chart(options_chart(options), "options", "Cost against time for each option, with the frontier")
-    many = len(options) > SHOWN_OPTIONS
-    everything = not many or st.toggle(f"Show all {len(options)} options, not only each accelerator's cheapest")
-    table(plan_rows.options(options, everything)[: None if everything else SHOWN_OPTIONS])
     say(
-        "small",
-        "Each option fits in memory, meets the limits at P90 (nine projects in ten) and opens as a scenario. Thin "
-        "evidence means an unmeasured GPU or size, or an assumed hardware figure. Rates are list prices unless yours, "
-        f"and a GPU with none cannot be held against a budget. {sentences.RENTAL_ONLY}",
+        "plain",
+        *(
+            (rows.Marked(f"{title}: "), Link(sentences.cluster(option), option.link), f". {said}")
+            for title, option, said in plan_rows.leads(options)
+        ),
     )
-    return _share(draft, options)
+    _share(draft, options)
+    with below:
+        if any(option.cost_usd for option in options):
+            chart(options_chart(options), "options", "Cost against time for each option, with the frontier")
+        many = len(options) > SHOWN_OPTIONS
+        everything = not many or st.toggle(f"Show all {len(options)} options, not only each accelerator's cheapest")
+        table(plan_rows.options(options, everything)[: None if everything else SHOWN_OPTIONS])
+        return say(
+            "small",
+            "Each option fits in memory, meets the limits at P90 and opens as a scenario. Thin evidence means an "
+            "unmeasured GPU or size, or an assumed hardware figure. Rates are list prices unless yours, and a GPU "
+            f"with none cannot be held against a budget. {sentences.track_record(first)} {sentences.RENTAL_ONLY}",
+        )
 
 
 def _ask_size(draft: Draft) -> None:
@@ -170,21 +168,16 @@ def _ask_size(draft: Draft) -> None:
     widgets.text(draft, "served_tokens", blank="optional, such as 5T")
     with (section := folded("Advanced", "plan.size")):
         if section.open:
-            widgets.grid(draft, ("law", "max_gpus", "precision", "seq_len"))
+            widgets.grid(draft, ("law", "max_gpus", "budget_gpu_hours", "precision", "seq_len"))
 
 
-def _size(draft: Draft) -> None:
-    if not draft.terms.budget_usd:
+def _size(draft: Draft, _: Any) -> None:
+    if not (draft.terms.budget_usd or draft.terms.budget_gpu_hours):
         return say("prompt", "Give a budget, such as 200K.")
     bought = size.purchases(draft.scenario, draft.terms)
     best = bought[0]
     say("title", f"About {count(best.params)} parameters on {count(best.tokens)} tokens")
-    safe = f"{duration(safe_hours(best.result))} and {usd(safe_cost(best.result))}"
-    expected = f"{duration(best.result.wall_hours)} and {usd(best.result.cost_usd)}"
-    say(
-        "lead",
-        f"On {sentences.cluster(best.result)}, expect {expected}. Nine projects in ten stay within {safe} (P90).",
-    )
+    say("lead", f"On {sentences.cluster(best.result)}. {sentences.verdict(best.result)}")
     table(plan_rows.purchases(bought))
     serving = ""
     if draft.terms.served_tokens:
@@ -205,7 +198,7 @@ def _size(draft: Draft) -> None:
 
 
 def _ask_offer(draft: Draft) -> None:
-    widgets.grid(draft, (*reservation.NEEDED, "spare_nodes"))
+    widgets.grid(draft, (*plans.OFFER, "spare_nodes"))
     left, right = st.columns(2, wrap=False)
     with left:
         job_inputs.accelerator(draft)
@@ -214,8 +207,21 @@ def _ask_offer(draft: Draft) -> None:
     _job(draft)
 
 
-def _offer(draft: Draft) -> None:
-    if any(name not in draft.terms.typed for name in reservation.NEEDED):
+def _offer(draft: Draft, _: Any) -> None:
+    if missing := [name for name in plans.OFFER if name not in draft.terms.typed]:
+        if missing == ["reserved_price"]:
+            job = reservation.reservation_of(
+                draft.scenario, draft.terms.parse(draft.terms.typed | {"reserved_price": 0})
+            )
+            say("title", Link(sentences.title(job.result), job.result.link))
+            say(
+                "lead",
+                f"The term leaves {sentences.slack(job.days_left)} as expected, and "
+                f"{sentences.slack(job.days_left_p90)} at P90.",
+            )
+            return say(
+                "prompt", "Type the reserved rate to see the bill. A link that was copied without its price lacks it."
+            )
         return say("prompt", "Give the offer's GPUs, days and rate.")
     offer = reservation.reservation_of(draft.scenario, draft.terms)
     say("title", Link(sentences.title(offer.result), offer.result.link))
@@ -223,4 +229,5 @@ def _offer(draft: Draft) -> None:
     say("error" if offer.result.fits is False else "warning", *offer.result.warnings)
     table(rows.reservation(offer))
     say("small", f"On demand: {sentences.price_basis(offer.result)} {sentences.RENTAL_ONLY}")
+    say("small", "To set several offers side by side, add the job to Compare.")
     return _share(draft, [], offer)

@@ -4,51 +4,60 @@ A `pages/` folder makes a freshly started server run a linked page directly, ski
 therefore calls `ensure` first, which routes the visit if that has happened.
 """
 
+from html import escape
+from pathlib import Path
+
 import streamlit as st
 
 from estimator import catalog
-from estimator.base.parsing import name
 from estimator.base.paths import ROOT
 from estimator.catalog.files import CatalogError
 from estimator.evidence import benchmarks as evidence
+from estimator.planning import programme
 from estimator.scenario import links
-from estimator.scenario.stages import PRETRAIN
-from estimator.ui import elements
+from estimator.scenario.scenario import Scenario
+from estimator.ui import browser, elements
+from estimator.ui.address import address_of
+from estimator.ui.in_hand import in_hand
 
-PAGES = (links.PRETRAINING, links.POST_TRAINING, "plan", "compare", "calibration")
-
-
-def page(url_path: str) -> st.Page:
-    return st.Page(ROOT / "pages" / f"{url_path}.py", title=url_path.capitalize())
-
-
-def go(url_path: str, keys: dict[str, str]) -> None:
-    st.switch_page(page(url_path), query_params=keys)
+PAGES = (links.PRETRAINING, links.POST_TRAINING, "plan", programme.PAGE, "calibration")
+TITLE = "LLM Training Estimator"
 
 
 def _root() -> None:
     """The default page lives only at `/`, so it is a hidden one that forwards."""
     keys = st.query_params.to_dict()
-    go(links.PRETRAINING if name(keys.get("stage", PRETRAIN.name)) == PRETRAIN.name else links.POST_TRAINING, keys)
+    staged, _ = links.sound(Scenario, {"stage": keys.get("stage")})
+    browser.go(links.address(links.page_of(staged), keys).rstrip("?"), replace=True)
+
+
+def _pages(current: str) -> str:
+    """Each link carries its page's work. Compare's is left to the programme in hand, which may be long."""
+    anchors = []
+    for name in PAGES:
+        link = f"/{name}" if name == programme.PAGE else address_of(name).link
+        marked = ' aria-current="page"' * (name == current)
+        anchors.append(f'<a href="{escape("." + link)}" data-go="{escape(link)}"{marked}>{name.capitalize()}</a>')
+    return f"<nav><strong>{TITLE}</strong>{''.join(anchors)}</nav>"
 
 
 def run() -> None:
-    st.set_page_config(page_title="LLM Training Estimator", page_icon=":material/speed:", layout="wide")
-    pages = [st.Page(_root, default=True, visibility="hidden"), *map(page, PAGES)]
-    chosen = st.navigation(pages, position="top")
+    st.set_page_config(page_title=TITLE, page_icon=Path(__file__).with_name("icon.svg"), layout="wide")
+    pages = [st.Page(ROOT / "pages" / f"{name}.py", title=name.capitalize()) for name in PAGES]
+    chosen = st.navigation([st.Page(_root, default=True), *pages], position="hidden")
     elements.style()
-    with st.container(horizontal=True, gap="xxsmall", key="phone-pages"):  # there, Streamlit folds its own bar away
-        for listed in pages[1:]:
-            st.page_link(listed)
-    try:
-        catalog.models(), catalog.accelerators(), catalog.list_prices(), evidence.current_fit()
-    except CatalogError as error:
-        elements.say(
-            "error", "This host's catalog folder has faults, so nothing is estimated.", *str(error).splitlines()
-        )
-        st.stop()
-    st.session_state["_routed"] = True
-    chosen.run()
+    bar, body = st.container(), st.container()
+    with body:
+        try:
+            catalog.models(), catalog.accelerators(), catalog.list_prices(), evidence.current_fit()
+        except CatalogError as error:
+            faults = str(error).splitlines()
+            elements.say("error", "This host's catalog folder has faults, so nothing is estimated.", *faults)
+            st.stop()
+        st.session_state["_routed"] = True
+        chosen.run()
+    bar.html(_pages(chosen.url_path))
+    browser.mount(in_hand().stamped(), in_hand().meet)
 
 
 def ensure() -> None:

@@ -1,77 +1,98 @@
-"""Taking a result away: its link, exports, and opening an export again."""
+"""Taking a result away: its link, its launch settings and its exports."""
 
-from collections.abc import Callable, Sequence
+import io
+import zipfile
+from collections.abc import Callable, Mapping
+from html import escape
 
 import streamlit as st
 
 from estimator.answer.result import Estimate
 from estimator.base.errors import InputError
-from estimator.exports.data import Named, to_csv, to_json
+from estimator.exports.data import named, to_csv, to_json
+from estimator.exports.launch import launch_of
+from estimator.exports.launch.common import Launch
+from estimator.exports.memo import to_memo
 from estimator.exports.report import to_report
 from estimator.exports.workbook import to_workbook
+from estimator.planning.budget import of_one_job
 from estimator.planning.programme import MAX_NAME_LENGTH
 from estimator.planning.reservation import Reservation
-from estimator.readers.records import read_saved
 from estimator.scenario import links
-from estimator.ui.draft import Draft
-from estimator.ui.elements import base_url, say
+from estimator.scenario.setup import CATALOG
+from estimator.ui import browser
+from estimator.ui.draft import labelled
+from estimator.ui.elements import base_url, popup, say
 
 PRIVACY = "Your inputs go to whoever hosts this app, and a link holds them all, the price included."
-_TYPES = {
-    "html": ("Report (HTML)", "text/html"),
-    "xlsx": ("Workbook (Excel)", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
-    "csv": ("CSV", "text/csv"),
-    "json": ("JSON", "application/json"),
-}
+MEMO, REPORT, WORKBOOK = "One page for finance", "Report (HTML)", "Workbook (Excel)"
+_ENDINGS = {MEMO: "-memo.html", REPORT: ".html", WORKBOOK: ".xlsx", "CSV": ".csv", "JSON": ".json"}
 
 
 def copy_link(link: str, without_price: str) -> None:
-    with st.popover("Copy link", icon=":material/link:", type="primary"):
-        private = link != without_price and st.toggle("Copy without my price")
-        st.code(base_url() + (without_price if private else link), language=None, wrap_lines=True)
-        say("small", PRIVACY)
+    offered = {"Copy link": link} | ({"Copy without my price": without_price} if without_price != link else {})
+    buttons = (
+        f'<button class="copy" title="{PRIVACY}" data-copy="{escape(base_url() + address)}">{label}</button>'
+        for label, address in offered.items()
+    )
+    st.html("".join(buttons), width="content")
 
 
 def without_price(result: Estimate) -> str:
     """The receiver gets their host's list price."""
-    mine = result.setup.origins.get("price") != "catalog"
+    mine = result.setup.origins.get("price") != CATALOG
     return links.write(result.scenario.but(price=None)) if mine else result.link
 
 
-def _download(kind: str, stem: str, build: Callable[[], bytes]) -> None:
-    title, mime = _TYPES[kind]
-    st.download_button(title, build, f"{stem}.{kind}", mime, on_click="ignore", width="stretch")
-
-
-def _data(stem: str, named: Sequence[Named]) -> None:
-    _download("csv", stem, lambda: to_csv(named))
-    _download("json", stem, lambda: to_json(named))
-
-
-def export_many(stem: str, named: Sequence[Named]) -> None:
-    with st.popover("Export", icon=":material/download:"):
-        _data(stem, named)
+def downloads(stem: str, builders: Mapping[str, Callable[[], bytes]]) -> None:
+    """A file is built when its button is pressed."""
+    for title, build in builders.items():
+        if st.button(title, width="stretch"):
+            browser.save(stem + _ENDINGS[title], build())
 
 
 def export_one(result: Estimate, offer: Reservation | None = None) -> None:
-    """Files are built when their button is pressed."""
-    with st.popover("Export", icon=":material/download:"):
-        name, base = st.text_input("Title", placeholder="Training estimate", max_chars=MAX_NAME_LENGTH), base_url()
-        _download("html", "estimate", lambda: to_report(result, name, offer, base))
-        _download("xlsx", "estimate", lambda: to_workbook(result, name, offer, base))
-        _data("estimate", [Named(result, name, offer=offer)])
+    with (section := popup("Export", "export")):
+        if section.open:
+            name = st.text_input(
+                "Title",
+                placeholder="Training estimate",
+                max_chars=MAX_NAME_LENGTH,
+                key="export.title",
+                persist_state="session",
+            )
+            base, entries = base_url(), [named(result, name, offer)]
+            builders = {
+                MEMO: lambda: to_memo(
+                    of_one_job(result, name, [offer.quote] if offer else []), base, "" if offer else result.link
+                ),
+                REPORT: lambda: to_report(result, name, offer, base),
+                WORKBOOK: lambda: to_workbook(result, name, offer, base),
+                "CSV": lambda: to_csv(entries),
+                "JSON": lambda: to_json(entries),
+            }
+            downloads("estimate", builders)
 
 
-def open_saved(draft: Draft) -> None:
-    key = f"{draft.page}.saved"
+def _zipped(launch: Launch) -> bytes:
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w") as archive:
+        for name, text in launch.files.items():
+            archive.writestr(name, text)
+    return output.getvalue()
 
-    def changed() -> None:
-        draft.address.edited = True
+
+def launch_settings(result: Estimate) -> None:
+    with (section := popup("Launch settings", "launch")):
+        if not section.open:
+            return
         try:
-            if file := st.session_state[key]:
-                draft.load(*read_saved(file.getvalue(), from_visitor=True))
+            launch = launch_of(result)
         except InputError as error:
-            draft.notes = [f"The file was not opened: {error}"]
-
-    with st.popover("Open", icon=":material/folder_open:"):
-        st.file_uploader("An exported JSON or CSV file", key=key, on_change=changed)
+            say("prompt", labelled(error))
+            return
+        st.code(launch.command, language="bash", wrap_lines=True)
+        if st.button("Download the files"):
+            browser.save("launch.zip", _zipped(launch))
+        for tab, text in zip(st.tabs(list(launch.files)), launch.files.values(), strict=True):
+            tab.code(text, language=None, height=320)

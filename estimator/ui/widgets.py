@@ -1,19 +1,18 @@
 """One widget for each field. Titles, help and choices come from the field itself."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, get_args, get_origin
 
 import streamlit as st
 
+from estimator import catalog
 from estimator.base.vocabulary import label
-from estimator.planning.terms import Terms
 from estimator.presentation.rows import shown
 from estimator.scenario import links
-from estimator.scenario.scenario import Scenario
-from estimator.ui.draft import Draft
-from estimator.ui.elements import literal
-
-FIELDS = Scenario.model_fields | Terms.model_fields
+from estimator.scenario.keys import OTHER_MODELS
+from estimator.ui.draft import FIELDS, Draft
+from estimator.ui.elements import literal, say
 
 
 def _kinds(annotation: Any) -> Iterator[Any]:
@@ -55,8 +54,28 @@ def text(
     """Left empty, it shows in grey what was chosen."""
     value = draft.rejected[name][0] if name in draft.rejected else _entered(name, draft.typed(name))
     default = draft.default(name) if draft.typed(name) is None else None
+    if name == "price" and default and draft.setup:
+        default /= draft.setup.money.usd_each
     hint = blank if default is None else unit.format(shown(name, default))
     st.text_input(**_described(name, title), placeholder=hint, autocomplete="off", **bound(draft, name, value), **more)
+    mark(draft, name)
+
+
+def mark(draft: Draft, name: str) -> None:
+    if fault := draft.fault(name):
+        say("error", fault)
+
+
+def uploader(title: str, key: str, take: Callable[[list[Any]], None], **more: Any) -> None:
+    """It hands its files on and empties itself, so that it never shows one that is not in use."""
+    state = st.session_state
+    current = f"{key}.{state.get(key, 0)}"
+
+    def changed() -> None:
+        state[key] = state.get(key, 0) + 1
+        take(state[current])
+
+    st.file_uploader(title, key=current, on_change=changed, accept_multiple_files=True, **more)
 
 
 def switch(draft: Draft, name: str) -> None:
@@ -73,20 +92,30 @@ def buttons(draft: Draft, name: str, options: Sequence[str] = (), **more: Any) -
 
 def optional(draft: Draft, name: str, options: Sequence[str] = ()) -> None:
     """A choice that may be cleared, and is then chosen for the user."""
-    typed, default, named = draft.typed(name), draft.default(name), str if options else label
+    typed, default, named = draft.typed(name), draft.default(name), partial(shown, name)
     listed = [*dict.fromkeys(filter(None, [*(options or choices(name)), typed]))]
     hint = f"{named(default)} (auto)" if default else "auto"
     settings = _described(name, None) | bound(draft, name, typed)
     st.selectbox(options=listed, index=None, format_func=named, placeholder=hint, **settings)
+    mark(draft, name)
 
 
 def pick(
     draft: Draft, name: str, names: Mapping[str, str], value: str | None, changed: Any = None, **more: Any
 ) -> None:
     """One of a catalog. An id that this host lacks stays selected, and is shown as unknown."""
-    names = names if value is None or value in names else {value: f"{value[:40]} (unknown)", **names}
+    if value is not None and value not in names:
+        known = shown(name, value)
+        names = {value: f"{value[:40]} (unknown)" if known == value else known, **names}
     settings = _described(name, None) | more | bound(draft, name, value, changed)
     st.selectbox(options=list(names), format_func=lambda one: names.get(one, one), **settings)
+    mark(draft, name)
+
+
+def of_the_models(draft: Draft, name: str) -> None:
+    """A teacher, a critic or a reward model."""
+    listed = [model.id for model in catalog.models().values() if model.listed]
+    optional(draft, name, sorted(listed))
 
 
 def ways(draft: Draft, title: str, names: Sequence[str], current: str, changed: Callable[[str], None]) -> None:
@@ -107,6 +136,6 @@ def grid(draft: Draft, names: Sequence[str], across: int = 2) -> None:
     for start in range(0, len(others), across):
         for column, name in zip(st.columns(across, wrap=across > 2), others[start : start + across], strict=False):
             with column:
-                (optional if choices(name) else text)(draft, name)
+                (of_the_models if name in OTHER_MODELS else optional if choices(name) else text)(draft, name)
     for name in switches:
         switch(draft, name)

@@ -1,7 +1,7 @@
 import pytest
 
 from estimator import InputError, estimate
-from estimator.base.lengths import read_lengths
+from estimator.readers.length_tables import read_lengths
 
 CLEAN = "id,length\na,100\nb,100\nc,1500\nd,9000\n"
 

@@ -1,0 +1,96 @@
+"""A programme worked out: its runs, each offer for them, and the one that the budget rests on."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from estimator.answer.result import Estimate, estimate
+from estimator.base.errors import InputError, quoted
+from estimator.base.figures import Money
+from estimator.base.parsing import cost_lines
+from estimator.planning import programme as programmes
+from estimator.planning.programme import Entry, Programme, Quote, Settings
+from estimator.planning.quotes import Offer, offer_of, ranked
+from estimator.planning.timeline import P90, Run
+from estimator.scenario import links
+
+AS_ENTERED = "Each run's own GPUs and rate"
+
+
+class Budget(NamedTuple):
+    programme: Programme  # with each run's defaults frozen
+    entered: Offer
+    offers: list[Offer]
+    money: Money
+    faults: list[str]  # quotes that could not be priced, and runs that the cluster cannot hold
+
+    @property
+    def chosen(self) -> Offer:
+        """The one that was picked, else the cheapest at P90, else the runs as they were entered."""
+        number = self.programme.settings.chosen or 0
+        picked = [
+            one
+            for one in self.offers
+            if any(one.quote is quote for quote in self.programme.quotes[number - 1 : number])
+        ]
+        return [*picked, *ranked(self.offers, P90), self.entered][0]
+
+    @property
+    def next_best(self) -> Offer | None:
+        return next((one for one in ranked(self.offers, P90) if one is not self.chosen), None)
+
+    @property
+    def link(self) -> str:
+        return links.address(programmes.PAGE, programmes.query(self.programme))
+
+
+def name_of(quote: Quote, number: int) -> str:
+    return quote.name or f"Quote {number}"
+
+
+@lru_cache(maxsize=2 * programmes.MAX_RUNS)
+def _estimated(link: str) -> Estimate:
+    return estimate(link)
+
+
+def _run(entry: Entry) -> Run:
+    try:
+        result = _estimated(entry.link)
+    except InputError as error:
+        raise InputError(f"{quoted(entry.name)} cannot be estimated, so there is no total: {error}") from None
+    return Run(entry._replace(link=result.link), result)
+
+
+def _money(settings: Settings, runs: Sequence[Run]) -> Money:
+    """The programme's own currency, else its first run's."""
+    if settings.currency in (None, "USD"):
+        return Money() if settings.currency else runs[0].result.setup.money
+    if not settings.usd_per_currency:
+        raise InputError(f"give the dollars that one {settings.currency} buys", "usd_per_currency")
+    return Money(settings.currency or "", settings.usd_per_currency)
+
+
+def budget_of(programme: Programme) -> Budget:
+    runs, settings = [_run(entry) for entry in programme.entries], programme.settings
+    if not runs:
+        raise InputError("the programme has no runs")
+    money = _money(settings, runs)
+    other = sum(cost_lines(settings.other_costs or "").values()) * money.usd_each
+    entered = Offer(AS_ENTERED, None, runs, settings.cluster_gpus, other)
+    offers = []
+    faults = [
+        f"{quoted(run.entry.name)} needs {run.gpus:,} GPUs, more than the shared cluster has."
+        for run in runs
+        if run.gpus > (settings.cluster_gpus or run.gpus)
+    ]
+    for number, quote in enumerate(programme.quotes, 1):
+        try:
+            offers.append(offer_of(name_of(quote, number), quote, entered, money.usd_each))
+        except InputError as error:
+            faults.append(f"{quoted(name_of(quote, number))} is left out: {error}.")
+    return Budget(programme._replace(entries=tuple(run.entry for run in runs)), entered, offers, money, faults)
+
+
+def of_one_job(result: Estimate, title: str = "", quotes: Sequence[Quote] = ()) -> Budget:
+    settings = Settings.parse({"title": title, "start_date": result.setup.progress.start_date})
+    return budget_of(Programme((Entry(result.setup.stage.label, result.link),), tuple(quotes), settings))

@@ -1,0 +1,173 @@
+"""What a programme costs under each offer: of the finished work on that accelerator, not of an hour."""
+
+from collections.abc import Sequence
+from math import log
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+from estimator import catalog
+from estimator.answer.fixes import OF_THE_CARD
+from estimator.answer.result import Estimate, estimate, on_other_counts
+from estimator.base.errors import InputError
+from estimator.base.trail import Topic, formulas_of
+from estimator.planning.programme import QUOTE_KEYS, Quote
+from estimator.planning.timeline import ENDS, EXPECTED, Run, Total, calendar_hours, slots, summed
+from estimator.scenario.keys import LAYOUT, MAX_GPUS
+from estimator.stages import sizing
+
+formula = formulas_of(Topic.COST)
+
+_STRETCHES = sorted((1.01**power for power in range(-110, 111)), key=lambda factor: abs(log(factor)))  # a third to 3
+
+
+@formula("Reserved GPU-hours, spares included", "GPU-hour")
+def reserved_hours(reserved_gpus: float, spare_nodes: float, gpus_per_node: float, reserved_days: float) -> float:
+    return (reserved_gpus + spare_nodes * gpus_per_node) * reserved_days * 24
+
+
+@formula("Committed bill", "USD")
+def bill_usd(reserved_hours: float, reserved_price: float) -> float:
+    return reserved_hours * reserved_price
+
+
+class Term(NamedTuple):
+    """Of a reservation."""
+
+    hours: float
+    gpu_hours: float
+    bill_usd: float
+    overrun_price: float  # in dollars
+
+
+class Offer(NamedTuple):
+    """Runs as they would be under a quote; with none, as they were entered."""
+
+    name: str
+    quote: Quote | None
+    runs: list[Run]
+    cluster_gpus: int | None
+    other_usd: float  # the programme's own lines
+    term: Term | None = None
+
+    @property
+    def fits(self) -> bool:
+        return all(run.result.fits is not False for run in self.runs)
+
+    @property
+    def is_priced(self) -> bool:
+        return bool(self.term) or all(run.result.total_usd is not None for run in self.runs)
+
+    @property
+    def calendar_hours(self) -> Total:
+        return calendar_hours(self.runs, self.cluster_gpus)
+
+    def overrun_gpu_hours(self, end: str = EXPECTED, stretch: float = 1) -> float:
+        """Those that fall after the term, if everything takes `stretch` times as long."""
+        last = self.term.hours / stretch if self.term else 0
+        return stretch * sum(
+            run.entry.times * run.figure("gpu_hours", end) * max(0, stop - max(start, last)) / (stop - start)
+            for run, (start, stop, _) in zip(self.runs, slots(self.runs, self.cluster_gpus, end), strict=True)
+        )
+
+    def gpus_usd(self, end: str = EXPECTED, stretch: float = 1) -> float:
+        """Rental alone."""
+        if self.term:
+            return self.term.bill_usd + self.overrun_gpu_hours(end, stretch) * self.term.overrun_price
+        return stretch * summed(self.runs, "cost_usd")[ENDS.index(end)]
+
+    def extras_usd(self, end: str = EXPECTED, stretch: float = 1) -> dict[str, float]:
+        """Electricity and storage follow the time. A run's named costs come once with each repeat."""
+        found = {"Electricity": 0.0, "Storage": 0.0, "Other costs": self.other_usd}
+        for run in self.runs:
+            extras = run.result.working.extras
+            times = stretch * run.entry.times * run.figure("wall_hours", end) / run.result.wall_hours
+            found["Electricity"] += times * (extras.electricity_usd or 0)
+            found["Storage"] += times * (extras.storage_usd or 0)
+            found["Other costs"] += run.entry.repeat * sum(extras.other_usd.values())
+        return found
+
+    def usd(self, end: str = EXPECTED, stretch: float = 1) -> float:
+        return self.gpus_usd(end, stretch) + sum(self.extras_usd(end, stretch).values())
+
+    @property
+    def total_usd(self) -> Total:
+        return Total(*map(self.usd, ENDS))
+
+    @property
+    def idle_share(self) -> float | None:
+        used = summed(self.runs, "gpu_hours").central - self.overrun_gpu_hours()
+        return 1 - used / self.term.gpu_hours if self.term else None
+
+    @property
+    def overrun_chance(self) -> float | None:
+        """By the log-normal curve on each side of the estimate that passes through P10 or P90."""
+        low, central, high = self.calendar_hours
+        if not self.term or high == central:
+            return None
+        spread = log(high / central if self.term.hours > central else central / low) / NormalDist().inv_cdf(0.9)
+        return NormalDist().cdf(log(central / self.term.hours) / spread) if spread else 1.0
+
+
+def _under(result: Estimate, quote: Quote, usd_each: float, alone: bool) -> Estimate:
+    """A run keeps its GPU count where that fits, and is allowed."""
+    setup, kind = result.setup, quote.kind or "on-demand"
+    gpu, rate = catalog.accelerator(quote.gpu or result.gpu or ""), usd_each / setup.money.usd_each
+    changes: dict[str, Any] = {}
+    if gpu.id != result.gpu:
+        changes = dict.fromkeys((*OF_THE_CARD, *LAYOUT, "peak_tflops", "attention")) | {"gpu": gpu.id}
+        changes |= {} if gpu.peak_tflops(setup.cluster.precision) else {"precision": None}
+        changes |= {"mfu_pct": None}
+    given = {name: quote.typed.get(name) for keys in QUOTE_KEYS[kind] for name in keys}
+    changes |= {name: given.get(name) for name in ("preemptions_per_day", "preemption_wait_minutes")}
+    changes |= {name: (price := given.get(name)) and price * rate for name in ("price", "electricity_per_kwh")}
+    changes |= {"owned": kind == "owned" or None} | ({"cost_buffer_pct": 0} if kind == "reserved" else {})
+    most = (quote.gpus or MAX_GPUS) - (setup.rollouts.reward_gpus or 0)
+    if most < 1:
+        raise InputError(f"leaves none to train beside the {setup.rollouts.reward_gpus:,} reward GPUs", "gpus")
+    gpus = most if alone and quote.gpus else min(result.gpus, most)
+    changes |= {} if gpus == result.gpus else dict.fromkeys((*LAYOUT, "generation_gpus"))
+    if gpu.id == result.gpu and gpus != result.gpus:
+        changes |= on_other_counts(result)
+    scenario = result.scenario.but(**changes, gpus=gpus)
+    moved = estimate(scenario)
+    more = None if moved.fits or not moved.working.stage else sizing.next_that_fits(moved.working.stage, gpus)
+    return estimate(scenario, gpus=more) if more and more <= most else moved
+
+
+def term_of(quote: Quote, result: Estimate, usd_each: float, on_demand_usd: float | None) -> Term:
+    days, price = quote.days or 0, (quote.price or 0) * usd_each
+    hours = reserved_hours(quote.gpus or 0, quote.spare_nodes or 0, result.setup.cluster.gpus_per_node or 0, days)
+    overrun = (on_demand_usd or price) if quote.overrun_price is None else quote.overrun_price * usd_each
+    return Term(24 * days, hours, bill_usd(hours, price), overrun)
+
+
+def offer_of(name: str, quote: Quote, entered: Offer, usd_each: float) -> Offer:
+    kind = quote.kind or "on-demand"
+    if missing := [key for key in QUOTE_KEYS[kind][0] if key not in quote.typed]:
+        raise InputError("is needed", *missing)
+    alone = len(entered.runs) == 1 and entered.runs[0].entry.at_once == 1
+    runs = [run._replace(result=_under(run.result, quote, usd_each, alone)) for run in entered.runs]
+    listed = catalog.list_prices().get(runs[0].result.gpu or "")
+    term = term_of(quote, runs[0].result, usd_each, listed and listed.median) if kind == "reserved" else None
+    return Offer(name, quote, runs, quote.gpus or entered.cluster_gpus, entered.other_usd, term)
+
+
+def ranked(offers: Sequence[Offer], end: str) -> list[Offer]:
+    """Those on which every run fits and has a price, cheapest first."""
+    return sorted((one for one in offers if one.fits and one.is_priced), key=lambda one: one.usd(end))
+
+
+def flip(offers: Sequence[Offer]) -> tuple[float, Offer] | None:
+    """The nearest multiple of the expected time at which another offer is the cheapest, and that offer."""
+    usable = ranked(offers, EXPECTED)
+    for stretch in _STRETCHES if any(one.term or one.other_usd for one in usable) else ():
+        if (best := min(usable, key=lambda one: one.usd(EXPECTED, stretch))) is not usable[0]:
+            return stretch, best
+    return None
+
+
+def rate_to_win(offer: Offer, best: Offer) -> float | None:
+    """The share of its quoted rate at which an offer would tie with the best, as expected."""
+    quoted_usd = offer.term.bill_usd if offer.term else offer.gpus_usd()
+    share = quoted_usd and 1 - (offer.usd() - best.usd()) / quoted_usd
+    return share if 0 < share < 1 else None

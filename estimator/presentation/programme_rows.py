@@ -1,0 +1,169 @@
+"""A programme and its quotes, as rows and sentences."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from estimator.answer.result import day_after
+from estimator.base.figures import NONE, Money, count, digits, duration, percent
+from estimator.planning.budget import Budget
+from estimator.planning.options import is_thin
+from estimator.planning.programme import KINDS
+from estimator.planning.quotes import Offer, flip, ranked, rate_to_win
+from estimator.planning.timeline import ENDS, EXPECTED, P90, Run, Total, peak_gpus, summed
+from estimator.presentation import rows, sentences
+from estimator.presentation.rows import Link, Marked, Rows, between
+from estimator.scenario.scenario import KEYS
+
+TOTAL_RANGE = (
+    "The range adds the runs' P10s and their P90s: they share a team, a cluster and this model's errors, so nothing "
+    "is assumed to cancel. A run with a typed MFU adds no range."
+)
+NO_PRICE = "A run has no price"
+
+
+def _ranged(total: Total, show: Any) -> tuple[str, str]:
+    return show(total.central), between(total.p10, total.p90, show) if show(total.p10) != show(total.p90) else ""
+
+
+def totals(offer: Offer, money: Money) -> dict[str, tuple[str, str]]:
+    """Each figure, and its range."""
+    peaks = [peak_gpus(offer.runs, offer.cluster_gpus, end) for end in ENDS]
+    return {
+        "Cost": _ranged(offer.total_usd, money.amount) if offer.is_priced else (NONE, NO_PRICE),
+        "Calendar time": _ranged(offer.calendar_hours, duration),
+        "GPU-hours": _ranged(summed(offer.runs, "gpu_hours"), count),
+        "Peak GPUs": _ranged(Total(min(peaks), peaks[1], max(peaks)), "{:,}".format),
+    }
+
+
+def dates(budget: Budget) -> str:
+    start, (_, central, safe) = budget.programme.settings.start_date, budget.chosen.calendar_hours
+    return (
+        f"From {start}, expect to finish on {day_after(start, central)}; allow until {day_after(start, safe)}."
+        if start
+        else ""
+    )
+
+
+def unfit(offer: Offer) -> str:
+    names = [run.entry.name for run in offer.runs if run.result.fits is False]
+    return f"Does not fit in memory, so these figures cannot be relied on: {', '.join(names)}." if names else ""
+
+
+def _times(run: Run) -> str:
+    entry = run.entry
+    parts = [f"{entry.repeat:,} times"] * (entry.repeat > 1) + [f"{entry.at_once:,} at once"] * (entry.at_once > 1)
+    parts += [f"+{digits(entry.attempts_pct)}% failed"] * bool(entry.attempts_pct)
+    return ", ".join(parts + ["beside the one above"] * entry.alongside)
+
+
+def runs(offer: Offer, money: Money, links: Sequence[str] = ()) -> Rows:
+    """Each run with its repeats and failed attempts. Under a reservation, no run has a cost of its own."""
+    found = []
+    for number, run in enumerate(offer.runs):
+        result, cluster = run.result, sentences.cluster(run.result)
+        costs = _ranged(summed([run], "cost_usd"), money.amount) if result.cost_usd and not offer.term else [NONE]
+        found.append(
+            {
+                "Run": [Link(run.entry.name, links[number] if links else None), sentences.job(result), _times(run)],
+                "GPUs": Marked(f"{cluster}: does not fit") if result.fits is False else cluster,
+                "One takes": [
+                    duration(result.wall_hours),
+                    between(result.wall_hours_p10, result.wall_hours_p90, duration),
+                ],
+                "GPU-hours in all": list(_ranged(summed([run], "gpu_hours"), count)),
+                "Rental in all": list(costs),
+            }
+        )
+    return found
+
+
+def bill(offer: Offer, money: Money) -> Rows:
+    """Its lines, where there is more than rental."""
+    lines = [{"GPU rental": offer.gpus_usd(end)} | offer.extras_usd(end) for end in (EXPECTED, P90)]
+    shown = [name for name, dollars in lines[0].items() if dollars]
+    found = [
+        {"Line": name, "Expected": money.amount(lines[0][name]), "At P90": money.amount(lines[1][name])}
+        for name in shown
+    ]
+    return found if offer.is_priced and shown != ["GPU rental"] else []
+
+
+def footprint(offer: Offer) -> str:
+    if any(run.result.energy_kwh is None for run in offer.runs):
+        return ""
+    energy, emitted = (summed(offer.runs, name).central for name in ("energy_kwh", "co2_kg"))
+    return f"About {count(energy)} kWh and {digits(emitted / 1000)} tonnes of CO₂."
+
+
+def described(offer: Offer, money: Money) -> str:
+    if not (quote := offer.quote):
+        return offer.name
+    rate = f"electricity at {money.rate((quote.electricity_per_kwh or 0) * money.usd_each)} a kWh"
+    if quote.kind != "owned":
+        rate = f"{money.rate((quote.price or 0) * money.usd_each)} a GPU-hour"
+    names = " and ".join(dict.fromkeys(run.result.setup.gpu_name for run in offer.runs))
+    term = f"{quote.gpus:,} × {names} for {digits(quote.days or 0)} days" if offer.term else names
+    return f"{KINDS[quote.kind or 'on-demand']}: {term}, {rate}"
+
+
+def quotes(budget: Budget) -> Rows:
+    money = budget.money
+    cheapest = {end: ranked(budget.offers, end)[:1] for end in (EXPECTED, P90)}
+
+    def cost(offer: Offer, end: str) -> Any:
+        text = money.amount(offer.usd(end)) if offer.is_priced else NO_PRICE
+        return Marked(f"{text}, cheapest") if any(offer is one for one in cheapest[end]) else text
+
+    def notes(offer: Offer) -> list[str]:
+        found = [Marked("Does not fit")] * (not offer.fits) + ["Thin evidence"] * any(
+            is_thin(run.result) for run in offer.runs
+        )
+        if offer.term:
+            found.append(f"{percent(offer.idle_share)} idle; {money.rate(offer.term.overrun_price)} past the term")
+        if offer.overrun_chance is not None:
+            found.append(f"{sentences.chance(offer.overrun_chance)} chance of running past it")
+        return found
+
+    return [
+        {
+            "Offer": [Marked(offer.name), described(offer, money)],
+            "Expected": cost(offer, EXPECTED),
+            "At P90": cost(offer, P90),
+            "Calendar time": list(_ranged(offer.calendar_hours, duration)),
+            "Note": notes(offer),
+        }
+        for offer in budget.offers
+    ]
+
+
+def flips(budget: Budget) -> str:
+    """Where the cheapest offer stops being so."""
+    if len(usable := ranked(budget.offers, EXPECTED)) < 2:
+        return ""
+    best, second = usable[:2]
+    said = f"{best.name} is cheapest from a third of the expected time to three times it."
+    if found := flip(usable):
+        change = f"{percent(abs(found[0] - 1))} {'more' if found[0] > 1 else 'less'}"
+        said = f"{best.name} is cheapest as expected. If the work takes {change} time, {found[1].name} is."
+    if (share := rate_to_win(second, best)) and second.quote and second.quote.price:
+        said += (
+            f" {second.name} would win below "
+            f"{budget.money.rate(share * second.quote.price * budget.money.usd_each)} a GPU-hour."
+        )
+    return said
+
+
+def differences(offer: Offer) -> Rows:
+    """The inputs that differ. Values unlike the first run's are picked out."""
+    results = [run.result for run in offer.runs]
+    headings = [f"{number}. {run.entry.name}" for number, run in enumerate(offer.runs, 1)]
+    values = [{name: one.value for name, one in rows.input_values(r).items()} | {"gpus": r.gpus} for r in results]
+    table = []
+    for name, key in KEYS.items():
+        column = [one.get(name) for one in values]
+        chosen = any(name in result.scenario.typed or name in result.scenario.auto for result in results)
+        if len(set(column)) > 1 and (chosen or name == "gpus"):
+            cells = [(str if v == column[0] else Marked)(NONE if v is None else rows.shown(name, v)) for v in column]
+            table.append({"Input": key.title} | dict(zip(headings, cells, strict=True)))
+    return table

@@ -1,0 +1,222 @@
+"""The inputs of the Compare page: the runs, the quotes and the programme's settings."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from estimator import catalog
+from estimator.answer.result import estimate
+from estimator.base.errors import InputError
+from estimator.planning import programme as programmes
+from estimator.planning.budget import name_of
+from estimator.planning.programme import KINDS, MAX_NAME_LENGTH, QUOTE_KEYS, Entry, Place, Quote, Settings
+from estimator.planning.templates import fine_tuning_project, pretraining_project
+from estimator.scenario import links
+from estimator.scenario.form import Form
+from estimator.scenario.resolve import DEFAULT_GPU
+from estimator.ui import widgets
+from estimator.ui.address import address_of
+from estimator.ui.draft import draft_of, labelled
+from estimator.ui.elements import folded, literal, popup, row, say
+from estimator.ui.in_hand import InHand
+
+TEMPLATES = {
+    "A pretraining project": (links.PRETRAINING, pretraining_project),
+    "A fine-tuning project": (links.POST_TRAINING, fine_tuning_project),
+}
+
+
+def editing(state: InHand, change: Callable[..., None]) -> Callable[..., None]:
+    """As a callback: an entry in the history, and bad input is named and changes nothing."""
+
+    def changed(*arguments: Any) -> None:
+        address_of(programmes.PAGE).edited = True
+        try:
+            change(*arguments)
+        except InputError as error:
+            state.notes = [f"Not used. {labelled(error)}"]
+
+    return changed
+
+
+def _bound(state: InHand, name: str, value: Any, change: Callable[[Any], None]) -> dict[str, Any]:
+    if st.session_state.get(key := f"compare.{name}", ...) != value:
+        st.session_state[key] = value
+    return {"key": key, "on_change": editing(state, lambda: change(st.session_state[key]))}
+
+
+def _texts(state: InHand, key: str, form: Form, names: tuple[str, ...], keep: Callable[[Any], None]) -> None:
+    """Two across. `keep` is given the edited form."""
+
+    def change(name: str, text: str) -> None:
+        keep(form.parse(form.typed | {name: text}))
+
+    for start in range(0, len(names), 2):
+        for column, name in zip(st.columns(2, wrap=False), names[start : start + 2], strict=False):
+            field, value = type(form).model_fields[name], form.typed.get(name)
+            bound = _bound(
+                state, f"{key}.{name}", "" if value is None else links.as_text(name, value), partial(change, name)
+            )
+            column.text_input(str(field.title), help=literal(field.description or ""), autocomplete="off", **bound)
+
+
+def _remove(state: InHand, position: int) -> None:
+    entries = list(state.programme.entries)
+    name = entries.pop(position).name
+    state.set(programmes.with_entries(state.programme, entries))
+    state.removed = position, name
+
+
+def _move_up(state: InHand, position: int) -> None:
+    entries = list(state.programme.entries)
+    entries.insert(position - 1, entries.pop(position))
+    state.set(programmes.with_entries(state.programme, entries))
+
+
+def _run(state: InHand, position: int, entry: Entry) -> None:
+    def change(name: str, value: Any) -> None:
+        state.change(position, **{name: value.strip() or f"Run {position + 1}" if name == "name" else value})
+
+    def bound(name: str) -> dict[str, Any]:
+        return _bound(state, f"{name}{position}", getattr(entry, name), partial(change, name))
+
+    def placed(place: Place) -> None:
+        state.change(position, **Entry._field_defaults | place.typed)
+
+    labels: Any = "collapsed" if position else "visible"
+    with row(vertical_alignment="bottom", wrap=False):
+        st.text_input(f"Run {position + 1}", max_chars=MAX_NAME_LENGTH, label_visibility=labels, **bound("name"))
+        st.number_input("Repeats", 1, programmes.MAX_REPEATS, width=60, label_visibility=labels, **bound("repeat"))
+        with (more := popup("More", f"compare.more{position}")):
+            if more.open:
+                _texts(state, f"place{position}", Place.parse(entry.place()), ("attempts_pct", "at_once"), placed)
+                if position:
+                    st.toggle(str(Place.model_fields["alongside"].title), **bound("alongside"))
+                    st.button("Move up", key=f"up{position}", on_click=editing(state, _move_up), args=(state, position))
+        # Its key goes with the list, so the second click of a double click finds no button.
+        key = f"remove{position}of{len(state.programme.entries)}"
+        st.button("✕", key=key, help="Remove", on_click=editing(state, _remove), args=(state, position))
+
+
+def _removed(state: InHand, position: int) -> None:
+    """It holds the row's place, so that no other row's button comes under the pointer."""
+    if state.removed and state.removed[0] == position:
+        with row(wrap=False, height=38 if position else 64, border=False):
+            st.button("Undo", key="undo.removal", size="small", on_click=editing(state, state.undo))
+            say("small", f"Removed {state.removed[1]}.")
+
+
+def _paste(state: InHand, link: str) -> None:
+    if programmes.is_link(link):
+        other, notes = programmes.open_link(link)
+        if state.programme.entries:
+            state.add(*other.entries)
+        else:
+            state.set(other)
+        state.notes += notes
+    elif link.strip():
+        state.add_result(result := estimate(link))
+        state.notes += result.notes
+
+
+def _template(state: InHand, name: str) -> None:
+    page, template = TEMPLATES[name]
+    entries = template(estimate(draft_of(page).scenario))
+    others = [entry for entry in state.programme.entries if entry.link not in [one.link for one in entries]]
+    state.set(programmes.with_entries(state.programme, [*others, *entries]))
+
+
+def runs(state: InHand) -> None:
+    with st.container():
+        for position, entry in enumerate(state.programme.entries):
+            _removed(state, position)
+            _run(state, position, entry)
+        _removed(state, len(state.programme.entries))
+    st.text_input("Paste a link to add it", autocomplete="off", **_bound(state, "link", "", partial(_paste, state)))
+    with row():
+        scaled = "Scaled from the scenario on the Pretraining or Post-training page. Its proportions are only a start."
+        add = editing(state, lambda: _template(state, st.session_state["compare.template"]))
+        st.menu_button("Add a template", list(TEMPLATES), key="compare.template", help=scaled, on_click=add)
+        with popup("Open a file", "compare.open"):
+            opened = editing(
+                state, lambda files: state.set(*programmes.read_saved(files[-1].getvalue(), from_visitor=True))
+            )
+            widgets.uploader("Compare's JSON or CSV, or a reservation's", "compare.file", opened)
+        if state.earlier:
+            st.button("Undo", type="tertiary", on_click=editing(state, state.undo))
+
+
+def _set_quote(state: InHand, position: int, quote: Quote | None) -> None:
+    quotes, settings = list(state.programme.quotes), state.programme.settings
+    quotes[position : position + 1] = [quote] if quote else []
+    unpicked = settings if quote else Settings.parse(settings.typed | {"chosen": None})
+    state.set(state.programme._replace(quotes=tuple(quotes), settings=unpicked))
+
+
+def _quote(state: InHand, position: int, quote: Quote) -> None:
+    keep, key = partial(_set_quote, state, position), f"quote{position}"
+    gpus: Mapping[str, str] = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
+
+    def pick(column: Any, name: str, names: Mapping[str, str]) -> None:
+        value, title = quote.typed.get(name), Quote.model_fields[name].title
+        bound = _bound(state, f"{key}.{name}", value, lambda new: keep(Quote.parse(quote.typed | {name: new})))
+        column.selectbox(
+            title, [*dict.fromkeys(filter(None, [*names, value]))], format_func=lambda one: names.get(one, one), **bound
+        )
+
+    left, right = st.columns(2, wrap=False)
+    pick(left, "kind", KINDS)
+    pick(right, "gpu", gpus)
+    needed, optional = QUOTE_KEYS[quote.kind or "on-demand"]
+    _texts(state, key, quote, ("name", *needed, *optional), keep)
+
+
+def quotes(state: InHand) -> None:
+    """One is open for editing at a time."""
+    given = state.programme.quotes
+
+    def add() -> None:
+        first = links.read(state.programme.entries[0].link).scenario
+        _set_quote(state, len(given), Quote(kind="on-demand", gpu=first.gpu or first.auto.get("gpu", DEFAULT_GPU)))
+        st.session_state["compare.editing"] = len(given)
+
+    with (section := folded("Quotes", "compare.quotes")):
+        if not section.open:
+            return
+        position = min(st.session_state.get("compare.editing", 0), len(given) - 1)
+        if given:
+            names = [literal(f"{number}. {name_of(quote, number)}") for number, quote in enumerate(given, 1)]
+            for at, name in enumerate(names) if len(names) > 1 else ():
+                st.button(
+                    name,
+                    key=f"quote.pick{at}",
+                    size="small",
+                    type="primary" if at == position else "secondary",
+                    on_click=st.session_state.__setitem__,
+                    args=("compare.editing", at),
+                )
+            _quote(state, position, given[position])
+        with row():
+            st.button("Add a quote", on_click=editing(state, add), disabled=len(given) >= programmes.MAX_QUOTES)
+            if given:
+                st.button(
+                    "Remove it",
+                    key=f"quote.remove{len(given)}",
+                    type="tertiary",
+                    on_click=editing(state, _set_quote),
+                    args=(state, position, None),
+                )
+
+
+def settings(state: InHand) -> None:
+    with (section := folded("Title, dates, cluster and currency", "compare.settings")):
+        if section.open:
+            _texts(
+                state,
+                "settings",
+                state.programme.settings,
+                tuple(Settings.model_fields),
+                lambda new: state.set(state.programme._replace(settings=new)),
+            )
