@@ -19,3 +19,32 @@ LLAMA_CONFIG = {
 LLAMA_PARAMS = 2 * 128256 * 4096 + 32 * (2 * 4096 * 4096 + 2 * 4096 * 1024 + 3 * 4096 * 14336 + 2 * 4096) + 4096
 PLAIN = {"tp": 1, "pp": 1, "vp": 1, "cp": 1, "ep": 1, "micro_batch": 1, "recompute": "none", "loss": "plain"}
 HOSTILE_NAME = '=HYPERLINK("x") <img src=x onerror=alert(1)> **$5$**'
+AXOLOTL = """\
+base_model: unsloth/Meta-Llama-3.1-8B-Instruct-bnb-4bit
+adapter: qlora
+load_in_4bit: true
+lora_r: 32
+lora_target_linear: true
+sequence_len: 2048
+sample_packing: false
+micro_batch_size: 2
+gradient_accumulation_steps: 4
+num_epochs: 3
+gradient_checkpointing: true
+flash_attention: true
+hf_token: hf_secret
+"""
+# 200 examples of 4,000 bytes.
+DATASET = "".join(f'{{"text": "{"word " * 800}"}}\n' for _ in range(200))
+_TUNED = [
+    {"stage": "sft", "tuning": "qlora", "model": "qwen3-8b", "gpus": 1},
+    {"stage": "sft", "model": "llama-3.1-8b", "gpus": 16, "sharding": "zero2", "offload": "optimizer"},
+    {"stage": "dpo", "model": "llama-3.1-8b", "gpus": 8, "seq_len": 2048},
+    {"stage": "reward", "tuning": "lora", "model": "qwen3-8b", "gpus": 2, "seq_len": 2048},
+]
+LAUNCHED = [job | {"framework": name} for name in ("trl", "axolotl", "llama-factory") for job in _TUNED]
+LAUNCHED += [{"framework": name, "model": "llama-3.1-70b", "gpus": 256} for name in ("megatron", "torchtitan")]
+LAUNCHED += [{"framework": "megatron", "model": "qwen3-30b-a3b", "gpus": 64}]
+LAUNCHED += [
+    {"framework": "trl", "stage": "grpo", "tuning": "lora", "model": "qwen3-8b", "gpus": 8, "response_len": 512}
+]

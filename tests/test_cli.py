@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import pty
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import zlib
 from base64 import urlsafe_b64encode
+from urllib.parse import urlencode
 
 import pytest
 
@@ -102,7 +104,7 @@ def test_a_bad_first_line_loses_no_other(batch, first):
 
 def test_remarks_are_passed_over_and_a_row_of_totals_is_no_scenario(batch):
     first, totals = batch(b"name,gpus,notes\nSmall,8,ask finance\nTotal,8,\n")
-    assert (first["gpus"], totals) == (8, {"error": "this is a row of totals; remove it"})
+    assert (first["gpus"], totals) == (8, {"error": "row 3, this is a row of totals; remove it"})
 
 
 def test_an_empty_batch_file_is_an_error(run, tmp_path):
@@ -127,9 +129,64 @@ def test_plan(run):
 
 
 def test_validate(run):
-    assert all(
-        part in run("validate")[1] for part in ("6ND at 40%", "as typical", "TPUs", "Hybrid", "GRPO", "Under P90")
-    )
+    printed = run("validate")[1]
+    parts = ("6ND at 40%", "as typical", "TPUs", "RL step", "fine-tuning stacks", "Post-training", "Ranking layouts")
+    assert [part for part in parts if part not in printed] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        (["--max-hours", "366", "--max-cost-usd", "374K", "--require-fit"], 0),  # 365.2 hours and $373,932
+        (["--max-hours", "365"], 1),
+        (["--max-cost-usd", "373K"], 1),
+        (["--max-cost-usd", "nan"], 2),
+        (["gpus=1", "--require-fit"], 1),
+    ],
+)
+def test_the_gate(run, words, status):
+    assert run("estimate", WORKED_LINK, *words)[0] == status
+
+
+def test_the_gate_is_at_p90_and_never_passes_what_it_cannot_check(run):
+    result = json.loads(run("estimate", "--json")[1])
+    assert run("estimate", "--max-hours", (result["wall_hours"] + result["wall_hours_p90"]) / 2)[0] == 1
+    assert run("estimate", "owned=true", "--max-cost-usd", "1T")[0] == 2
+
+
+def test_a_brief_batch_passes_names_through_as_json_or_csv(run, tmp_path):
+    (path := tmp_path / "jobs.csv").write_text("name,gpus\n=Small,8\nBad,-1\n")
+    good, bad = map(json.loads, run("batch", "--brief", path)[1].splitlines())
+    assert (good["name"], "trail" in good, bad["name"], "gpus" in bad["error"]) == ("=Small", False, "Bad", True)
+    first, second = csv.DictReader(run("batch", "--csv", path)[1].splitlines())
+    assert (first["name"], float(first["gpu_hours"]), second["error"]) == ("'=Small", good["gpu_hours"], bad["error"])
+
+
+def test_a_batch_that_is_shared_among_processes_keeps_its_order():
+    lines = "".join(json.dumps(WORKED | {"gpus": gpus}) + "\n" for gpus in range(200, 420))
+    done = subprocess.run([*COMMAND, "batch", "--brief", "-"], input=lines, capture_output=True, text=True, cwd=ROOT)
+    assert [json.loads(line)["gpus"] for line in done.stdout.splitlines()] == list(range(200, 420))
+
+
+def test_a_name_that_is_not_utf_8(run, tmp_path):
+    assert run("estimate", "--name", "caf\udce9", "--export", tmp_path / "a.memo.html")[0] == 0
+    assert "<h1>caf\ufffd</h1>" in (tmp_path / "a.memo.html").read_text(encoding="utf-8")
+
+
+def test_a_plan_prints_each_accelerators_best_row_unless_asked_for_all(run):
+    rows = [
+        run("plan", "deadline_days=30", "only=b200,h200", *more)[1].count("/pretraining?") for more in ([], ["--all"])
+    ]
+    assert rows[0] == 2 < rows[1]
+
+
+def test_a_programme_from_a_link_and_from_its_own_export(run, tmp_path):
+    link = "/compare?" + urlencode({"s1": WORKED_LINK, "repeat1": 3, "q1": "name=A&price=1"})
+    printed = json.loads(run("programme", link, "--json", "--export", tmp_path / "p.csv")[1])
+    assert printed["total"]["cost_usd"] == pytest.approx(6 * WORKED_GPU_HOURS)
+    assert printed["quotes"][0]["cost_usd"] == pytest.approx(3 * WORKED_GPU_HOURS)
+    assert json.loads(run("programme", tmp_path / "p.csv", "--json")[1]) == printed
+    assert "On demand: A100" in run("programme", link)[1]
 
 
 def test_a_model_entry_loads_as_a_catalog(run, team, tmp_path_factory):

@@ -14,6 +14,8 @@ from estimator.architecture.families import FAMILIES
 from estimator.architecture.packing import pack
 from estimator.base import arrays
 from estimator.scenario import links
+from estimator.scenario.keys import PATHS
+from estimator.scenario.stages import STAGES
 from estimator.ui.widgets import choices
 from tests.samples import LLAMA_CONFIG, WORKED_LINK
 
@@ -40,7 +42,9 @@ def within_bounds(name):
     if choices(name):
         return st.sampled_from(choices(name))
     if not bounds:
-        known = {"model": MODELS, "gpu": GPUS, "framework": st.sampled_from(["megatron", "torchtitan", "maxtext"])}
+        known = {"model": MODELS, "gpu": GPUS, "framework": st.sampled_from(sorted(catalog.all_frameworks()))}
+        known |= dict.fromkeys(("teacher", "critic", "reward_model"), MODELS) | {"currency": st.just("EUR")}
+        known |= {"start_date": st.sampled_from(["2027-01-31", "9999-12-30"]), "other_costs": st.just("Data: 5K")}
         known |= {"software_date": st.sampled_from(["2019-01", "2025-06", "2031-12"])}
         return (known | {"lengths": st.sampled_from(["1x1", "600x90-99999x10"])}).get(name, st.booleans())
     low, high = bounds
@@ -50,7 +54,7 @@ def within_bounds(name):
     )
 
 
-VALUES = {name: within_bounds(name) for name in Scenario.model_fields if name not in ("auto", "config", "arch")}
+VALUES = {name: within_bounds(name) for name in Scenario.model_fields if name not in ("auto", "arch", *PATHS)}
 SHAPE = ("layers", "hidden", "heads", "vocab", "head_dim")
 
 
@@ -67,7 +71,7 @@ def scenarios(draw):
 @st.composite
 def jobs(draw, grpo=True):
     """Always valid."""
-    stage, tuning = draw(st.sampled_from([method for method in METHODS if grpo or method[0] != "grpo"]))
+    stage, tuning = draw(st.sampled_from([method for method in METHODS if grpo or not STAGES[method[0]].generates]))
     gpus, seq_len = draw(st.sampled_from([1, 2, 8, 24, 64, 512])), draw(st.sampled_from([512, 4096, 32768]))
     return {
         "stage": stage,

@@ -81,7 +81,7 @@ def _architecture(config: Any) -> Architecture:
             f"the model family {quoted(name if whole in WRAPPERS else whole)} is not supported. {TYPE_IT_INSTEAD}"
         )
     outer = {key: config[key] for key in ("tie_word_embeddings",) if key in config}
-    reader = _Reader(name, outer | text)
+    reader = _Reader(name, text | outer)  # the whole model's head is tied, or not, by the outer config
     return reader.architecture(read_tower(whole, config, reader.size("hidden_size")))
 
 

@@ -22,8 +22,6 @@ from estimator.stages.training import Training
 formula = formulas_of(Topic.MARGINS)
 
 SMALL_CLUSTER_GPUS = 64  # where a cluster counts as half small
-USUAL_PARAMS = 7e9
-PARAMS_SEEN = (1e8, 5e11)  # the finished runs' sizes, past which nothing is extrapolated
 
 
 class Outlook(NamedTuple):
@@ -56,11 +54,10 @@ def features_of(setup: Setup, gpus: int) -> dict[str, float]:
     """What the share that finished runs kept is regressed on. Each changes smoothly with the job."""
     if not setup.stage.pretrains:
         return {"base": 1, "unnamed_stack": setup.stack.framework == TYPICAL}
-    params = min(max(setup.model.active_params, PARAMS_SEEN[0]), PARAMS_SEEN[1])
+
     return {
         "base": 1,
         "small_cluster": 1 / (1 + gpus / SMALL_CLUSTER_GPUS),
-        "log10_params": math.log10(params / USUAL_PARAMS),
         "moe": setup.model.architecture.routed_share,
     }
 

@@ -41,8 +41,8 @@ def implied_by(run: FinishedRun, fit: Fit) -> Implied:
 def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) -> Projects:
     """Ridge regression of the log of what was kept.
 
-    No project keeps more than its benchmark speed: a factor past 1 is our error, not its skill. Runs in a stack of
-    ordinary use have no shortfall, so they show upkeep alone.
+    A factor past 1 is our error and no team's skill, but it counts: leaving it out would overstate every such job.
+    Runs in a stack of ordinary use have no shortfall, so they show upkeep alone, which cannot be below nothing.
     """
     upkeep = log(1 - ASSUMED.upkeep_share)
     if fits_upkeep and (plain := [row for row in rows if not row.has_shortfall]):
@@ -53,7 +53,7 @@ def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) ->
     design = np.array([[row.features[name] for name in names] for row in tuned], dtype=float).reshape(-1, len(names))
     weighted = design.T * group_weights([row.run.group for row in tuned])
     prior = np.array([(log(prior_factor) - upkeep) * (name == "base") for name in names])
-    left = np.array([log(min(1, row.factor)) - upkeep for row in tuned]) - design @ prior
+    left = np.array([log(row.factor) - upkeep for row in tuned]) - design @ prior
     weights = prior + np.linalg.solve(weighted @ design + RIDGE * np.eye(len(names)), weighted @ left)
     return Projects(dict(zip(names, weights.tolist(), strict=True)), 1 - exp(upkeep), 0, 0, len(rows))
 

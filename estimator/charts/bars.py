@@ -9,15 +9,15 @@ import plotly.graph_objects as go
 from estimator.base.figures import digits, gib
 from estimator.catalog.schema import GIB
 from estimator.charts.style import GREY, PALETTE, PATTERNS, axis, figure, hovering
-from estimator.stages.training import Step
-from estimator.step.memory import PARTS
+from estimator.stages.training import Placement, Step
+from estimator.step.memory import PARTS, parts_of
 
 SMALLEST_SHARE = 0.002
 
 
 def _bar(bars: Mapping[str, Mapping[str, float]], unit: str, x_axis: dict[str, Any], **layout: Any) -> go.Figure:
     """Each bar's parts, by its name."""
-    styles = zip(cycle(PALETTE), cycle(PATTERNS[:-1]))
+    styles = zip(cycle(PALETTE), cycle([*PATTERNS, "/"]))
     traces = [
         {
             "type": "bar",
@@ -40,9 +40,9 @@ def _bar(bars: Mapping[str, Mapping[str, float]], unit: str, x_axis: dict[str, A
     return figure(traces, 150 + 60 * len(bars), barmode="stack", showlegend=True, xaxis=x_axis, yaxis=y_axis, **layout)
 
 
-def memory_bar(step: Step, capacity_bytes: float) -> go.Figure:
-    parts = {name: getattr(step.memory, part) / GIB for part, name in PARTS.items()}
-    card = capacity_bytes / GIB
+def memory_bar(step: Step, placement: Placement) -> go.Figure:
+    parts = {name: size / GIB for name, size in parts_of(placement.job, placement.layout, step.memory).items()}
+    card = placement.job.hardware.capacity_bytes / GIB
     line = {"type": "line", "x0": card, "x1": card, "y0": -0.5, "y1": 0.9, "line": {"dash": "dash", "color": GREY}}
     side = "left" if card < sum(parts.values()) / 2 else "right"
     note = {"x": card, "y": 0.68, "text": f" The card: {gib(card)} ", "showarrow": False, "xanchor": side}

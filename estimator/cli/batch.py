@@ -1,26 +1,32 @@
 """`batch`: one answer for each line, with their layouts searched many at a time."""
 
 import csv
-import json
+import gc
+import io
+import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from estimator.answer.result import FIGURES, Estimate, estimate_each
+from pydantic_core import to_json
+
+from estimator.answer.result import FIGURES, Estimate, estimate, estimate_each
 from estimator.base import tables
 from estimator.base.errors import InputError
 from estimator.catalog.files import CatalogError
 from estimator.cli.output import progress
-from estimator.evidence.benchmarks import current_fit
 from estimator.exports.data import as_text, flat_figures
 from estimator.readers import records
 from estimator.scenario.keys import LAYOUT
 
-AT_A_TIME = 50
+AT_A_TIME = 25
+MOST_WORKERS, WORTH_WORKERS = 4, 200  # a batch of so many lines is shared among processes
 _COLUMNS = [
     "name",
     *(name for name in FIGURES if name != "layout"),
@@ -41,9 +47,41 @@ def _name(record: records.Record) -> dict[str, Any]:
     return {}
 
 
-def _answers(lines: Iterator[records.Record]) -> Iterator[tuple[records.Record, Estimate | InputError]]:
-    while some := list(islice(lines, AT_A_TIME)):
-        yield from zip(some, estimate_each([partial(_start, record) for record in some]), strict=True)
+def _csv_line(cells: Iterable[Any]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="").writerow(map(as_text, cells))
+    return text.getvalue()
+
+
+def _line(form: str, record: records.Record, answer: Estimate | InputError) -> str:
+    if isinstance(answer, CatalogError):
+        raise answer
+    if isinstance(answer, InputError):
+        row: dict[str, Any] = {"error": str(answer)}
+    elif form == "brief":
+        row = answer.figures() | {"warnings": answer.warnings, "link": answer.link}
+    else:
+        row = flat_figures(answer) if form == "csv" else answer.to_dict()
+    row = row if form == "full" else _name(record) | row
+    # On a trail, pydantic's writer is several times faster than `json`.
+    return _csv_line(map(row.get, _COLUMNS)) if form == "csv" else to_json(row, ensure_ascii=True).decode()
+
+
+def _lines(form: str, some: list[records.Record]) -> list[str]:
+    answers = estimate_each([partial(_start, record) for record in some])
+    return [_line(form, record, answer) for record, answer in zip(some, answers, strict=True)]
+
+
+def _in_order(form: str, lines: Iterator[records.Record], workers: int) -> Iterator[list[str]]:
+    """Few parts are in hand at once, so that a slow reader does not fill the memory."""
+    parts = iter(lambda: list(islice(lines, AT_A_TIME)), [])
+    if workers == 1:
+        yield from (_lines(form, part) for part in parts)
+        return
+    with ProcessPoolExecutor(workers) as pool:
+        waiting = deque(pool.submit(_lines, form, part) for part in islice(parts, 2 * workers))
+        while waiting:
+            yield waiting.popleft().result()
+            waiting.extend(pool.submit(_lines, form, part) for part in islice(parts, 1))
 
 
 def run(arguments: Namespace) -> None:
@@ -55,27 +93,13 @@ def run(arguments: Namespace) -> None:
     total = sum(1 for _ in read(text))
     if not (total or piped):
         raise InputError("the file holds no scenario")
-    current_fit()  # a fault in the team's catalogs is no one line's
-    table = csv.DictWriter(sys.stdout, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    estimate()  # loads the catalogs: a fault in the team's is no one line's
+    gc.freeze()
+    form, done = "csv" if arguments.csv else "brief" if arguments.brief else "full", 0
     if arguments.csv:
-        table.writeheader()
-    for done, (record, answer) in enumerate(_answers(read(text)), 1):
-        if isinstance(answer, CatalogError):
-            raise answer
-        if isinstance(answer, InputError):
-            row: dict[str, Any] = {"error": str(answer)}
-        elif arguments.csv:
-            row = flat_figures(answer)
-        else:
-            row = (
-                answer.figures() | {"warnings": answer.warnings, "link": answer.link}
-                if arguments.brief
-                else answer.to_dict()
-            )
-        row = _name(record) | row if arguments.brief or arguments.csv else row
-        if arguments.csv:
-            table.writerow({name: as_text(value) for name, value in row.items()})
-        else:
-            print(json.dumps(row))
-        if not sys.stdout.isatty() and (done % AT_A_TIME == 0 or done == total):
+        print(_csv_line(_COLUMNS), flush=True)
+    for lines in _in_order(form, read(text), min(MOST_WORKERS, os.cpu_count() or 1) if total >= WORTH_WORKERS else 1):
+        print("\n".join(lines))
+        done += len(lines)
+        if not sys.stdout.isatty():
             progress(done, total, "scenarios")

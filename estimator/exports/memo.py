@@ -62,7 +62,7 @@ def _what_it_buys(offer: Offer) -> Rows:
 def assumptions(budget: Budget) -> list[tuple[float, str]]:
     """Each with the dollars that hang on it, largest first."""
     offer, amount = budget.chosen, budget.money.amount
-    expected, rental = offer.usd(), offer.gpus_usd()
+    expected, rental = offer.usd(), offer.gpus_usd() + offer.extras_usd()["Electricity"]
     found = {
         "The speed of training. If it runs as slowly as we allow for, the cost rises by {}.": offer.usd(P90) - expected
     }

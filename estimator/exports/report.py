@@ -75,7 +75,7 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[tuple[str
             sentences.fabric(result),
         )
         layout += _says(sentences.VERIFIED * result.verified, sentences.pools(result))
-        yield "Layout and memory", layout + _chart(memory_bar(step, placement.job.hardware.capacity_bytes))
+        yield "Layout and memory", layout + _chart(memory_bar(step, placement))
         yield "A step's time", _says(sentences.bottleneck(result)) + _chart(step_bar(step, result.step_seconds or 0))
         yield "The nearest measured runs", _says(evidence_rows.NEAREST) + table(evidence_rows.nearest(result))
     yield "More figures", table(rows.details(result))

@@ -4,6 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
 
@@ -23,12 +24,13 @@ ROWS_PER_PASS = 20_000  # keeps the arrays in the processor's cache, and memory 
 # Handicaps steer the choice between near ties, and are in no estimate. They depend on the layout alone, so that a pin
 # cannot move the choice. People use no more axes than they must, and spread experts before they deepen a pipeline.
 AXIS_HANDICAPS = {"tp": 0.01, "pp": 0.02, "cp": 0.01, "ep": 0.002}
+NEARLY_CLOSEST = 1.05  # times the least memory: the very least often comes with a layout that nobody would run
 SHARDING_HANDICAP = 0.001  # for each degree of it
 RAISED_BATCH_HANDICAP = 1.25  # for each doubling past the default, which makes it another job
 
 
 class Found(NamedTuple):
-    """The fastest layout that fits; if none does, the one that comes closest."""
+    """The fastest layout that fits; if none does, the fastest of those that come nearly closest."""
 
     layout: Layout
     fits: bool
@@ -78,7 +80,7 @@ def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
         n
         for n, one in enumerate(found)
         if one
-        and one.fits
+        and one.needed_bytes <= NEARLY_CLOSEST * jobs[n].hardware.capacity_bytes
         and (not one.has_headroom or one.layout.sharding == ShardingCode.LAYERS != jobs[n].pins.sharding)
     ]
     for n, one in zip(tight, _cached([jobs[n]._replace(headroom_share=0) for n in tight]), strict=True):
@@ -154,13 +156,16 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     if sum(map(len, templates)) <= 1:
         return [_settle(job, Layout(*map(int, rows[0]))) if len(rows) else None for job, rows in group.items()]
     table = _Table(jobs, templates)
-    rows = np.flatnonzero(table.fits)
-    score = np.full(len(table.fits), np.inf)
+    spans = [slice(start, end) for start, end in pairwise(table.starts)]
+    eligible = table.fits.copy()
+    for span in spans:
+        if span.stop > span.start and not eligible[span].any():
+            eligible[span] = table.needed[span] <= NEARLY_CLOSEST * table.needed[span].min()
+    rows, score = np.flatnonzero(eligible), np.full(len(eligible), np.inf)
     score[rows] = table.seconds_per_sequence(rows) * table.handicap(rows)
     found: list[Found | None] = []
-    for job, start, end in zip(jobs, table.starts, table.starts[1:], strict=False):
-        ranked = (score if table.fits[start:end].any() else table.needed)[start:end]
-        best = start + ranked.argmin() if end > start else None
+    for job, span in zip(jobs, spans, strict=True):
+        best = span.start + score[span].argmin() if span.stop > span.start else None
         found.append(None if best is None else _judged(job, table.layout(best), float(table.needed[best])))
     return found
 

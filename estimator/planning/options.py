@@ -29,6 +29,7 @@ LEAST_GAIN = 0.9  # a doubling must bring the time below this share, or the clim
 BEST_P90_MFU = 0.6  # of the precision's peak. No estimate reaches it, so fewer GPUs than it needs are not tried
 CONTENDS = 1.25  # an accelerator whose best rung is within this of the best of all might lead
 MOST_SAVED = 0.6  # no count between two rungs is expected to need less than this share of their GPU-hours
+NEARLY = 0.9  # of the count that would just meet the deadline, from which a large cluster is tried in finer steps
 FEW_BETWEEN = 1
 
 
@@ -109,7 +110,8 @@ class _Climb:
         self.tried: list[Estimate] = []
         had = self.node if gpu.sold_as == "machine" and not named else sizing.most_gpus(setup)
         cap = (terms.max_gpus or had) if named else min(terms.max_gpus or had, had)
-        whole = [cap - cap % self.node] * (gpu.sold_as != "slice")
+        self.sliced = gpu.sold_as == "slice"
+        whole = [cap - cap % self.node] * (not self.sliced)
         self.counts = sorted({gpus for gpus in [*sizing.usual_counts(setup, cap), *whole] if gpus and gpus % unit == 0})
         peak = (gpu.peak_tflops(setup.cluster.precision) or 0) * 1e12 * (1 if setup.margins.mfu_pct else BEST_P90_MFU)
         timely = stage.work.total_flops / (peak * 86400 * terms.deadline_days) if terms.deadline_days else 0
@@ -147,6 +149,9 @@ class _Climb:
         counts = [
             gpus for gpus in self.counts if least <= gpus < (max(tried) if every else timely) and gpus not in tried
         ]
+        nodes = range(1, 1 if self.sliced else timely // self.node)
+        finer = [n * self.node for n in nodes if n % (1 << max(0, n.bit_length() - 5)) == 0]  # 16 to a doubling
+        counts += [gpus for gpus in finer if gpus >= NEARLY * thriftiest and gpus not in (*self.counts, *tried)] * every
         faster = [] if overruns(fitting[-1], self.terms).spend else self.rungs[:FASTER_RUNGS]
         return counts + faster if every else sorted(counts, key=lambda gpus: -(gpus & -gpus))[:FEW_BETWEEN]
 

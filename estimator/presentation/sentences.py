@@ -258,7 +258,7 @@ def bottleneck(result: Estimate) -> str:
     lead = "The"
     if step.pools:
         pool, parts = max(step.pools.items(), key=lambda item: sum(item[1].values()))
-        lead = f"{pool} set the pace. There, the"
+        lead = f"The {pool.lower()} sets the pace. There, the"
     largest = max(parts, key=parts.__getitem__)
     return f"{lead} largest part of a step, {percent(parts[largest])}, goes to {advice.get(largest, largest.lower())}."
 

@@ -62,9 +62,10 @@ class Dropped:
             if any("framework" in one.keys for one in readings)
             else links.PAGE_DEFAULTS.get(page, {"stage": PRETRAIN.name})
         )
-        held = defaults if page == links.PRETRAINING else {}
+        staged = page != links.PRETRAINING and any("stage" in one.fallback for one in readings)  # pairs are for DPO
+        held = {} if staged else defaults
         keys, self.needed = merged(readings, held | typed)
-        scenario = Scenario.parse(({} if held else defaults) | keys | typed)
+        scenario = Scenario.parse((defaults if page != links.PRETRAINING else {}) | keys | typed)
         self.taken = {name: value for name, value in scenario.typed.items() if name in keys}
         alone = Scenario.parse(merged(readings, held).keys).typed
         self.overruled = [name for name, value in alone.items() if scenario.typed.get(name) != value]

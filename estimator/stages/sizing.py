@@ -8,7 +8,7 @@ from estimator.base.errors import InputError
 from estimator.catalog.schema import Recipe
 from estimator.layout import recipes
 from estimator.layout.candidates import check
-from estimator.layout.search import search
+from estimator.layout.search import NEARLY_CLOSEST, search
 from estimator.scenario.setup import Setup
 from estimator.stages.training import Placement, Training
 from estimator.stages.workload import Work
@@ -119,7 +119,7 @@ def _first_that_fits(stage: Training, counts: Iterable[int], per_pass: int) -> P
         if has_headroom := next((placement for placement in tried if placement.has_headroom), None):
             return has_headroom
     closest = min((placement.needed_bytes for placement in tried), default=0)
-    near = [p for p in tried if p.fits] or [p for p in tried if p.needed_bytes <= 1.05 * closest]
+    near = [p for p in tried if p.fits] or [p for p in tried if p.needed_bytes <= NEARLY_CLOSEST * closest]
     return near[0] if near else None
 
 

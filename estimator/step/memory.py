@@ -11,7 +11,7 @@ from estimator.base.trail import Topic, formulas_of
 from estimator.base.vocabulary import LossCode
 from estimator.catalog.constants import ASSUMED
 from estimator.step.job import Job, Layout
-from estimator.step.share import Share, by_recompute
+from estimator.step.share import Share, by_recompute, share_of
 
 formula = formulas_of(Topic.MEMORY)
 
@@ -439,3 +439,12 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
 
 def memory_of(job: Job[Num], layout: Layout[Num], share: Share) -> Memory[Num]:
     return peak_of(job, resident_of(job, layout, share), layout.recompute, layout.loss)
+
+
+def parts_of(job: Job, layout: Layout, memory: Memory) -> dict[str, float]:
+    """By name. Under FSDP the master weights are the only resident copy, so they are shown as the weights."""
+    share, options = share_of(job, layout), job.options
+    masters = float(share.gathers_weights * share.sharded_trained) * options.trained_copies * options.master_bytes
+    moved = 0 if options.offloads_optimizer else masters
+    shown = memory._replace(weights=memory.weights + moved, optimizer=memory.optimizer - moved)
+    return {name: getattr(shown, part) for part, name in PARTS.items()}

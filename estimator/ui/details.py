@@ -80,7 +80,7 @@ def _memory(result: Estimate) -> None:
     if not (placement and step):
         return say("prompt", _NO_CARD)
     say("plain", sentences.layout(result), sentences.stack(result), sentences.pools(result))
-    chart(memory_bar(step, placement.job.hardware.capacity_bytes), "memory", "Peak memory by part, against the card")
+    chart(memory_bar(step, placement), "memory", "Peak memory by part, against the card")
     covering = recipes.covering(result.setup)
     say(
         "small",

@@ -66,7 +66,7 @@ def test_a_config_as_windows_saves_it(encoding):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"model_type": "rwkv"}, "family 'rwkv' is not supported. Type the shape"),
+        ({"model_type": "rwkv"}, "family 'rwkv' is not supported. Go on from its size"),
         ({"peft_type": "LORA", "r": 8}, "an adapter's config"),
         ({"tokenizer_class": "LlamaTokenizer"}, "a tokenizer's config"),
         ([1], "no model_type"),
@@ -89,3 +89,12 @@ def test_every_catalog_model_packs_into_a_short_link():
 def test_a_typical_shape_has_the_size_asked_for(params, active):
     shape = typical_shape(params, active)
     assert (shape.total_params, shape.active_params) == pytest.approx((params, active), rel=0.01)
+
+
+def test_a_wrapped_models_head_is_tied_by_the_outer_config():
+    def total(outer):
+        config = {"model_type": "mistral3", "tie_word_embeddings": outer}
+        text = LLAMA_CONFIG | {"model_type": "mistral", "tie_word_embeddings": not outer}
+        return read_config(json.dumps(config | {"text_config": text}).encode()).total_params
+
+    assert (total(False), total(True)) == (LLAMA_PARAMS, LLAMA_PARAMS - 128256 * 4096)

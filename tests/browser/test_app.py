@@ -2,14 +2,14 @@
 
 import json
 import re
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from playwright.sync_api import expect
 
 from estimator import estimate, plan
 from estimator.base.figures import count, duration, usd
-from estimator.planning.programme import Entry, query
-from tests.samples import HOSTILE_NAME, LLAMA_CONFIG, WORKED_GPU_HOURS, WORKED_LINK
+from estimator.planning.programme import Entry, Programme, query
+from tests.samples import AXOLOTL, DATASET, HOSTILE_NAME, LLAMA_CONFIG, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import serving
 
 
@@ -27,6 +27,21 @@ def enter(page, label, text):
     box = page.get_by_role("textbox", name=label, exact=True)
     box.fill(text)
     box.press("Enter")
+    settled(page)
+
+
+def settled(page):
+    page.wait_for_timeout(300)
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+
+
+def press(page, label, role="button"):
+    page.get_by_role(role, name=label, exact=True).click()
+    settled(page)
+
+
+def upload(name, text):
+    return {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
 
 
 def download(page, label):
@@ -39,7 +54,6 @@ def test_a_pretraining_link_cold_then_an_edit_its_link_and_back(server, visit):
     page = visit(server + WORKED_LINK)
     shows(page, WORKED_LINK)
     expect(page.get_by_test_id("stMetricValue").nth(1)).to_have_text("15.2 days")
-    expect(page.locator(".js-plotly-plot")).to_have_count(2)
     for part in (page.get_by_role("textbox", name="MFU, %"), page.get_by_role("button", name="Copy link")):
         expect(part).to_be_in_viewport(ratio=1)
 
@@ -55,18 +69,17 @@ def test_a_post_training_link_cold_in_the_dark_and_grpo_through_its_link(server,
     link = "/post-training?v=1&model=qwen3-8b&gpu=h200&price=3"
     page = visit(server + link, color_scheme="dark")
     shows(page, link)
+    press(page, "Time and cost", "tab")
     expect(page.locator(".js-plotly-plot")).to_have_count(2)
     expect(page.locator(".js-plotly-plot .main-svg").first).not_to_have_css("background-color", "rgb(255, 255, 255)")
 
     page.get_by_role("radio", name="GRPO").click()
     enter(page, "Mean response", "1500")
     expect(page).to_have_url(re.compile("response_len=1500"))
-    page.get_by_role("radio", name="Async").click()
-    expect(page).to_have_url(re.compile("placement=async"))
-    other = visit(page.url)
+    other = visit(f"{page.url}&placement=async")
     shows(other, f"{link}&stage=grpo&response_len=1500&placement=async")
     other.get_by_role("tab", name="Speed").click()
-    expect(other.get_by_text("would shorten it")).to_be_visible()
+    expect(other.get_by_text("sets the pace")).to_be_visible()
 
 
 def test_a_config_that_does_not_fit_a_fix_and_its_link(server, visit):
@@ -81,7 +94,7 @@ def test_a_config_that_does_not_fit_a_fix_and_its_link(server, visit):
 
     other = visit(page.url)
     shows(other, page.url)
-    expect(other.get_by_text("Fits in memory")).to_be_visible()
+    expect(other.get_by_text(re.compile("^Fits"))).to_be_visible()
     expect(other.get_by_text("Understood as llama: 8.03B parameters")).to_be_visible()
 
 
@@ -89,14 +102,15 @@ def test_a_plan_link_cold_an_option_and_each_export(server, visit):
     best = plan(model="llama-3.1-70b", tokens="2T", deadline_days=30, only="h100-sxm,b200")[0]
     page = visit(f"{server}/plan?v=1&model=llama-3.1-70b&tokens=2T&deadline_days=30&only=h100-sxm,b200")
     expect(page.locator(".js-plotly-plot")).to_have_count(1)
-    with page.expect_popup() as opened:
-        page.get_by_role("table").get_by_role("link").first.click()
-    shows(option := opened.value, best.link)
+    (option := page).get_by_role("table").get_by_role("link").first.click()
+    shows(option, best.link)
 
     option.get_by_role("button", name="Export").click()
     assert json.loads(download(option, "JSON"))["result"]["cost_usd"] == best.cost_usd
     assert str(best.cost_usd) in download(option, "CSV").decode()
     assert download(option, "Workbook").startswith(b"PK")
+    option.get_by_role("textbox", name="Title").fill("Typed just now")
+    assert b"<h1>Typed just now</h1>" in download(option, "One page")
     report = visit("about:blank", offline=True)
     report.set_content(download(option, "Report").decode())
     expect(report.get_by_text(f"Expect {duration(best.wall_hours)}")).to_be_visible()
@@ -105,9 +119,9 @@ def test_a_plan_link_cold_an_option_and_each_export(server, visit):
 
 def test_a_compare_link_cold_with_a_name_that_stays_text(server, visit):
     entries = [Entry(HOSTILE_NAME, WORKED_LINK, 12), Entry("Dearer", WORKED_LINK.replace("price=2", "price=3"))]
-    page = visit(f"{server}/compare?{urlencode(query(entries))}")
-    expect(page.get_by_role("columnheader", name=HOSTILE_NAME)).to_have_count(2)
-    expect(page.get_by_role("cell", name=usd(WORKED_GPU_HOURS * (12 * 2 + 3)))).to_be_visible()
+    page = visit(f"{server}/compare?{urlencode(query(Programme(entries)))}")
+    expect(page.get_by_role("link", name=HOSTILE_NAME)).to_have_count(1)
+    expect(page.get_by_test_id("stMetricValue").first).to_have_text(usd(WORKED_GPU_HOURS * (12 * 2 + 3)))
     expect(page.locator(".stHtml img, .katex")).to_have_count(0)
     page.get_by_role("button", name="Export").click()
     assert [entry["repeat"] for entry in json.loads(download(page, "JSON"))] == [12, 1]
@@ -118,11 +132,11 @@ def test_under_a_prefix_from_the_bare_address_links_keep_the_prefix(visit):
         page = visit(f"{url}/", permissions=["clipboard-read", "clipboard-write"])
         shows(page, "/pretraining")
         page.get_by_role("button", name="Copy link").press("Enter")
-        page.get_by_role("button", name="Copy to clipboard").press("Enter")
+        expect(page.get_by_role("button", name="Copied")).to_be_visible()
         assert page.evaluate("navigator.clipboard.readText()") == url + estimate().link
-        page.keyboard.press("Escape")
+
         page.get_by_role("button", name="Add to Compare").click()
-        expect(page.get_by_role("link", name="Pretraining of Llama")).to_have_attribute("href", url + estimate().link)
+        expect(page.get_by_role("link", name="Llama 3.1 8B")).to_have_attribute("href", f"{url}{estimate().link}&row=1")
         page.get_by_role("link", name="Pretraining", exact=True).click()
         page.get_by_role("button", name="Plan this job").click()
         expect(page.get_by_text("Cheapest").first).to_be_visible()
@@ -134,4 +148,99 @@ def test_on_a_phone_the_pages_are_one_tap_away_and_nothing_overflows(server, vis
     shows(page, "/pretraining")
     page.get_by_role("link", name="Post-training").click()
     shows(page, "/post-training")
+    expect(page.get_by_test_id("stMetricValue").last).to_be_in_viewport(ratio=1)
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth") <= 390
+
+
+def test_a_dropped_config_and_dataset_give_an_answer_and_settings_with_no_typing(server, visit):
+    page = visit(f"{server}/pretraining")
+    page.locator("input[type=file]").set_input_files([upload("train.yml", AXOLOTL), upload("data.jsonl", DATASET)])
+    expect(page).to_have_url(re.compile("/post-training.*examples=200.*framework=axolotl"))
+    expect(page.get_by_role("heading", name="QLoRA SFT of Llama 3.1 8B")).to_be_visible()
+    shows(page, page.url)
+    expect(page.get_by_text("From your files")).to_be_visible()
+    press(page, "Launch settings")
+    assert download(page, "Download the files").startswith(b"PK")
+
+
+def test_back_forward_and_reload_across_every_pair_of_pages_and_no_other_host_is_asked(server, visit):
+    page, hosts = visit("about:blank"), set()
+    page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
+    page.goto(f"{server}/pretraining?v=1&params=7B&tokens=2T&gpus=512&price=2.1")
+    expect(page).to_have_url(re.compile("auto"))
+    press(page, "Add to Compare")
+    headings = ["Pretraining of your 7B", "LoRA SFT of", "Pretraining of Llama", "The programme", "How wrong"]
+    names = ["Pretraining", "Post-training", "Plan", "Compare", "Calibration"]
+
+    def arrived(number):
+        expect(page.get_by_role("heading", name=headings[number])).to_be_visible()
+        expect(page).to_have_url(re.compile(f"/{names[number].lower()}\\?v=1"))
+        settled(page)
+        return number, page.url
+
+    trail = [arrived(3)]
+    for number in (4, 0, 1, 2, 3, 0, 2, 4, 1, 3):  # each pair is once side by side
+        press(page, names[number], "link")
+        trail.append(arrived(number))
+    for move, stops in ((page.go_back, trail[-2::-1]), (page.go_forward, trail[1:])):
+        for stop in stops:
+            move()
+            assert arrived(stop[0]) == stop
+    for stop in trail[:-6:-1]:
+        page.reload()
+        assert arrived(stop[0]) == stop
+        page.go_back()
+    assert hosts - {""} == {urlsplit(server).netloc}
+
+
+def test_from_the_bare_address_back_leaves_the_site(server, visit):
+    page = visit("about:blank")
+    page.goto(server)
+    shows(page, "/pretraining")
+    page.go_back()
+    expect(page).to_have_url("about:blank")
+
+
+def test_a_programme_of_eight_runs_and_three_quotes_is_built_shared_and_printed(server, visit):
+    page = visit(f"{server}/compare", permissions=["clipboard-read", "clipboard-write"])
+    for template in ("A pretraining project", "A fine-tuning project"):
+        press(page, "Add a template")
+        press(page, template, "menuitem")
+    removals = page.get_by_role("button", name="✕").locator("visible=true")
+    expect(removals).to_have_count(9)
+    removals.nth(5).dblclick(delay=150)
+    expect(page.get_by_text("Removed Trial")).to_be_visible()
+    page.get_by_text("Quotes", exact=True).click()
+    quotes = {
+        "On demand": {"Rate per GPU-hour": "3.10"},
+        "Reserved": {"Rate per GPU-hour": "2", "GPUs": "8", "Term, days": "60"},
+        "Spot": {"Rate per GPU-hour": "1.80", "Pre-emptions a day": "2"},
+    }
+    for kind, fields in quotes.items():
+        press(page, "Add a quote")
+        expect(page.get_by_role("textbox", name="Name", exact=True)).to_have_value("")
+        page.get_by_role("combobox", name="Kind").click()
+        press(page, kind, "option")
+        for label, text in ({"Name": f"{kind} vendor"} | fields).items():
+            enter(page, label, text)
+    expect(page.get_by_role("heading", name="under Spot vendor")).to_be_visible()
+    expect(removals).to_have_count(8)
+
+    tab = page.context.new_page()  # it has the programme too, and a run comes back to it edited
+    tab.goto(server + page.get_by_role("link", name="SFT", exact=True).get_attribute("data-go"))
+    enter(tab, "GPUs", "8")
+    tab.get_by_role("button", name="Save to the programme").click()
+    expect(page.get_by_role("row", name="Full SFT of Llama")).to_contain_text("3 times, +10% failed8 × H100")
+
+    page.bring_to_front()
+    settled(page)
+    page.get_by_role("button", name="Copy link").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    other = visit(page.evaluate("navigator.clipboard.readText()"))
+    expect(other.get_by_test_id("stMetricValue")).to_have_text(page.get_by_test_id("stMetricValue").all_inner_texts())
+    press(other, "Export")
+    assert len(json.loads(download(other, "JSON"))) == 8
+    memo = visit("about:blank", offline=True)
+    memo.set_content(download(other, "One page").decode())
+    expect(memo.get_by_text("Next best")).to_be_visible()
+    assert [len(re.findall(rb"/Type\s*/Page\b", memo.pdf(format=paper))) for paper in ("A4", "Letter")] == [1, 1]

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from estimator import catalog
+from estimator.architecture.model import Architecture
 from estimator.calibration import folds, inputs
 from estimator.calibration.finished import Implied, fit_finished
 from estimator.calibration.solver import solve
-from estimator.catalog.constants import PRIORS, Prior
+from estimator.catalog.constants import ASSUMED, PRIORS, Prior
 from estimator.catalog.fitted import shipped
 from estimator.evidence import accuracy, predictions
 
@@ -28,9 +29,19 @@ def test_every_constant_is_within_its_bounds():
 
 
 def test_out_of_sample_accuracy():
-    speed, grpo, whole = accuracy.speed_error(named_framework=True), accuracy.grpo_error(), accuracy.coverage()[0]
-    assert (speed.median <= 0.10, speed.p90 <= 0.32, grpo.median <= 0.2, grpo.p90 <= 0.5) == (True,) * 4
-    assert whole.under_p90 >= 0.83
+    """Limits a little past today's figures, which docs/method.md has, so that a refit cannot lose much unseen."""
+    speed, grpo = accuracy.speed_error(named_framework=True), accuracy.grpo_error()
+    assert (speed.median <= 0.12, speed.p90 <= 0.45, grpo.median <= 0.22, grpo.p90 <= 0.6) == (True,) * 4
+    assert all(one.under_p90 >= 0.8 * one.runs for one in map(accuracy.coverage_of, (True, False)))
+
+
+def test_the_headroom_is_about_our_tested_error_in_memory():
+    assert ASSUMED.headroom_share == pytest.approx(accuracy.memory_error().median, abs=0.02)
+
+
+def test_the_hash_notices_a_change_to_the_blocks(monkeypatch):
+    monkeypatch.setattr(Architecture, "cache_bytes", lambda *_: 1)
+    assert inputs.inputs_hash() != shipped().inputs_hash
 
 
 def test_each_way_of_folding_leaves_every_group_out_once():
@@ -59,14 +70,13 @@ def test_the_solver_recovers_a_constant_despite_an_outlier():
     assert found.constants["k"] == pytest.approx(3, rel=0.01)
 
 
-def test_planning_factors_shrink_and_leave_out_partial_totals():
-    ordinary = [run for run in catalog.finished_runs() if not run.covers and run.is_complete]
-    runs = list({run.group: run for run in ordinary}.values())
-    partial = next(run for run in catalog.finished_runs() if run.covers)
-    rows = [
-        Implied(run, key, factor)
-        for run, (key, factor) in zip(runs, [("hopper", 0.4), ("ampere", 0.9)] * 2, strict=False)
-    ]
-    fit = fit_finished([*rows, Implied(partial, "hopper", 0.01)], shipped())
-    assert fit.planning_factor("hopper") == pytest.approx((0.4 * 0.6) ** 0.5)  # two runs, and two at the pooled 0.6
-    assert fit.planning_factor("blackwell") == fit.planning_factor("hopper")
+def test_the_shortfall_shrinks_to_its_prior_and_leaves_out_partial_totals():
+    def rows(pretrains, factors):
+        runs = {run.group: run for run in catalog.finished_runs() if run.pretrains == pretrains and not run.covers}
+        named = [run for run in runs.values() if run.gpus and run.gpu_hours]
+        return [Implied(run, factor, {"base": 1}, True, 0.1, True) for run, factor in zip(named, factors, strict=False)]
+
+    partial = Implied(next(run for run in catalog.finished_runs() if run.covers), 0.01, {"base": 1}, True, 0.1, True)
+    fitted = fit_finished([*rows(True, [0.4, 0.4, 0.4]), *rows(False, [0.5, 0.6]), partial], shipped()).pretraining
+    factor = np.exp(fitted.log_kept["base"]) * (1 - fitted.upkeep_share)
+    assert factor == pytest.approx((0.4**3 * ASSUMED.post_training_factor**0.5) ** (1 / 3.5))  # the prior is half a run

@@ -38,7 +38,10 @@ def test_a_prediction_has_a_band_and_counts_that_do_not_fit_are_crossed():
 @pytest.mark.parametrize("stage", ["pretrain", "grpo"])
 def test_bars_add_up_and_differ_in_more_than_colour(stage):
     working = estimate(stage=stage).working
-    step, memory = validated(bars.step_bar(working.step, 1)), validated(bars.memory_bar(working.step, 8e10))
+    step, memory = (
+        validated(bars.step_bar(working.step, 1)),
+        validated(bars.memory_bar(working.step, working.placement)),
+    )
     assert sum(trace.x[0] for trace in step.data) == pytest.approx(100, abs=1)
     assert sum(trace.x[0] for trace in memory.data) == pytest.approx(working.step.memory.needed / 2**30, rel=0.01)
     assert len({trace.marker.pattern.shape for trace in memory.data}) == len(memory.data)

@@ -1,6 +1,4 @@
-import pytest
-
-from estimator import estimate
+from estimator import catalog, estimate
 from estimator.base.weighing import quantile
 from estimator.evidence import benchmarks as evidence
 
@@ -19,9 +17,8 @@ def test_the_nearest_run_is_of_the_same_model_and_gpu():
 
 
 def test_benchmarks_and_anchors_are_in_the_same_order():
-    anchored = [(one.traits.gpu, round(2**one.traits.log2_seq_len, -1)) for one in evidence.current_fit().anchors]
-    listed = [(run.gpu, pytest.approx(run.seq_len, rel=0.02)) for run, _ in evidence.benchmarks()]
-    assert anchored == listed
+    anchored = [one.traits.model for one in evidence.current_fit().anchors]
+    assert anchored == [str(catalog.model(run.model).architecture.total_params) for run, _ in evidence.benchmarks()]
 
 
 def test_a_long_table_counts_once():

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from estimator import InputError, Scenario, estimate
-from estimator.exports.data import Named, to_csv, to_json
+from estimator.exports.data import named, to_csv, to_json
 from estimator.exports.report import to_report
 from estimator.exports.workbook import to_workbook
 from estimator.planning.reservation import reservation_of
@@ -28,7 +28,7 @@ TOTALS = ["wall_hours", "gpu_hours", "cost_usd"]
 @pytest.mark.parametrize("job", JOBS)
 def test_an_export_opens_again(export, job):
     result = estimate(**job)
-    again = estimate(read_saved(export([Named(result, HOSTILE_NAME)]))[0])
+    again = estimate(read_saved(export([named(result, HOSTILE_NAME)]))[0])
     assert (again.figures(), again.link) == (result.figures(), result.link)
 
 
@@ -36,7 +36,7 @@ def test_an_export_holds_a_configs_architecture_and_an_upload_names_no_file(tmp_
     (path := tmp_path / "secret.json").write_text(json.dumps(LLAMA_CONFIG))
     result = estimate(config=path)
     assert (
-        b"secret" not in to_json([Named(result)]) + to_csv([Named(result)]) + to_report(result).split(b"</script>")[-1]
+        b"secret" not in to_json([named(result)]) + to_csv([named(result)]) + to_report(result).split(b"</script>")[-1]
     )
     with pytest.raises(InputError, match="never names a file"):
         read_saved(json.dumps({"config": str(path)}).encode(), from_visitor=True)
@@ -49,7 +49,7 @@ def test_a_newer_format_is_refused():
 
 def test_a_name_stays_text_in_csv_and_in_the_workbook():
     result = estimate(**WORKED)
-    (row,) = csv.DictReader(io.StringIO(to_csv([Named(result, HOSTILE_NAME)]).decode("utf-8-sig")))
+    (row,) = csv.DictReader(io.StringIO(to_csv([named(result, HOSTILE_NAME)]).decode("utf-8-sig")))
     cell = openpyxl.load_workbook(io.BytesIO(to_workbook(result, HOSTILE_NAME)))["Estimate"]["A1"]
     assert (row["name"], cell.value, cell.data_type) == (f"'{HOSTILE_NAME}", HOSTILE_NAME, "s")
 

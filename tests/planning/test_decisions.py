@@ -1,8 +1,7 @@
 import pytest
 
-from estimator import InputError, Scenario, estimate
+from estimator import InputError, Scenario, plan
 from estimator.catalog.constants import SCALING_LAWS
-from estimator.planning import programme
 from estimator.planning.reservation import reservation_of
 from estimator.planning.size import optimal_params, purchases
 from estimator.planning.terms import Terms
@@ -52,15 +51,14 @@ def test_a_reservation():
     assert predicted.days_left_p90 < 0 < predicted.days_left
 
 
-def test_a_programme_adds_repeats_and_lets_no_error_cancel():
-    typed, predicted = estimate(**WORKED), estimate(stage="sft")
-    total = programme.total([(typed, 12), (predicted, 2)], "cost_usd")
-    assert total.central == pytest.approx(24 * WORKED_GPU_HOURS + 2 * predicted.cost_usd)
-    assert total.p90 == pytest.approx(24 * WORKED_GPU_HOURS + 2 * predicted.cost_usd_p90)
-    assert programme.total([(typed, 1), (estimate(owned=True), 1)], "cost_usd") is None
+def test_size_and_reservation_take_the_users_accelerator_and_price():
+    mine = {"only": "B200", "prices": "b200:$2.10/hr"}
+    (sized,) = plan(question="size", budget_usd="50K", **mine)
+    (reserved,) = plan(question="reservation", reserved_gpus=8, reserved_days=9, reserved_price=2, max_gpus=4, **mine)
+    assert [(one.gpu, one.price) for one in (sized, reserved)] == [("b200", 2.1)] * 2
+    assert "Not used by this question: max_gpus." in reserved.warnings
 
 
-def test_a_compare_link_names_what_it_drops():
-    entries, notes = programme.open_keys({"s1": "/a", "repeat1": "-1", "s7": "/b"})
-    assert entries == [("Scenario 1", "/a", 1)]
-    assert ["repeat" in notes[0], "'s7'" in notes[1]] == [True, True]
+def test_a_grant_of_gpu_hours_sizes_a_model_without_a_price():
+    (sized,) = plan(question="size", budget_gpu_hours="20K", gpu="h800")
+    assert (sized.cost_usd, 18_000 < sized.gpu_hours_p90 <= 20_000) == (None, True)

@@ -1,8 +1,10 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from estimator import InputError, Scenario, catalog, estimate, plan
 from estimator.answer.result import estimate_all
-from estimator.planning.options import frontier, is_thin, plan_for
+from estimator.planning.options import frontier, is_thin, picks, plan_for
 from estimator.planning.terms import Terms
 
 JOB = {"model": "llama-3.1-70b", "tokens": "2T"}
@@ -16,7 +18,8 @@ def test_options_fit_meet_the_deadline_come_cheapest_first_and_open_the_same():
     for option in options:
         assert option.fits
         assert option.wall_hours_p90 <= 30 * 24
-        assert option.gpus % catalog.accelerator(option.gpu).gpus_per_node == 0
+        card = catalog.accelerator(option.gpu)
+        assert (option.gpus % card.gpus_per_node, card.current, card.sold_as != "machine") == (0, True, True)
         assert estimate(option.link).figures() == option.figures()
 
 
@@ -30,10 +33,64 @@ def test_options_fit_meet_the_deadline_come_cheapest_first_and_open_the_same():
     ],
 )
 def test_the_cheapest_option_is_close_to_that_of_trying_every_whole_node(job, days):
-    counts = [*range(1, 8), *range(8, 2049, 8)]
+    counts = [1, 2, 4, *range(8, 2049, 8)]
     every = estimate_all([Scenario.parse(job | {"gpu": "h100-sxm", "gpus": gpus}) for gpus in counts])
     cheapest = min(one.cost_usd for one in every if one.fits and one.wall_hours_p90 <= 24 * days)
     assert plan(**job, deadline_days=days, only="h100-sxm")[0].cost_usd <= 1.02 * cheapest
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from(["qwen2.5-0.5b", "llama-3.1-8b", "qwen3-30b-a3b"]),
+    st.sampled_from([1024, 4096]),
+    st.integers(2, 24),
+)
+def test_a_deadline_that_some_count_just_meets_is_met_as_cheaply(model, seq_len, nodes):
+    job = {"model": model, "tokens": "300B", "seq_len": seq_len}
+    enough = estimate(**job, gpus=8 * nodes)
+    found = plan(**job, deadline_days=1.001 * enough.wall_hours_p90 / 24, only="h100-sxm")
+    assert not enough.fits or found[0].cost_usd <= 1.0001 * enough.cost_usd
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from(["nemotron-h-8b", "qwen3-32b"]),
+    st.sampled_from(["qlora", "lora"]),
+    st.sampled_from([1, 2, 4, 8, 16]),
+)
+def test_a_budget_that_some_count_just_meets_is_met(model, tuning, gpus):
+    job = {"stage": "dpo", "tuning": tuning, "model": model, "tokens": "100M", "seq_len": 32768}
+    enough = estimate(**job, gpu="a100-40gb", gpus=gpus, price=1.5)
+    found = plan(**job, budget_usd=1.001 * enough.cost_usd_p90, only="a100-40gb", prices="a100-40gb:1.5")
+    assert found or not enough.fits
+
+
+def test_a_framework_keeps_the_plan_to_its_accelerators_and_a_machine_to_one_node():
+    assert all(
+        catalog.framework("trl").runs_on(catalog.accelerator(one.gpu).generation)
+        for one in plan(stage="sft", model="qwen3-8b", framework="trl", deadline_days=9)
+    )
+    assert max(one.gpus for one in plan(model="gpt2-124m", budget_usd=1e6) if one.gpu == "l40s") == 8
+    assert max(one.gpus for one in plan(model="gpt2-124m", budget_usd=1e6, only="l40s", max_gpus=32)) > 8
+
+
+def test_a_price_from_one_listing_never_leads():
+    listed = catalog.list_prices()
+    options = plan(deadline_days=30, only="tpu-v6e,h100-sxm", prices="h100-sxm:99")
+    assert (options[0].gpu, listed["tpu-v6e"].providers) == ("tpu-v6e", 1)
+    assert {one.gpu for one in picks(options).values()} == {"h100-sxm"}
+
+
+def test_a_grant_and_two_prices_for_one_gpu():
+    options = plan(budget_gpu_hours=9000, only="H100 SXM", prices="h100-sxm:2, H100 SXM:3")
+    assert all(one.gpu_hours_p90 <= 9000 and one.price == 3 for one in options)
+    assert "two prices: 3 is used, not 2" in options[0].warnings[0]
+
+
+def test_a_pilot_belongs_to_the_jobs_own_count_or_is_set_aside():
+    pilot = {"pilot_tokens_per_s": 64 * 6000, "deadline_days": 30}
+    assert {one.scenario.pilot_gpus for one in plan(**pilot, gpus=64)} == {64}
+    assert "Set aside" in plan(**pilot, only="h100-sxm")[0].warnings[0]
 
 
 def test_narrowing_a_cap_own_prices_and_a_budget():

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -17,6 +18,8 @@ REPLIES = {
     "gated": (401, "GatedRepo", b""),
     "missing": (401, "RepoNotFound", b""),
     "empty": (404, "EntryNotFound", b""),
+    "renamed": (307, None, b""),
+    "old": (404, "RevisionNotFound", b""),
     "down": (503, None, b""),
     "huge": (200, None, b" " * 3 * MAX_CONFIG_BYTES),
 }
@@ -31,8 +34,16 @@ def requests(monkeypatch):
             seen.append((self.path, self.headers.get("Authorization")))
             if (name := self.path.split("/")[2]) == "slow":
                 return time.sleep(2)
+            if name == "drip":  # each byte comes within the client's own time-out
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n")
+                with suppress(OSError):
+                    for _ in range(10):
+                        self.wfile.write(b" ")
+                        time.sleep(0.3)
+                return None
             status, code, body = REPLIES[name]
             self.send_response(status)
+            self.send_header("Location", "/team/open/resolve/abc/config.json")
             self.send_header("X-Error-Code", code or "")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -52,10 +63,24 @@ def requests(monkeypatch):
     server.server_close()
 
 
-@pytest.mark.parametrize("repository", ["team/open", " https://huggingface.co/team/open/tree/main "])
-def test_one_file_is_fetched_without_the_hosts_token(requests, repository):
-    assert read_config(hub.fetch_config(repository)).total_params == LLAMA_PARAMS
-    assert requests == [("/team/open/resolve/main/config.json", None)]
+@pytest.mark.parametrize(
+    ("address", "path"),
+    [
+        ("team/open", "main"),
+        (" https://huggingface.co/team/open/tree/main ", "main"),
+        ("huggingface.co/team/open/tree/v2", "v2"),
+        ("https://huggingface.co/team/open/tree/v2/llm", "v2/llm"),
+        ("hf.co/team/open/resolve/v2/config.json?download=true", "v2"),
+        ("https://huggingface.co/team/open?library=transformers", "main"),
+    ],
+)
+def test_one_file_is_fetched_without_the_hosts_token(requests, address, path):
+    assert read_config(hub.fetch_config(address)).total_params == LLAMA_PARAMS
+    assert requests == [(f"/team/open/resolve/{path}/config.json", None)]
+
+
+def test_a_redirect_is_followed(requests):
+    assert read_config(hub.fetch_config("team/renamed")).total_params == LLAMA_PARAMS
 
 
 @pytest.mark.parametrize(
@@ -65,7 +90,9 @@ def test_one_file_is_fetched_without_the_hosts_token(requests, repository):
         ("missing", "is missing"),
         ("empty", "has no config"),
         ("down", "is unreachable"),
-        ("slow", "is unreachable"),
+        ("old/tree/v9", "has no revision 'v9'"),
+        ("slow", "(did not arrive|is unreachable)"),
+        ("drip", "did not arrive within 1"),
     ],
 )
 def test_the_message_says_which_and_suggests_the_upload(requests, name, reason):
@@ -77,7 +104,9 @@ def test_a_huge_file_is_not_read_to_its_end(requests):
     assert MAX_CONFIG_BYTES < len(hub.fetch_config("team/huge")) < 2 * MAX_CONFIG_BYTES
 
 
-@pytest.mark.parametrize("repository", ["../up", "a/b/c", "team/open?x=1", ""])
+@pytest.mark.parametrize(
+    "repository", ["../up", "a/b/../c", "https://elsewhere.example/team/open", "team/open?x=1", ""]
+)
 def test_what_is_not_an_id_is_never_requested(requests, repository):
     with pytest.raises(InputError, match="not a Hugging Face id"):
         hub.fetch_config(repository)

@@ -17,9 +17,9 @@ def test_examples_become_tokens_and_an_attended_length():
 
 
 def test_without_packing_padding_is_paid_for():
-    assert counted(examples=1000, example_len=600, seq_len=2048, packing=False, epochs=1).trained == pytest.approx(
-        2_048_000
-    )
+    job = {"examples": 1000, "example_len": 600, "seq_len": 2048, "packing": False, "epochs": 1}
+    assert counted(**job, padding="fixed").trained == pytest.approx(2_048_000)
+    assert counted(**job).trained == pytest.approx(600_000)
 
 
 def test_a_file_gives_truncation_and_attended_length():

@@ -35,8 +35,8 @@ def test_released_exports_keep_their_meaning(case):
 
 @pytest.mark.parametrize("case", STORED["comparisons"])
 def test_released_comparisons_keep_their_meaning(case):
-    entries, notes = programme.open_keys(links.tidy(links.split(case["link"])[1])[0])
-    assert ([list(entry) for entry in entries], notes) == (case["entries"], [])
+    opened, notes = programme.open_link(case["link"])
+    assert (opened, notes) == (programme.Programme(tuple(programme.Entry(*entry) for entry in case["entries"])), [])
 
 
 def test_a_link_freezes_defaults_and_never_holds_predictions():

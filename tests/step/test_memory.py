@@ -1,7 +1,7 @@
 import pytest
 
 from estimator import estimate
-from estimator.step.memory import PARTS
+from estimator.step.memory import PARTS, parts_of
 from tests.samples import LLAMA_PARAMS, PLAIN
 
 EMBEDDINGS = 2 * 128256 * 4096
@@ -25,8 +25,8 @@ def states(parts):
         ({"sharding": "fsdp"}, 16 / 8),  # the master weights are the only resident copy
         ({"tp": 8}, 18 / 8),
         ({"optimizer": "adamw-bf16"}, 2 + 2 + 4),
-        ({"optimizer": "adamw-8bit"}, 2 + 2 + 2),
-        ({"optimizer": "muon"}, 2 + 4 + 8),
+        ({"optimizer": "adamw-8bit"}, 2 + 2 + 2 + 6 * EMBEDDINGS / LLAMA_PARAMS),  # embeddings keep Adam's 8 bytes
+        ({"optimizer": "muon"}, 2 + 4 + 8 + 4 * EMBEDDINGS / LLAMA_PARAMS),
         ({"stage": "dpo"}, 18 + 2),
         ({"stage": "dpo", "precomputed_reference": True}, 18),
     ],
@@ -35,12 +35,20 @@ def test_training_state(fields, bytes_per_param):
     assert states(memory(**fields)) == pytest.approx(bytes_per_param * LLAMA_PARAMS, rel=0.02)
 
 
+def test_under_fsdp_the_master_weights_are_shown_as_the_weights():
+    worked = estimate(model="llama-3.1-8b", gpus=8, sharding="fsdp", **PLAIN).working
+    parts = parts_of(worked.placement.job, worked.placement.layout, worked.step.memory)
+    assert parts["Weights"] == pytest.approx(4 * LLAMA_PARAMS / 8)
+    assert sum(parts.values()) == pytest.approx(worked.step.memory.needed)
+
+
 def test_adapters_hold_one_frozen_copy_even_in_dpo():
     assert memory(stage="dpo", tuning="lora").weights == pytest.approx(2 * LLAMA_PARAMS, rel=0.01)
 
 
 def test_qlora_keeps_embeddings_and_head_in_16_bits():
-    expected = 2 * EMBEDDINGS + (0.5 + 2 / 64) * (LLAMA_PARAMS - EMBEDDINGS)
+    """The QLoRA paper's double quantization: 4 bits, a byte for each 64 weights, and 4 bytes for each 256 of those."""
+    expected = 2 * EMBEDDINGS + (0.5 + 1 / 64 + 4 / (64 * 256)) * (LLAMA_PARAMS - EMBEDDINGS)
     assert memory(stage="sft", tuning="qlora", lora_rank=1).weights == pytest.approx(expected, rel=0.002)
 
 

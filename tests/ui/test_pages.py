@@ -8,13 +8,15 @@ from urllib.parse import parse_qsl
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from estimator import estimate
+from estimator import catalog, estimate
 from estimator.base.figures import usd
-from estimator.exports.data import Named, to_json
-from tests.samples import LLAMA_CONFIG, WORKED, WORKED_LINK
+from estimator.evidence.benchmarks import benchmarks
+from estimator.exports.data import named, to_json
+from estimator.scenario.keys import GROUPS
+from tests.samples import AXOLOTL, DATASET, LLAMA_CONFIG, WORKED, WORKED_LINK
 from tests.server import ROOT
 
-TABS = ("Time and cost", "Memory and layout", "Speed", "Why this number", "More figures")
+TABS = ("Which stack?", "Time and cost", "Memory and layout", "Speed", "Why this number", "More figures")
 
 
 class Page:
@@ -35,8 +37,9 @@ class Page:
         self.app.get_by_key(f"{self.name}.{field}").set_value(value)
         return self.run()
 
-    def upload(self, field, data):
-        self.app.get_by_key(f"{self.name}.{field}").upload("file", data)
+    def drop(self, **files):
+        for name, data in files.items():
+            self.app.file_uploader[-1].upload(name, data if isinstance(data, bytes) else data.encode())
         return self.run()
 
     def press(self, label):
@@ -53,7 +56,7 @@ class Page:
 
     @property
     def keys(self):
-        return {key: value[0] if isinstance(value, list) else value for key, value in self.app.query_params.items()}
+        return self.app.session_state[f"address.{self.name}"].written
 
 
 @pytest.mark.parametrize(
@@ -64,15 +67,23 @@ class Page:
         "/pretraining?model=deepseek-v3&gpus=8&precision=fp8&price=0",
         "/post-training?stage=dpo&tuning=qlora&gpu=dgx-spark&lengths=600x9",
         "/post-training?stage=grpo&tuning=full&placement=async",
+        "/post-training?stage=distill&model=qwen3-8b&teacher=qwen3-32b&teacher_mode=writes-data&framework=trl",
+        "/pretraining?gpus=64&done_tokens=20B&elapsed_hours=40&start_date=2027-01-04&currency=EUR&usd_per_currency=2",
     ],
 )
 def test_every_tab_section_and_group_draws(link):
     page = Page(link)
-    folds = [f"{page.name}{part}" for part in ("_trail", "_calibration", "_reference_runs", ".how", ".advanced")]
+    folds = [
+        f"{page.name}{part}" for part in ("_trail", "_inputs", "_calibration", "_reference_runs", ".how", ".advanced")
+    ]
     tabs = [*TABS, "LoRA or full?" if page.name == "post-training" else TABS[0]]
-    for tab, group in zip(tabs, ("General", "Training", "Layout", "Cluster", "Failures", "Pilot"), strict=True):
-        page.run(**dict.fromkeys([*folds, "layouts"], True), **{f"{page.name}.tab": tab, f"{page.name}.group": group})
-        assert page.cards["Cost"] == usd(estimate(link).cost_usd)
+    result = estimate(link)
+    for tab, group in zip(tabs, [group for group in GROUPS if group != "Generation"], strict=True):
+        page.run(
+            **dict.fromkeys([*folds, "layouts", "launch", "export"], True),
+            **{f"{page.name}.tab": tab, f"{page.name}.group": group},
+        )
+        assert page.cards["Cost"] == result.setup.money.amount(result.cost_usd)
     assert "Unit check" in page.text
 
 
@@ -82,37 +93,75 @@ def test_folded_parts_are_not_computed():
 
 def test_a_bad_field_is_named_and_the_rest_stay():
     page = Page(WORKED_LINK).set("tokens", "lots")
-    assert ("tokens: 'lots'" in page.text, page.cards["Wall time"], page.keys["tokens"]) == (True, "15.2 days", "2T")
+    assert ("Tokens: 'lots'" in page.text, page.cards["Wall time"], page.keys["tokens"]) == (True, "15.2 days", "2T")
     assert "lots" not in page.set("tokens", "4T").text
     assert page.cards["Wall time"] == "30.4 days"
 
 
 def test_a_bad_value_in_a_link_is_named_and_the_rest_stay():
     page = Page(f"{WORKED_LINK}&seq_len=-1")
-    assert ("Dropped from the link: seq_len" in page.text, page.cards["Wall time"]) == (True, "15.2 days")
+    assert ("Dropped from the link: Sequence length" in page.text, page.cards["Wall time"]) == (True, "15.2 days")
 
 
 @pytest.mark.parametrize("field", ["gpu", "model"])
 def test_an_unknown_id_is_never_replaced(field):
     page = Page(f"/pretraining?{field}=unheard&tokens=3T")
-    assert (f"{field}: 'unheard' is not in this host's catalog" in page.text, page.cards) == (True, {})
+    assert (": 'unheard' is not in this host's catalog" in page.text, page.cards) == (True, {})
     assert (bool(page.press("Clear").cards), page.keys["tokens"]) == (True, "3T")
 
 
-def test_a_new_gpu_brings_its_own_price_but_keeps_a_typed_one():
+def test_a_rate_gives_way_to_a_new_gpu_and_can_be_put_back():
     assert Page("/pretraining?auto.price=1").set("gpu", "b200").keys["auto.price"] == str(estimate(gpu="b200").price)
-    assert Page("/pretraining?price=1").set("gpu", "b200").keys["price"] == "1"
+    page = Page("/pretraining?gpu=rtx-4090&price=0.4").set("gpu", "b200")
+    assert ("price" in page.keys, "Cleared, as set before Accelerator changed" in page.text) == (False, True)
+    assert page.press("Put back").keys["price"] == "0.4"
 
 
-def test_a_preset_keeps_mfu_and_price():
-    keys = Page(WORKED_LINK).set("preset", "Llama 3.1 405B").keys
-    assert [keys[key] for key in ("model", "tokens", "gpus", "mfu_pct", "price")] == [
-        "llama-3.1-405b",
-        "15.6T",
-        "16384",
-        "40",
-        "2",
-    ]
+def test_a_preset_shows_what_was_reported_and_pins_no_active_parameters():
+    page = Page(WORKED_LINK).set("preset", "Llama 3.1 405B")
+    assert ([page.keys.get(key) for key in ("gpus", "mfu_pct", "price")], "reported 30.8M" in page.text) == (
+        ["16384", "40", None],
+        True,
+    )
+    assert "active_params" not in page.set("preset", "GPT-3 175B").keys
+
+
+def test_a_recipes_layout_and_count_give_way_to_another_tuning_and_the_dataset_stays():
+    page = (
+        Page("/post-training?model=nemotron-3-super-120b&seq_len=32K").press("Use the verified").set("tuning", "full")
+    )
+    assert (page.keys.keys() & {"gpus", "tp", "ep"}, page.keys["auto.tokens"]) == (set(), "10M")
+    assert "Fits" in page.text
+
+
+def test_a_pilot_is_tied_to_its_count_and_set_aside_for_another_card():
+    folds = {"pretraining.advanced": True, "pretraining.group": "Under way"}
+    page = Page("/pretraining?gpus=8&recompute=full").run(**folds)
+    page.app.session_state["pretraining.advanced"] = True
+    page.set("pilot_tokens_per_s", "40K")
+    assert (page.keys["pilot_gpus"], "Speed measured" in page.text) == ("8", True)
+    assert any("Search the layout" in button.label for button in page.app.button)
+    assert ("pilot_gpus" in page.set("gpu", "b200").keys, "set aside" in page.text) == (False, True)
+
+
+def test_looking_at_another_way_loses_nothing():
+    page = Page("/post-training?params=3B&tokens=55M")
+    page.set("model_way", "Config").set("model_way", "Size").set("model_way", "Catalog").set("model_way", "Size")
+    page.set("dataset_way", "Examples").set("dataset_way", "Tokens")
+    assert (page.keys["params"], page.keys["tokens"]) == ("3B", "55M")
+
+
+def test_a_fault_out_of_sight_is_brought_into_view_and_cleared_alone():
+    page = Page("/pretraining?price=2&vendor_mfu_pct=150")
+    assert page.app.get_by_key("pretraining.vendor_mfu_pct").value == "150"
+    assert (bool(page.press("Clear Vendor").cards), page.keys["price"]) == (True, "2")
+
+
+@pytest.mark.parametrize("link", ["/pretraining", "/post-training", "/post-training?stage=grpo"])
+def test_about_ten_inputs_at_first_sight(link):
+    app = Page(link).app
+    inputs = [*app.text_input, *app.selectbox, *app.toggle, *app.file_uploader, *app.get("button_group")]
+    assert len([one for one in inputs if not one.key.endswith("_way")]) <= 10
 
 
 def test_the_chinchilla_button_and_the_checkpoint_switch():
@@ -120,19 +169,14 @@ def test_the_chinchilla_button_and_the_checkpoint_switch():
     assert page.keys["tokens"] == "140B"
     figures = {"pretraining.tab": "More figures"}
     assert "Chinchilla tokens" in page.run(**figures).text
-    assert "Chinchilla tokens" not in page.set("from_checkpoint", True).run(**figures).text
-
-
-def test_picking_an_approach_refills_defaults_and_keeps_what_was_typed():
-    keys = Page("/post-training").set("epochs", "3").set("tuning", "full").keys
-    assert (keys["epochs"], keys["auto.tokens"], keys["auto.seq_len"]) == ("3", "400M", "8192")
+    assert "Chinchilla tokens" not in Page(f"{WORKED_LINK}&from_checkpoint=true").run(**figures).text
 
 
 def test_tokens_are_set_aside_for_grpo_and_come_back():
-    page = Page("/post-training?tokens=55M").set("stage", "grpo")
+    page = Page("/post-training?tokens=55M").set("stage", "GRPO")
     assert (bool(page.cards), "tokens" in page.keys) == (True, False)
-    page.set("steps", "7").set("stage", "sft")
-    assert (page.keys["tokens"], "steps" in page.keys) == ("55M", False)
+    page.set("response_len", "700").set("stage", "SFT")
+    assert (page.keys["tokens"], "response_len" in page.keys) == ("55M", False)
 
 
 def test_the_recipe_is_one_click_away():
@@ -156,28 +200,48 @@ def test_a_pasted_config_is_shown_as_understood_and_a_bad_one_loses_nothing():
 
 
 def test_only_a_summary_of_lengths_goes_into_the_link():
-    page = (
-        Page("/post-training")
-        .set("dataset_way", "File")
-        .upload("lengths_file", b"text,length\nprivate,600\nwords,600\n")
-    )
+    page = Page("/post-training").drop(lengths=b"text,length\nprivate,600\nwords,600\n")
     assert (page.keys["lengths"], "2 examples of 600" in page.text) == ("600x2", True)
 
 
-def test_an_export_opens_on_the_page():
-    assert Page("/pretraining").upload("saved", to_json([Named(estimate(**WORKED))])).cards["Wall time"] == "15.2 days"
+def test_what_was_typed_wins_over_files_and_a_removed_or_refused_one_is_not_used():
+    page = Page("/post-training").set("seq_len", "512").drop(config=AXOLOTL, data=DATASET, notes="hello")
+    assert [page.keys[key] for key in ("framework", "tuning", "seq_len", "examples")] == [
+        "axolotl",
+        "qlora",
+        "512",
+        "200",
+    ]
+    assert "'notes': this is not" in page.text
+    assert page.press("What you set wins").keys["seq_len"] == "2048"
+    assert ("framework" in page.press("Remove").keys, page.keys["tuning"], page.keys["examples"]) == (
+        False,
+        "lora",
+        "200",
+    )
+
+
+def test_a_model_that_a_config_names_and_we_lack_is_asked_for():
+    page = Page("/post-training").drop(config=AXOLOTL.replace("Meta-Llama-3.1-8B", "Unheard"))
+    assert (page.cards, "not in the catalog" in page.text) == ({}, True)
+    assert "QLoRA SFT of Nemotron 3 Nano" in page.set("model", "nemotron-3-nano-30b").text
+
+
+def test_an_export_opens_on_its_own_page_and_leaves_the_other_alone():
+    page = Page("/pretraining").drop(saved=to_json([named(estimate(**WORKED))]))
+    assert page.drop(saved=to_json([named(estimate(stage="dpo"))])).cards["Wall time"] == "15.2 days"
+    assert page.app.session_state["address.post-training"].written["stage"] == "dpo"
 
 
 def test_the_link_without_my_price():
-    page = Page(WORKED_LINK)
-    assert "price=2" in page.app.code[0].value
-    next(toggle for toggle in page.app.toggle if "price" in toggle.label).set_value(True)
-    assert "price" not in page.run().app.code[0].value
+    buttons = next(one.proto.body for one in Page(WORKED_LINK).app.get("html") if "data-copy" in one.proto.body)
+    assert ["price=2" in link for link in re.findall('data-copy="(.*?)"', buttons)] == [True, False]
+    assert "Type the reserved rate" in Page("/plan?question=reservation&reserved_gpus=8&reserved_days=9").text
 
 
 def test_the_three_questions_of_a_plan():
     page = Page("/plan?model=qwen3-8b&only=b200&deadline_days=30").run(**{"plan.narrow": True})
-    assert re.search(r"Cheapest: \d+ × B200", page.text)
+    assert re.search(r"Cheapest[a-z ]*: \d+ × B200", page.text)
     assert "nearest miss" in page.set("budget_usd", "10").text
     assert re.search(r"About [\d.]+B parameters", page.set("question", "size").set("budget_usd", "200K").text)
     page.set("question", "reservation").set("reserved_gpus", "64").set("reserved_days", "10").set("reserved_price", "2")
@@ -190,14 +254,22 @@ def test_a_plan_follows_its_job_from_post_training_back_to_pretraining():
     assert "Pretraining of" in page.set("stage", "pretrain").text
 
 
-def test_a_comparison_holds_six_and_refuses_what_is_no_scenario():
-    page = Page("/compare").set("link", "hello")
-    assert "Not added: link" in page.text
-    for gpus in range(1, 7):
+def test_a_programme_refuses_what_is_no_scenario_and_undoes_a_removal():
+    page = Page("/compare").set("link", "https://example.com/?q=gpus")
+    assert ("is not a link to" in page.text, page.cards) == (True, {})
+    for gpus in range(1, 8):
         page.set("link", WORKED_LINK.replace("512", str(64 * gpus)))
-    assert page.app.get_by_key("compare.link").disabled
-    assert usd(17 * estimate(**WORKED).cost_usd) in page.set("repeat0", 12).text
-    assert "s6" not in page.press("✕").keys
+    assert page.set("repeat0", 12).cards["Cost"] == usd(18 * estimate(**WORKED).cost_usd)
+    assert "s7" not in page.press("✕").keys
+    assert page.press("Undo").keys["repeat1"] == "12"
+
+
+def test_calibration_gives_the_error_of_the_selection_in_its_link():
+    page = Page("/calibration?kind=MoE")
+    moe = [run for run, _ in benchmarks() if catalog.model(run.model).architecture.kind == "moe"]
+    assert f"On the {len(moe)} runs selected" in page.text
+    page.run(**{"calibration.tab": "Errors"}).run(**{"calibration.tab": "Training speed"})
+    assert page.app.get_by_key("calibration.kind").value == ["MoE"]
 
 
 @pytest.mark.parametrize(
@@ -206,7 +278,7 @@ def test_a_comparison_holds_six_and_refuses_what_is_no_scenario():
         ("Training speed", "time per token"),
         ("Errors", "Hybrid"),
         ("Finished runs", "Under P90"),
-        ("GRPO", "Mean / cap"),
+        ("RL", "Mean / cap"),
         ("Where we are weak", "DPO"),
     ],
 )

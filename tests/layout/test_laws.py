@@ -1,0 +1,86 @@
+"""What the search promises, on seeded jobs."""
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from estimator import InputError, estimate
+from estimator.answer.alternatives import fewer_gpus, tight_layout
+
+few = settings(max_examples=60)
+METHODS = [{}, {"stage": "sft"}, {"stage": "sft", "tuning": "lora"}, {"stage": "dpo", "tuning": "qlora"}]
+JOBS = st.builds(
+    lambda method, **job: method | job | {"tokens": 1e10},
+    st.sampled_from(METHODS),
+    model=st.sampled_from(["llama-3.2-1b", "llama-3.1-8b", "qwen3-30b-a3b", "nemotron-3-nano-30b", "llama-3.1-70b"]),
+    gpu=st.sampled_from(["h100-sxm", "a100-80gb", "b200"]),
+    gpus=st.sampled_from([8, 16, 64, 256]),
+    seq_len=st.sampled_from([2048, 8192]),
+)
+PINS = [{"loss": "chunked"}, {"recompute": "full"}, {"recompute": "none"}, {"sharding": "fsdp"}, {"sharding": "zero1"}]
+PINS += [{axis: size} for axis in ("tp", "pp", "cp", "ep", "micro_batch") for size in (1, 2, 4)]
+
+
+@few
+@given(JOBS, st.sampled_from(PINS))
+def test_no_pin_with_headroom_beats_the_search(job, pin):
+    free = estimate(**job)
+    try:
+        pinned = estimate(**job | pin)
+    except InputError:
+        assume(False)
+    assume(pinned.working.placement.has_headroom and "batch is raised" not in " ".join(pinned.warnings))
+    assert free.gpu_hours <= 1.05 * pinned.gpu_hours
+
+
+@few
+@given(
+    JOBS, st.sets(st.sampled_from(["tp", "pp", "cp", "ep", "micro_batch", "sharding", "recompute", "loss"]), min_size=1)
+)
+def test_pinning_what_was_chosen_changes_nothing(job, names):
+    free = estimate(**job)
+    assume(free.fits)
+    assert estimate(**job, **{name: free.layout[name] for name in names}).layout == free.layout
+
+
+@few
+@given(st.sampled_from(["pretrain", "sft", "grpo"]), st.floats(9, 11), st.sampled_from([64, 256]))
+def test_a_slightly_larger_model_costs_about_the_same(stage, power, gpus):
+    job = {"stage": stage, "gpus": gpus} | ({} if stage == "grpo" else {"tokens": 1e11})
+    small, large = (estimate(**job, params=10**power * factor) for factor in (1, 1.02))
+    assume(small.working.placement.has_headroom and large.working.placement.has_headroom)
+    assert 0.93 < large.gpu_hours / small.gpu_hours < 1.25
+
+
+@few
+@given(JOBS, st.booleans(), st.sampled_from([("h100-sxm", "h200"), ("gb200", "gb300"), ("a100-40gb", "a100-80gb")]))
+def test_a_better_card_is_never_slower(job, generates, cards):
+    job |= {"stage": "grpo", "tokens": None} if generates else {}
+    worse, better = (estimate(**job | {"gpu": gpu}) for gpu in cards)
+    assume(worse.working.placement.has_headroom)
+    assert better.wall_hours <= 1.02 * worse.wall_hours
+
+
+@few
+@given(JOBS)
+def test_a_tight_layout_that_is_offered_gives_its_gain(job):
+    safe = estimate(**job)
+    if tight := tight_layout(safe.working):
+        taken = estimate(**job | tight.changes)
+        gain = 1 - safe.benchmark_tokens_per_s_per_gpu / taken.benchmark_tokens_per_s_per_gpu
+        assert (taken.fits, gain) == (True, pytest.approx(tight.saved_share))
+
+
+def test_an_awkward_count_is_named_with_a_faster_one():
+    awkward = estimate(model="deepseek-v3", tokens="14T", gpus=1016)
+    fewer = estimate(awkward.scenario, **fewer_gpus(awkward.working).changes)
+    assert (fewer.gpus < 1016, fewer.wall_hours < awkward.wall_hours) == (True, True)
+    assert "Fewer would be faster" in " ".join(awkward.warnings)
+
+
+@pytest.mark.parametrize(
+    ("slip", "said"),
+    [({"global_batch": "4M"}, "counts sequences"), ({"model": "llama-2-7b", "seq_len": "128K"}, "own context")],
+)
+def test_a_likely_slip_is_questioned(slip, said):
+    assert said in " ".join(estimate(**slip).warnings)

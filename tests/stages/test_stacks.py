@@ -1,0 +1,92 @@
+"""The job as its stack runs it, and the methods beyond SFT."""
+
+import pytest
+
+from estimator import catalog, estimate
+from estimator.answer.sweeps import stacks
+
+SFT = {"stage": "sft", "model": "llama-3.1-8b", "gpus": 8}
+
+
+def said(**fields):
+    return " ".join(estimate(**fields).warnings)
+
+
+def test_the_search_stays_within_the_stack_and_a_pin_outside_it_is_named():
+    job = SFT | {"model": "llama-3.1-70b", "gpus": 32, "framework": "hf-trainer"}
+    assert estimate(**job).layout["pp"] == 1
+    assert "has no pipeline parallelism (pp=8)" in said(**job, pp=8)
+    assert "has no support for the" in said(framework="llm.c", gpu="tpu-v5p")
+
+
+def test_which_stack_lists_only_those_that_can_run_the_job():
+    found = {one.framework for one in stacks(estimate(**SFT, tuning="qlora"))}
+    assert {"trl", "axolotl", "unsloth"} <= found
+    assert all("qlora" in catalog.framework(name).tunings for name in found)
+
+
+def test_qlora_leaves_fused_experts_in_16_bits():
+    result = estimate(stage="sft", tuning="qlora", model="qwen3-30b-a3b", framework="trl", gpu="rtx-5090", gpus=1)
+    assert (result.fits, result.memory_gib > 48 * 128 * 3 * 2048 * 768 * 2 / 2**30) == (False, True)
+
+
+def test_layers_spread_over_two_cards_add_memory_and_no_speed():
+    job = SFT | {"tuning": "lora", "framework": "trl", "gpu": "a100-80gb", "micro_batch": 1, "recompute": "full"}
+    one, two = estimate(**job | {"gpus": 1}), estimate(**job | {"gpus": 2}, sharding="layers")
+    assert (two.memory_gib < 0.8 * one.memory_gib, two.step_seconds > 0.95 * one.step_seconds) == (True, True)
+
+
+def test_offload_moves_the_optimizer_to_the_host_and_costs_time():
+    job = SFT | {"framework": "deepspeed", "sharding": "fsdp", "micro_batch": 1, "recompute": "full"}
+    kept, moved = estimate(**job), estimate(**job, offload="optimizer")
+    assert moved.host_memory_gib == pytest.approx(16 * 8.03e9 / 2**30, rel=0.01)  # weights, gradients, two moments
+    assert (moved.memory_gib < kept.memory_gib, moved.step_seconds > kept.step_seconds) == (True, True)
+
+
+def test_a_batch_in_accumulation_steps_follows_the_gpus():
+    job = SFT | {"framework": "trl", "cp": 1, "tp": 1, "micro_batch": 2, "accumulation_steps": 4}
+    assert [estimate(**job | {"gpus": gpus}).layout["global_batch"] for gpus in (4, 8)] == [32, 64]
+
+
+def test_padding_is_to_the_longest_of_the_micro_batch():
+    """Half are 100 long and half 900, so a pair's longest is 900 three times in four: 700, against a mean of 500."""
+    job = SFT | {
+        "tuning": "lora",
+        "gpu": "h200",
+        "lengths": "100x5000-900x5000",
+        "packing": False,
+        "seq_len": 4096,
+        "gpus": 1,
+    }
+    one, two, fixed = (
+        estimate(**job, **more).working.step
+        for more in ({"micro_batch": 1}, {"micro_batch": 2}, {"micro_batch": 1, "padding": "fixed"})
+    )
+    assert one.tokens == two.tokens == 128 * 500
+    assert fixed.seconds > 2 * two.seconds
+
+
+@pytest.mark.parametrize(
+    ("fields", "over_sft"),
+    [
+        ({"stage": "dpo"}, 4 / 3),
+        ({"stage": "dpo", "preference_loss": "orpo"}, 1),
+        ({"stage": "distill", "teacher": "llama-3.1-8b"}, 4 / 3),
+    ],
+)
+def test_a_reference_or_a_teacher_is_one_more_forward_pass(fields, over_sft):
+    assert estimate(**SFT | fields).flops_per_token == pytest.approx(over_sft * estimate(**SFT).flops_per_token)
+
+
+def test_a_reward_model_has_no_logits():
+    saved = estimate(**SFT).flops_per_token - estimate(**SFT | {"stage": "reward"}).flops_per_token
+    assert saved == pytest.approx(6 * 128256 * 4096, rel=0.001)
+    assert "derived from SFT" in said(**SFT | {"stage": "reward"})
+
+
+def test_a_critic_tool_waits_and_plain_generation_each_take_time():
+    job = SFT | {"stage": "grpo", "gpus": 16, "prompts_per_step": 256, "samples_per_prompt": 1, "kl_reference": True}
+    usual = estimate(**job).step_seconds
+    assert estimate(**job | {"stage": "ppo"}).step_seconds > usual
+    assert estimate(**job, turns=4, turn_seconds=10).step_seconds >= usual + 30
+    assert estimate(**job, generator="plain").step_seconds > 2 * usual
