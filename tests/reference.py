@@ -5,15 +5,15 @@ Rewrites the marked tables of docs/reference.md from the code.
 
 import re
 
-from estimator import cli
+from estimator import catalog, cli
 from estimator.architecture import blocks, configs, families
-from estimator.base import lengths
 from estimator.base.tables import MB
 from estimator.catalog import files
 from estimator.evidence import benchmarks as evidence
 from estimator.planning import programme
 from estimator.planning.terms import Terms
-from estimator.readers import hub, records
+from estimator.readers import datasets, formats, hub, records
+from estimator.readers.files import MAX_FILES
 from estimator.scenario import links
 from estimator.scenario.scenario import FROZEN, Scenario
 from tests.server import ROOT
@@ -42,8 +42,8 @@ def values(schema):
 
 def fields(form):
     described = {name: one for name, one in form.model_json_schema()["properties"].items() if name != "auto"}
-    rows = ([f"`{name}`", one["title"], values(one), one["description"]] for name, one in described.items())
-    return table(["Key", "Label", "Values", "Meaning"], *rows)
+    rows = ([f"`{name}`", values(one), f"{one['title']}. {one['description']}"] for name, one in described.items())
+    return table(["Key", "Values", "Label and meaning"], *rows)
 
 
 def commands():
@@ -58,10 +58,15 @@ def limits():
         ["A link", f"{links.MAX_LINK_LENGTH:,} characters; a Compare link, {programme.MAX_LINK_LENGTH:,}"],
         ["A `config.json`", f"{configs.MAX_CONFIG_BYTES // MB} MB and {blocks.MAX_LAYERS:,} layers"],
         ["A fetch from Hugging Face", f"{hub.TIMEOUT_SECONDS} seconds"],
-        ["A CSV of lengths", f"{lengths.MAX_FILE_BYTES // MB} MB"],
+        [
+            "A training config",
+            f"{formats.MAX_JOB_BYTES // MB} MB and {formats.MAX_YAML_NODES:,} values; {MAX_FILES} files at once",
+        ],
+        ["A log; a `tokenizer.json`", f"{formats.MAX_LOG_BYTES // MB} MB; {formats.MAX_TOKENIZER_BYTES // MB} MB"],
+        ["A dataset", f"none, but 200 MB on a page; it is sampled past {datasets.WHOLE_UP_TO_BYTES // MB} MB"],
         ["A batch", f"{records.MAX_FILE_BYTES // MB} MB; a JSON line, {records.MAX_LINE_LENGTH:,} characters"],
         ["A team's catalog file", f"{files.MAX_FILE_BYTES // MB} MB; {evidence.MAX_TEAM_RUNS:,} measured runs"],
-        ["Compare", f"{programme.MAX_STAGES} scenarios, each repeated up to {programme.MAX_REPEATS:,} times"],
+        ["A programme", f"{programme.MAX_RUNS} runs and {programme.MAX_QUOTES} quotes"],
     )
 
 
@@ -71,6 +76,10 @@ def fresh():
         "terms": fields(Terms),
         "commands": commands(),
         "limits": limits(),
+        "place": code(programme.Place.model_fields),
+        "quote": code(programme.Quote.model_fields),
+        "settings": code(programme.Settings.model_fields),
+        "frameworks": code(catalog.all_frameworks()),
         "frozen": code(FROZEN),
         "families": code(sorted(families.FAMILIES)),
     }

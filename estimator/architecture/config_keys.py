@@ -29,9 +29,11 @@ class ConfigKeys:
     ) -> None:
         known = class_defaults()[config_class]
         pairs = [*known["aliases"].items(), *((own, alias) for alias, own in known["aliases"].items())]
-        aliased = {other: given[key] for key, other in pairs if key in given}
+
         self.name, self.given, self.renamed, self.aliases = name, given, renamed, known["aliases"]
-        self.keys = {**known["defaults"], **defaults, **aliased, **given}
+        self.keys: dict[str, Any] = {}
+        for layer in (known["defaults"], defaults, given):
+            self.keys |= {other: layer[key] for key, other in pairs if key in layer} | dict(layer)
 
     def _own(self, key: str) -> str:
         own = self.renamed.get(key, key)

@@ -244,7 +244,7 @@ def price_basis(result: Estimate) -> str:
         return f"{whose} rate of {rate(result.price)} a GPU-hour."
     providers = f"{listed.providers} provider{'s' * (listed.providers > 1)}"
     whose = "your team's" if listed.team else "the"
-    spread = f"{rate(listed.low)} to {rate(listed.high)}, " if listed.low < listed.high else ""
+    spread = f"{rate(listed.low)} to {rate(listed.high)}, " if rate(listed.low) != rate(listed.high) else ""
     return (
         f"{rate(listed.median)} a GPU-hour is {whose} median on-demand list price "
         f"({spread}{providers}, {listed.as_of or 'undated'}), not a live quote."

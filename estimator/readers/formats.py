@@ -129,7 +129,7 @@ def _read(name: str, file: BinaryIO, counting: datasets.Counting | None) -> Read
     data = file.read(MAX_LOG_BYTES + 1)
     if (is_bare(head) and is_bare(head.partition("\n")[2] or "0")) or _names_a_column(head, LENGTH_COLUMNS):
         return Reading("Lengths of examples", {"lengths": str(read_lengths(data))})
-    text = tables.text_of(data, MAX_LOG_BYTES).replace("\r\n", "\n")
+    text = re.sub("\r\n?", "\n", tables.text_of(data, MAX_LOG_BYTES))
     if re.match(r'\{\s*"', head):
         tree = parse_json(text)
         if "model_type" in tree and "base_model" not in tree:

@@ -13,7 +13,7 @@ from estimator.base.parsing import number
 # Settings that change neither time nor memory, by the words in their names.
 _HARMLESS = re.compile(
     r"lr|learning.rate|warmup|decay|schedul|betas?$|eps|seed|log|wandb|report|tensorboard|mlflow|swanlab|hub|output|dump|name$|path|dir$|dirs$|folder"
-    r"|token(izer|s$)|template|tag$|revision|remote.code|strict|debug|alpha|norm$|clip|timeout|worker|overwrite|plot|shuffle|descr|model.type"
+    r"|token(izer|s?$)|template|tag$|revision|remote.code|strict|debug|alpha|norm$|clip|timeout|worker|overwrite|plot|shuffle|descr|model.type"
     r"|dataset|split|resume|metric|best|better|checkpointer|checkpointing.kwargs|tf32|prefetch|pin.memory|cache|comment|rdzv|rank$|same.network"
     r"|main.|environment|print|temperature|top.[pk]|host|port|reward.func|train.on|device$|init|steps?$|interval|freq|save|profil|_component_"
 )
@@ -62,7 +62,7 @@ class Settings:
         try:
             found = number(value)
         except ValueError as error:
-            raise InputError(f"{next(name for name in names if self.values.get(name) == value)}: {error}") from None
+            raise InputError(f"{next(name for name in names if self.values.get(name) is value)}: {error}") from None
         return (int(found) if found.is_integer() else found) if found > 0 else None
 
     def put(self, key: str, value: Any, default: Any = None) -> Any:

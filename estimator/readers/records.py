@@ -35,7 +35,7 @@ _WORDS = {
 }
 # What a file may hold beside the scenario.
 _BESIDE = ("name", "repeat", "at_once", "attempts_pct", "alongside", "programme", "result", *tables.REMARKS)
-TOTAL = "total"  # in the first cell of a CSV's row that sums the others
+TOTAL = "total"  # the `v` of a CSV's row that sums the others
 
 Record = Callable[[], Mapping[str, Any]]  # raises InputError, so that one bad line does not end a batch
 
@@ -104,7 +104,7 @@ def records(text: str) -> Iterator[Record]:
     if not first or any(line.startswith("{") for line in (first, *more)):
         return json_lines(text)
     rows = tables.rows(text, [*Scenario.model_fields, "link"])
-    return (partial(_cells, row) for row in rows if (row.header[0], row.cells[0]) != ("v", TOTAL))
+    return (partial(_cells, row) for row in rows if ("v", TOTAL) not in zip(row.header, row.cells, strict=False))
 
 
 def _cells(row: tables.Row) -> Mapping[str, Any]:

@@ -62,7 +62,10 @@ def _texts(state: InHand, key: str, form: Form, names: tuple[str, ...], keep: Ca
             column.text_input(str(field.title), help=literal(field.description or ""), autocomplete="off", **bound)
 
 
-def _remove(state: InHand, position: int) -> None:
+def _remove(state: InHand, position: int, among: int) -> None:
+    """The second click of a double click finds a shorter list, and does nothing."""
+    if len(state.programme.entries) != among:
+        return
     entries = list(state.programme.entries)
     name = entries.pop(position).name
     state.set(programmes.with_entries(state.programme, entries))
@@ -95,9 +98,14 @@ def _run(state: InHand, position: int, entry: Entry) -> None:
                 if position:
                     st.toggle(str(Place.model_fields["alongside"].title), **bound("alongside"))
                     st.button("Move up", key=f"up{position}", on_click=editing(state, _move_up), args=(state, position))
-        # Its key goes with the list, so the second click of a double click finds no button.
-        key = f"remove{position}of{len(state.programme.entries)}"
-        st.button("✕", key=key, help="Remove", on_click=editing(state, _remove), args=(state, position))
+        among = len(state.programme.entries)
+        st.button(
+            "✕",
+            key=f"remove{position}of{among}",
+            help="Remove",
+            on_click=editing(state, _remove),
+            args=(state, position, among),
+        )
 
 
 def _removed(state: InHand, position: int) -> None:
@@ -160,7 +168,7 @@ def _quote(state: InHand, position: int, quote: Quote) -> None:
     gpus: Mapping[str, str] = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
 
     def pick(column: Any, name: str, names: Mapping[str, str]) -> None:
-        value, title = quote.typed.get(name), Quote.model_fields[name].title
+        value, title = ({"kind": "on-demand"} | quote.typed).get(name), Quote.model_fields[name].title
         bound = _bound(state, f"{key}.{name}", value, lambda new: keep(Quote.parse(quote.typed | {name: new})))
         column.selectbox(
             title, [*dict.fromkeys(filter(None, [*names, value]))], format_func=lambda one: names.get(one, one), **bound
@@ -188,8 +196,9 @@ def quotes(state: InHand) -> None:
         position = min(st.session_state.get("compare.editing", 0), len(given) - 1)
         if given:
             names = [literal(f"{number}. {name_of(quote, number)}") for number, quote in enumerate(given, 1)]
+            choice = row()
             for at, name in enumerate(names) if len(names) > 1 else ():
-                st.button(
+                choice.button(
                     name,
                     key=f"quote.pick{at}",
                     size="small",

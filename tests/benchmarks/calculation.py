@@ -1,17 +1,21 @@
 """python -m tests.benchmarks.calculation
 
-Medians, with the caches of layouts and candidates emptied before each run.
+Medians, with the caches of layouts and candidates emptied before each run. With `--beside FOLDER`, a checkout of
+another release is timed in turn on what both can do.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
 from estimator import estimate, plan
-from estimator.answer.sweeps import against_gpus
+from estimator.answer.sweeps import against_gpus, stacks
 from estimator.calculation import prepare
 from estimator.charts.sensitivity import gpus_chart
 from estimator.evidence.benchmarks import current_fit
@@ -19,6 +23,8 @@ from estimator.evidence.measured import setup_of
 from estimator.layout import search
 from estimator.layout.candidates import candidates
 from tests.benchmarks.report import missed, report
+from tests.samples import DATASET
+from tests.server import ROOT
 
 JOBS = {
     "Llama 3.1 405B on 16,384 H100s": {"model": "llama-3.1-405b", "gpus": 16384, "tokens": "15.6T", "seq_len": 8192},
@@ -26,6 +32,17 @@ JOBS = {
 }
 PINNED = {"model": "llama-3.1-70b", "gpus": 512, "tokens": "2T", "tp": 8, "pp": 4, "vp": 1, "cp": 1, "ep": 1}
 PINNED |= {"micro_batch": 1, "sharding": "zero1", "recompute": "none", "loss": "plain"}
+
+
+PLANNED = {"model": "llama-3.1-70b", "tokens": "2T", "deadline_days": 30}
+# Run in either checkout, so it uses only what both have.
+TIMER = """
+import sys, timeit, statistics
+from estimator import estimate, plan
+from estimator.layout.search import forget
+times = timeit.repeat(sys.argv[1], forget, repeat=int(sys.argv[2]), number=1, globals=globals())
+print(1000 * statistics.median(times))
+"""
 
 
 def milliseconds(run, repeats):
@@ -39,11 +56,11 @@ def milliseconds(run, repeats):
     return median(times)
 
 
-def in_child(words, text=""):
+def in_child(words, text="", folder=ROOT):
     """Seconds and peak MB of one command."""
     start = time.perf_counter()
     child = subprocess.Popen(
-        [sys.executable, "-m", "estimator", *words], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "estimator", *words], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd=folder
     )
     child.stdin.write(text.encode())
     child.stdin.close()
@@ -60,22 +77,57 @@ def searches(name, fields):
     report(f"GPU-count chart, {name}", milliseconds(lambda: gpus_chart(result, against_gpus(result)), 9), "ms", 80)
 
 
+def batch_of(lines):
+    return "".join(json.dumps({"params": 1e9 + 1e6 * n, "gpus": 8 << n % 6}) + "\n" for n in range(lines))
+
+
+def beside(other):
+    def timed(call, repeats):
+        return lambda folder: float(
+            subprocess.check_output([sys.executable, "-c", TIMER, call, str(repeats)], cwd=folder)
+        )
+
+    cases = {
+        "A pinned estimate, with its trail": (timed(f"estimate(**{PINNED}).trail", 500), 0.5),
+        **{f"An estimate, {name}": (timed(f"estimate(**{job})", 25), 1) for name, job in JOBS.items()},
+        "A plan over the catalog": (timed(f"plan(**{PLANNED})", 5), 0.5),
+        "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 0.5),
+    }
+    for name, (run, target) in cases.items():
+        ours, theirs = map(median, zip(*((run(ROOT), run(other)) for _ in range(3)), strict=True))
+        report(f"{name}, over the other's", ours / theirs, "×", target, f"{ours:.3g} and {theirs:.3g} ms")
+
+
+def large_dataset():
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, "data.jsonl")).open("w") as file:
+            file.writelines(DATASET for _ in range(10**9 // len(DATASET)))
+        seconds, peak = in_child(["estimate", "stage=sft", f"dataset={path}"])
+    report("An estimate from a dataset of 1 GB", seconds, "s", 10)
+    report("Its peak memory", peak, "MB", 500)
+
+
 def main():
     words = ["plan", "model=llama-3.1-70b", "tokens=2T", "deadline_days=30"]
     report("Peak memory of that plan, as a command", in_child(words)[1], "MB", 500)
     for lines in (1000, 10_000):
-        batch = "".join(json.dumps({"params": 1e9 + 1e6 * n, "gpus": 8 << n % 6}) + "\n" for n in range(lines))
-        seconds, peak = in_child(["batch", "-"], batch)
+        seconds, peak = in_child(["batch", "-"], batch_of(lines))
         report(f"A batch of {lines:,} different scenarios", seconds, "s", note=f"peak {peak:.0f} MB")
+    large_dataset()
+    for job in ({"tuning": "lora"}, {"model": "llama-3.1-70b", "gpus": 32}, {"model": "qwen3-30b-a3b"}):
+        result = estimate(stage="sft", **job)
+        report(f"Which stack? for {job}", milliseconds(lambda result=result: stacks(result), 9), "ms", 300)
     for name, fields in JOBS.items():
         searches(name, fields)
     report(
         "One estimate on a pinned layout, with its trail", milliseconds(lambda: estimate(**PINNED).trail, 500), "ms", 1
     )
-    took = milliseconds(lambda: plan(model="llama-3.1-70b", tokens="2T", deadline_days=30), 5)
+    took = milliseconds(lambda: plan(**PLANNED), 5)
     report("Plan over the catalog: Llama 3.1 70B on 2T tokens in 30 days", took, "ms", 1000)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--beside", metavar="FOLDER")
+    beside(other) if (other := parser.parse_args().beside) else main()
     sys.exit(bool(missed))

@@ -124,9 +124,10 @@ def test_a_setting_that_is_not_modelled_is_named():
         ("base_model: !!python/object/apply:os.getcwd []\n", "as YAML"),
         (LLAMA_FACTORY.replace("do_train: true", "do_predict: true"), "train"),
         (AXOLOTL.replace("2048", "long"), "sequence_len"),
+        (DEEPSPEED.replace("3", "NaN"), "stage"),
         ("", "empty"),
     ],
-    ids=["aliases", "code", "no training", "a bad value", "empty"],
+    ids=["aliases", "code", "no training", "a bad value", "nan", "empty"],
 )
 def test_refusals(text, message):
     with pytest.raises(InputError, match=message):
