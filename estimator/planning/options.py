@@ -4,6 +4,7 @@ Each accelerator climbs a ladder of doublings, all in one search per rung. Cost 
 so those that might lead then try every count that is sold, as far as one could gain. The rest try a few.
 """
 
+import math
 from typing import NamedTuple
 
 from estimator import catalog
@@ -22,13 +23,11 @@ from estimator.scenario.setup import CATALOG
 from estimator.stages import sizing
 from estimator.stages.training import Training
 
-FASTER_RUNGS = (
-    1  # shown past the first that meets the deadline, where no budget ends the climb; twice that for a leader
-)
+FASTER_RUNGS = 2  # that a leader shows past the first to meet the deadline, where no budget ends the climb
 LEAST_GAIN = 0.9  # a doubling must bring the time below this share, or the climb ends
 BEST_P90_MFU = 0.6  # of the precision's peak. No estimate reaches it, so fewer GPUs than it needs are not tried
-CONTENDS = 1.25  # an accelerator whose best rung is within this of the best of all might lead
-MOST_SAVED = 0.6  # no count between two rungs is expected to need less than this share of their GPU-hours
+CONTENDS = 1.15  # an accelerator whose best rung is within this of the best of all might lead
+MOST_SAVED = 0.7  # no count is expected to need less than this share of the GPU-hours of the rungs around it
 NEARLY = 0.9  # of the count that would just meet the deadline, from which a large cluster is tried in finer steps
 FEW_BETWEEN = 1
 
@@ -127,33 +126,47 @@ class _Climb:
         fitting = self.fitting
         over = [overruns(result, self.terms) for result in fitting]
         # Within a node, more cards may be cheaper, as sharding frees memory.
-        past_a_node = len(fitting) > 1 and fitting[-1].gpus > self.node
+        past_a_node = bool(fitting) and fitting[-1].gpus >= self.node
         stalled = past_a_node and len(fitting) > 2 and safe_hours(fitting[-1]) > LEAST_GAIN * safe_hours(fitting[-3])
-        too_dear = past_a_node and over[-1].spend > max(1, over[-2].spend) and over[-2].spend > 1
+        too_dear = (
+            past_a_node
+            and len(over) > 1
+            and fitting[-1].gpus > self.node
+            and over[-1].spend > max(1, over[-2].spend)
+            and over[-2].spend > 1
+        )
         falling = len(fitting) > 1 and fitting[-1].gpu_hours < fitting[-2].gpu_hours
-        enough = over and not over[-1].spend and sum(one.time <= 1 for one in over) > FASTER_RUNGS and not falling
+        enough = over and not over[-1].spend and over[-1].time <= 1 and past_a_node and not falling
+        if past_a_node:  # pass over those that cannot be in time
+            timely = MOST_SAVED * over[-1].time * fitting[-1].gpus
+            self.rungs = [gpus for gpus in self.rungs if gpus >= timely] or self.rungs[-1:]
         return [] if stalled or too_dear or enough or not self.rungs else [self.rungs.pop(0)]
 
     def best(self) -> float:
-        """What its thriftiest rung spends, were it to scale perfectly."""
-        spent = [one.cost_usd if one.cost_usd is not None else float("inf") for one in self.fitting]
-        return min(spent, default=float("inf"))
+        """The cost of its thriftiest rung."""
+        return min((math.inf if one.cost_usd is None else one.cost_usd for one in self.fitting), default=math.inf)
 
-    def between(self, every: bool) -> list[int]:
-        tried, fitting = {result.gpus for result in self.tried}, self.fitting
-        if not fitting:
-            return []
-        thriftiest = min(overruns(one, self.terms).time * one.gpus for one in fitting)
-        timely = min((one.gpus for one in fitting if overruns(one, self.terms).time <= 1), default=max(tried))
-        least = max(self.least, thriftiest * (MOST_SAVED if every else 1))
-        counts = [
-            gpus for gpus in self.counts if least <= gpus < (max(tried) if every else timely) and gpus not in tried
-        ]
-        nodes = range(1, 1 if self.sliced else timely // self.node)
+    def faster(self) -> list[int]:
+        """More rungs for a leader. Where none has met the limits, all that are left."""
+        if all(max(overruns(one, self.terms)) > 1 for one in self.fitting):
+            return self.rungs
+        return [] if overruns(self.fitting[-1], self.terms).spend else self.rungs[:FASTER_RUNGS]
+
+    def between(self, leads: bool, alone: bool) -> list[int]:
+        """Untried counts. Those above the first rung that is in time are tried only if a higher one is no dearer."""
+        tried, times = {one.gpus for one in self.tried}, [(overruns(one, self.terms).time, one) for one in self.fitting]
+        just_in_time = min(time * one.gpus for time, one in times)  # were it to scale perfectly
+        timely = [one for time, one in times if time <= 1] or self.fitting[-1:]
+        last = min(timely, key=lambda one: one.gpu_hours).gpus * (2 if alone else 1)
+        counts = [gpus for gpus in self.counts if self.least <= gpus < last and gpus not in tried]
+        if not leads:
+            return sorted((gpus for gpus in counts if gpus >= just_in_time), key=lambda gpus: -(gpus & -gpus))[
+                :FEW_BETWEEN
+            ]
+        nodes = range(1, 1 if self.sliced else timely[0].gpus // self.node)
         finer = [n * self.node for n in nodes if n % (1 << max(0, n.bit_length() - 5)) == 0]  # 16 to a doubling
-        counts += [gpus for gpus in finer if gpus >= NEARLY * thriftiest and gpus not in (*self.counts, *tried)] * every
-        faster = [] if overruns(fitting[-1], self.terms).spend else self.rungs[:FASTER_RUNGS]
-        return counts + faster if every else sorted(counts, key=lambda gpus: -(gpus & -gpus))[:FEW_BETWEEN]
+        near = [gpus for gpus in finer if NEARLY <= gpus / (just_in_time or 1) <= 1 / MOST_SAVED and gpus not in tried]
+        return sorted({*near, *(gpus for gpus in counts if gpus >= MOST_SAVED * just_in_time)})
 
 
 def _on_any_count(scenario: Scenario) -> tuple[Scenario, list[str]]:
@@ -207,8 +220,11 @@ def _tried(climbs: list[_Climb]) -> list[Estimate]:
         _try(wanted)
     if not any(climb.fitting for climb in climbs):  # to name the nearest miss
         _try({climb: climb.last_resort for climb in climbs if not climb.tried})
-    sure = [climb.best() for climb in climbs if climb.fitting and not has_one_listing(climb.fitting[0])]
-    _try({climb: climb.between(climb.best() <= CONTENDS * min(sure, default=float("inf"))) for climb in climbs})
+    usable = [climb for climb in climbs if climb.fitting]
+    sure = [climb for climb in usable if not has_one_listing(climb.fitting[0])] or usable
+    leaders = [climb for climb in sure if climb.best() <= CONTENDS * min(one.best() for one in sure)]
+    _try({climb: climb.faster() for climb in leaders})
+    _try({climb: climb.between(climb in leaders, len(climbs) == 1) for climb in usable})
     return [result for climb in climbs for result in climb.tried]
 
 

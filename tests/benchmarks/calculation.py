@@ -94,7 +94,7 @@ def beside(other):
         "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 0.5),
     }
     for name, (run, target) in cases.items():
-        ours, theirs = map(median, zip(*((run(ROOT), run(other)) for _ in range(3)), strict=True))
+        ours, theirs = map(median, zip(*((run(ROOT), run(other)) for _ in range(7)), strict=True))
         report(f"{name}, over the other's", ours / theirs, "×", target, f"{ours:.3g} and {theirs:.3g} ms")
 
 
