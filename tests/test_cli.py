@@ -222,3 +222,19 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time(tmp_path, words, cont
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=env, preexec_fn=capped)
     assert message in done.stderr + done.stdout
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        (b"gpus\tprice\n8\t4,545\n", "row 2, price: 4,545 is ambiguous"),
+        (b"gpus,,price\n8,b200,2\n", "row 2, 'b200' stands under"),
+    ],
+)
+def test_a_row_that_could_be_misread_is_named(batch, data, said):
+    assert said in batch(data)[0]["error"]
+
+
+def test_a_quote_that_is_never_closed_swallows_no_rows(run, tmp_path):
+    (path := tmp_path / "jobs.csv").write_text('gpus,name\n8,"One\n16,Two\n')
+    assert run("batch", path) == (2, "", "error: row 2 opens a quote that is never closed\n")

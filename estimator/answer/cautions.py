@@ -162,6 +162,7 @@ def _workload(working: Calculation) -> Iterator[str]:
 
 def _inputs(working: Calculation) -> Iterator[str]:
     setup = working.setup
+    yield from catalog.team_doubts()
     if setup.origins.get("price") == FROM_LINK:
         listed = catalog.list_prices().get(setup.cluster.gpu or "")
         today = f"the median list price is now {rate(listed.median)}" if listed else "this host lists none"

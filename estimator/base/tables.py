@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +42,13 @@ def column_name(heading: str) -> str:
     return "_".join(heading.lower().split())
 
 
+Doubt = Callable[[str], None]  # is told of what may be misread; if it returns, the likeliest reading is taken
+
+
+def refuse(doubt: str) -> None:
+    raise InputError(doubt)
+
+
 class Row(NamedTuple):
     line: int
     cells: list[str]
@@ -51,7 +59,7 @@ class Row(NamedTuple):
     def is_totals(self) -> bool:
         return self.cells[0].lower().rstrip(":") in _TOTALS
 
-    def values(self, numeric: Callable[[str], bool] = lambda _: True, unnamed_allowed: bool = False) -> dict[str, str]:
+    def values(self, numeric: Callable[[str], bool] = lambda _: True, doubt: Doubt = refuse) -> dict[str, str]:
         """The cells that are not blank, by column, with decimal commas read where the file uses them."""
         if self.is_totals:
             raise InputError("this is a row of totals; remove it")
@@ -62,15 +70,15 @@ class Row(NamedTuple):
             for place, (column, cell) in enumerate(zip(self.header, self.cells, strict=False))
             if cell and not column and (place or not cell.isdecimal())
         ]
-        if unnamed and not unnamed_allowed:  # a first column of row numbers, as pandas writes it, is passed over
-            raise InputError(f"{quoted(unnamed[0])} stands under a blank heading; name its column, or remove it")
+        if unnamed:  # a first column of row numbers, as pandas writes it, is passed over
+            doubt(f"{quoted(unnamed[0])} stands under a blank heading; name its column, or remove it")
         return {
-            column: self._plain(column, cell) if self.delimiter != "," and numeric(column) else cell
+            column: self._plain(column, cell, doubt) if self.delimiter != "," and numeric(column) else cell
             for column, cell in zip(self.header, self.cells, strict=False)
             if cell and column and column not in REMARKS
         }
 
-    def _plain(self, column: str, cell: str) -> str:
+    def _plain(self, column: str, cell: str, doubt: Doubt) -> str:
         if self.delimiter == ";" and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
             raise InputError(
                 f"{cell} is ambiguous in a file with semicolons; write it with no thousands separator, "
@@ -78,7 +86,8 @@ class Row(NamedTuple):
                 column,
             )
         if re.search("price|usd|_pct|epochs|seconds", column) and re.fullmatch(r"\$? ?[1-9]\d{0,2},\d{3}", cell):
-            raise InputError(f"{cell} is ambiguous; write it with a decimal point, or with no separator", column)
+            doubt(f"{column}: {cell} is ambiguous; write it with a decimal point, or with no separator")
+            return cell.replace(",", ".")
         if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
             return cell
         if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3}){2,}|\$? ?-?(\d+|\d{1,3}([. \xa0]\d{3})+),\d+(E[+-]?\d+)? ?[%$]?", cell):
@@ -86,7 +95,7 @@ class Row(NamedTuple):
         return cell
 
 
-def rows(text: str, columns: Collection[str]) -> Iterator[Row]:
+def rows(text: str, columns: Collection[str], doubt: Doubt = refuse) -> Iterator[Row]:
     """The rows under the header, which is the first line that names the most of `columns`.
 
     Titles above it, blank rows and repeats of the header are passed over.
@@ -94,22 +103,27 @@ def rows(text: str, columns: Collection[str]) -> Iterator[Row]:
     first, delimiter, header = _header(text, columns)
     if twice := sorted({name for name in header if name and header.count(name) > 1}):
         raise InputError(f"the header has the column {quoted(twice[0])} twice")
-    ended = []
+    lines, line = io.StringIO(text, newline=None).readlines(), first + 1
+    parse = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    while line < len(lines):
+        reader = parse(lines[index] for index in range(line, len(lines)))
+        try:
+            raw, taken = next(reader), reader.line_num
+        except csv.Error as error:
+            raise InputError(f"row {line + 1} is not CSV: {error}") from None
+        if taken > 1 and not _is_closed(parse(lines[line : line + taken], strict=True)):
+            doubt(f"row {line + 1} opens a quote that is never closed")
+            raw, taken = next(parse([lines[line]])), 1
+        line, cells = line + taken, [cell.strip() for cell in raw]
+        if any(cells) and not (column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header):
+            yield Row(line, cells, header, delimiter)
 
-    def lines() -> Iterator[str]:
-        yield from islice(io.StringIO(text, newline=None), first + 1, None)
-        ended.append(True)
 
-    reader, line = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), first + 1
+def _is_closed(strict_reader: Iterator[list[str]]) -> bool:
     try:
-        for raw in reader:
-            if ended:  # only a quote that is still open makes the reader look past the last line
-                raise InputError(f"row {line + 1} opens a quote that is never closed")
-            line, cells = first + 1 + reader.line_num, [cell.strip() for cell in raw]
-            if any(cells) and not (column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header):
-                yield Row(line, cells, header, delimiter)
-    except csv.Error as error:
-        raise InputError(f"row {line + 1} is not CSV: {error}") from None
+        return bool(next(strict_reader))
+    except csv.Error:
+        return False
 
 
 def _header(text: str, columns: Collection[str]) -> tuple[int, str, list[str]]:

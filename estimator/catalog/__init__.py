@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeVar
 from estimator.base.errors import InputError, quoted
 from estimator.base.paths import CATALOGS
 from estimator.catalog import names
-from estimator.catalog.files import AnyRow, CatalogError, read_rows
+from estimator.catalog.files import AnyRow, CatalogError, doubts, read_rows
 from estimator.catalog.frameworks import Framework, shipped_frameworks
 from estimator.catalog.names import meant, spellings_of_model, squeezed
-from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Run
+from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Row, Run
 
 TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
 TEAM_FILES = ("accelerators.csv", "models.json", "prices.csv", "runs.csv")
@@ -44,6 +44,15 @@ def team_rows(name: str, schema: type[AnyRow], check: Callable[[AnyRow], object]
     if unknown := [path.name for path in tables if path.name.lower() not in TEAM_FILES and path.name[0] not in ".~"]:
         raise CatalogError(f"{min(unknown)}: a catalog folder holds only {', '.join(TEAM_FILES)}")
     return [row for path in tables if path.name.lower() == name for row in read_rows(path, schema, True, check)]
+
+
+@cache
+def team_doubts() -> list[str]:
+    schemas: dict[str, type[Row]] = {"accelerators.csv": Accelerator, "prices.csv": Price, "runs.csv": Run}
+    paths = sorted(Path(folder).iterdir()) if (folder := os.environ.get(TEAM_VARIABLE)) else []
+    return [
+        doubt for path in paths if path.name.lower() in schemas for doubt in doubts(path, schemas[path.name.lower()])
+    ]
 
 
 def _with_the_teams(

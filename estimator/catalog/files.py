@@ -48,8 +48,24 @@ def read_rows(
 
 
 def _table(text: str, schema: type[Row]) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
-    for row in tables.rows(text, schema.model_fields):
-        yield f"row {row.line}", partial(row.values, lambda column: column not in _WORDS)
+    """Released team folders hold what is doubted here, so it is read, and `doubts` names it."""
+    for row in tables.rows(text, schema.model_fields, lambda _: None):
+        yield f"row {row.line}", partial(row.values, _is_numeric, lambda _: None)
+
+
+def _is_numeric(column: str) -> bool:
+    return column not in _WORDS
+
+
+def doubts(path: Path, schema: type[Row]) -> list[str]:
+    """What a table that has been read may not mean."""
+    found: list[str] = []
+    for row in tables.rows(
+        tables.text_of(tables.read_bytes(path, MAX_FILE_BYTES), MAX_FILE_BYTES), schema.model_fields, found.append
+    ):
+        row.values(_is_numeric, (own := list[str]()).append)
+        found += [f"row {row.line}, {doubt}" for doubt in own]
+    return [f"Check your team's {path.name}: {doubt}." for doubt in found[:MAX_REPORTED]]
 
 
 def _entries(text: str) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:

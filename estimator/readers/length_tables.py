@@ -63,7 +63,7 @@ def _columns(header: list[str]) -> list[str]:
 def _length(row: tables.Row, column: str) -> int:
     cell = row.cells[row.header.index(column)] if len(row.cells) == len(row.header) else ""
     if not cell.isdecimal() or len(cell) > 9 or row.is_totals:
-        cell = row.values(lambda name: name == column, unnamed_allowed=True).get(column, "")
+        cell = row.values(lambda name: name == column, lambda _: None).get(column, "")
     if not cell:
         raise ValueError(f"its {column} is missing")
     length = int(cell) if cell.isdecimal() and len(cell) <= 9 else number(cell)

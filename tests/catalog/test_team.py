@@ -92,3 +92,26 @@ def test_shipped_rows_name_only_what_the_catalogs_hold():
     ]
     assert {row.model for row in rows} <= catalog.models().keys()
     assert {row.gpu for row in rows} | catalog.list_prices().keys() <= catalog.accelerators().keys()
+
+
+@pytest.mark.parametrize(
+    ("prices", "said"),
+    [
+        ("gpu\tprovider\tusd_per_gpu_hour\tsource\nb200\tA\t4,545\tq\n", "row 2, usd_per_gpu_hour: 4,545 is ambiguous"),
+        ('gpu,provider,usd_per_gpu_hour,source\nh200,A,1,"q\nb200,B,4.545,q\n', "row 2 opens a quote"),
+        ('gpu,provider,usd_per_gpu_hour,source\nh200,A,1,"q\nb200,B,4.545,"q"\n', "row 2 opens a quote"),
+        ("gpu,provider,usd_per_gpu_hour,,source\nb200,A,4.545,spot,q\n", "row 2, 'spot' stands under a blank"),
+    ],
+)
+def test_a_folder_that_was_misread_opens_whole_with_a_warning_that_names_the_place(team, prices, said):
+    team(prices_csv=prices)
+    result = estimate(gpu="b200")
+    assert (result.price, f"prices.csv: {said}" in " ".join(result.warnings)) == (4.545, True)
+
+
+@pytest.mark.parametrize(("speed", "believed"), [(3000, True), (6, False)])
+def test_a_teams_run_decides_its_own_job_unless_it_is_too_far_off(team, speed, believed):
+    team(runs_csv=f"{RUNS}llama-3.1-8b,h100-sxm,64,8192,{speed},ours\n")
+    result = estimate(model="llama-3.1-8b", gpus=64, seq_len=8192)
+    assert (result.benchmark_tokens_per_s_per_gpu == pytest.approx(speed)) == believed
+    assert ("too far from" in " ".join(result.warnings)) != believed

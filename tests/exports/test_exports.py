@@ -112,3 +112,10 @@ def test_the_workbook_recomputes_as_the_app_does(tmp_path):
         assert [sheet.get(name) or None for name in names] == pytest.approx([getattr(result, name) for name in names])
     names = ("bill_usd", "used_share", "days_left", "days_left_p90", "break_even")
     assert [sheets[-1][name] for name in names] == pytest.approx([getattr(longer, name) for name in names])
+
+
+def test_the_workbook_says_beside_its_figures_that_a_job_does_not_fit():
+    sheet = openpyxl.load_workbook(io.BytesIO(to_workbook(estimate(model="llama-3.1-405b", gpus=8))))["Estimate"]
+    rows = list(sheet.iter_rows(values_only=True))
+    assert any("DOES NOT FIT" in (row[0] or "") for row in rows[:6])
+    assert next(unit for _, _, unit, name in rows if name == "cost_usd") == "USD, if it fitted"
