@@ -1,11 +1,13 @@
 """Seeded property tests. PROPERTY_CASES sets the cases of each."""
 
+import io
 import json
 import math
+import zipfile
 from urllib.parse import urlencode
 
 import pytest
-from hypothesis import event, given
+from hypothesis import event, example, given
 from hypothesis import strategies as st
 
 from estimator import InputError, Scenario, catalog, estimate
@@ -13,6 +15,10 @@ from estimator.architecture.configs import read_config
 from estimator.architecture.families import FAMILIES
 from estimator.architecture.packing import pack
 from estimator.base import arrays
+from estimator.exports.memo import to_memo
+from estimator.exports.report import to_report
+from estimator.exports.workbook import to_workbook
+from estimator.planning.budget import of_one_job
 from estimator.scenario import links
 from estimator.scenario.keys import PATHS
 from estimator.scenario.stages import STAGES
@@ -104,6 +110,15 @@ def test_a_scenario_gives_finite_figures_and_a_link_to_them_or_names_a_field(fie
     if result := answer_or_named_error(lambda: estimate(**fields)):
         twin = estimate(result.link)
         assert (twin.figures(), twin.link) == (result.figures(), result.link)
+
+
+@given(scenarios())
+@example({"stage": "sft", "steps": 6})
+def test_whatever_is_estimated_can_be_exported(fields):
+    if result := answer_or_named_error(lambda: estimate(**fields)):
+        for page in (to_report(result), to_memo(of_one_job(result, "", []), "", result.link)):
+            assert f"{result.gpus:,}" in page.decode()
+        assert zipfile.is_zipfile(io.BytesIO(to_workbook(result)))
 
 
 @given(

@@ -176,8 +176,10 @@ def workload(result: Estimate) -> str:
             f"{setup.rollouts.steps:,} steps of {setup.rollouts.prompts_per_step:,} × "
             f"{setup.rollouts.samples_per_prompt:,}, {lengths}"
         )
-    epochs = "" if setup.workload.epochs == 1 else f" × {digits(setup.workload.epochs)} epochs"
-    return f"{count(result.working.work.tokens.per_epoch)} tokens{epochs} at length {setup.workload.seq_len:,}"
+    tokens, steps = result.working.work.tokens, setup.rollouts.steps
+    epochs = "" if digits(tokens.epochs) == "1" else f" × {digits(tokens.epochs)} epochs"
+    stepped = f" in {steps:,} steps" if steps else ""
+    return f"{count(tokens.per_epoch)} tokens{epochs}{stepped} at length {setup.workload.seq_len:,}"
 
 
 def cluster(result: Estimate) -> str:

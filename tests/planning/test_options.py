@@ -70,8 +70,8 @@ def test_a_framework_keeps_the_plan_to_its_accelerators_and_a_machine_to_one_nod
         catalog.framework("trl").runs_on(catalog.accelerator(one.gpu).generation)
         for one in plan(stage="sft", model="qwen3-8b", framework="trl", deadline_days=9)
     )
-    assert max(one.gpus for one in plan(model="gpt2-124m", budget_usd=1e6) if one.gpu == "l40s") == 8
-    assert max(one.gpus for one in plan(model="gpt2-124m", budget_usd=1e6, only="l40s", max_gpus=32)) > 8
+    assert max(one.gpus for one in plan(model="gpt2", budget_usd=1e6) if one.gpu == "l40s") == 8
+    assert max(one.gpus for one in plan(model="gpt2", budget_usd=1e6, only="l40s", max_gpus=32)) > 8
 
 
 def test_a_price_from_one_listing_never_leads():

@@ -59,14 +59,14 @@ def test_the_split_between_pools_is_the_best_one():
 
 
 def test_a_small_cache_decodes_in_waves():
-    """256 sequences of about 1,900 tokens at 128 KiB a token are 64 GB; a 48 GB card has 27 GB beside the weights."""
+    """Half decoded, 256 sequences hold 128 + 1,536 tokens of 128 KiB: 56 GB. A 48 GB card has 27 beside the weights."""
     small, large = (
         estimate(
             **JOB | {"tuning": "lora", "gpus": 1, "response_len": 3072, "seq_len": 3200}, gpu=gpu
         ).working.step.generation
         for gpu in ("l40s", "b300")
     )
-    assert (small.waves, large.waves) == pytest.approx((64 / 27, 1), rel=0.1)
+    assert (small.waves, large.waves) == pytest.approx((56 / 27, 1), rel=0.05)
 
 
 def test_a_kl_reference_costs_time_and_memory():
