@@ -53,7 +53,7 @@ def _sources(worked: Calculation) -> dict[str, tuple[Any, str]]:
     if stage and placement:
         add(placement.layout, SEARCHED)
         add(stage.constants, FITTED)
-        add(stage.fit.rl, FITTED)
+        add(stage.rl_constants, FITTED)
         found["correction"] = correction_for(stage.fit, stage.traits(worked.gpus)), FITTED
         for name, column in _COLUMNS.items():
             found[name] = getattr(placement.job.hardware, name), ASSUMPTION if column in stage.gpu.assumed else CATALOG

@@ -4,7 +4,6 @@ Shortfall is how far a team's own steady state falls below a tuned benchmark; a 
 time between steady state and the finish that goodput does not count. The planning factor is what the two leave.
 """
 
-import math
 from typing import NamedTuple
 
 from estimator.base.arrays import minimum
@@ -21,7 +20,7 @@ from estimator.stages.training import Training
 
 formula = formulas_of(Topic.MARGINS)
 
-SMALL_CLUSTER_GPUS = 64  # where a cluster counts as half small
+SMALL_CLUSTER_GPUS = 64  # assumed: where a project has half of a large one's shortfall
 
 
 class Outlook(NamedTuple):
@@ -32,6 +31,26 @@ class Outlook(NamedTuple):
     planned_speed: float
     mfu_pct: float
     spread: Spread
+
+
+@formula("What the benchmark asks of a project", "FLOP/byte", "derived")
+def demand(
+    benchmark_speed: float,
+    peak_speed: float,
+    peak_flops: float,
+    memory_bytes_per_s: float,
+    gpus: float,
+    small_cluster_gpus: float,
+) -> float:
+    """Finished runs fall further short the nearer the benchmark is to the peak, the further that peak has outrun the
+    memory's bandwidth, and the larger the cluster."""
+    return benchmark_speed / peak_speed * peak_flops / memory_bytes_per_s * gpus / (gpus + small_cluster_gpus)
+
+
+@formula("Shortfall", "%", "derived")
+def shortfall_pct(excess_share: float) -> float:
+    """From the time that finished runs took beyond the benchmark's, as a share of it."""
+    return 100 * excess_share / (1 + excess_share)
 
 
 @formula("Planning factor", "%", "derived")
@@ -50,16 +69,12 @@ def paced_speed(planned_speed: float, observed_speed: float, done_share: float, 
     return planned_speed * (observed_speed / planned_speed) ** minimum(1, done_share / settled_share)
 
 
-def features_of(setup: Setup, gpus: int) -> dict[str, float]:
-    """What the share that finished runs kept is regressed on. Each changes smoothly with the job."""
-    if not setup.stage.pretrains:
-        return {"base": 1, "unnamed_stack": setup.stack.framework == TYPICAL}
-
-    return {
-        "base": 1,
-        "small_cluster": 1 / (1 + gpus / SMALL_CLUSTER_GPUS),
-        "moe": setup.model.architecture.routed_share,
-    }
+def features_of(stage: Training, gpus: int, speed: Speed) -> dict[str, float]:
+    """What finished runs' excess time is regressed on. Each changes smoothly with the job."""
+    if not stage.setup.stage.pretrains:
+        return {"base": 1, "unnamed_stack": stage.setup.stack.framework == TYPICAL}
+    card = stage.gpu.bf16_tflops * 1e12, stage.gpu.memory_gb_s * 1e9
+    return {"demand": demand(speed.benchmark, speed.peak, *card, gpus, SMALL_CLUSTER_GPUS)}
 
 
 def has_shortfall(setup: Setup) -> bool:
@@ -79,10 +94,7 @@ def _shortfall_pct(stage: Training, gpus: int, speed: Speed) -> float:
         return 100 * (1 - ASSUMED.rl_factor / (1 - ASSUMED.upkeep_share))
     if not (has_shortfall(setup) or setup.margins.vendor_mfu_pct):
         return 0
-    weights = projects_of(setup, stage.fit).log_kept
-    return 100 * max(
-        0, 1 - math.exp(sum(weights.get(name, 0) * value for name, value in features_of(setup, gpus).items()))
-    )
+    return shortfall_pct(projects_of(setup, stage.fit).excess_share(features_of(stage, gpus, speed)))
 
 
 def _upkeep(setup: Setup, fit: Fit) -> Chosen:

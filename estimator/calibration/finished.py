@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import exp, log, sqrt
+from math import exp, log, log1p, sqrt
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from estimator.base.weighing import group_weights
 from estimator.budget.outlook import Outlook, features_of, has_shortfall
+from estimator.budget.speed import Speed
 from estimator.calculation import calculate
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Fit, Projects
 from estimator.catalog.schema import FinishedRun
 from estimator.evidence.measured import setup_of
-from estimator.stages.training import Placement
+from estimator.stages.training import Placement, Training
 
 MOST_EXPLAINED = 0.75  # assumed: at least a quarter of the variance is between projects, whatever the job
 RIDGE = 0.5  # assumed: each weight's prior is worth half a run
@@ -34,12 +36,12 @@ class Implied(NamedTuple):
 def implied_by(run: FinishedRun, fit: Fit) -> Implied:
     worked = calculate(setup_of(run.fields | {"planning_factor_pct": 100}), fit)
     factor, risk = worked.totals.expected.gpu_hours / (run.gpu_hours or 0), cast(Outlook, worked.outlook).spread.risk
-    fits = cast(Placement, worked.placement).fits
-    return Implied(run, factor, features_of(worked.setup, worked.gpus), has_shortfall(worked.setup), risk, fits)
+    features = features_of(cast(Training, worked.stage), worked.gpus, cast(Speed, worked.speed))
+    return Implied(run, factor, features, has_shortfall(worked.setup), risk, cast(Placement, worked.placement).fits)
 
 
 def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) -> Projects:
-    """Ridge regression of the log of what was kept.
+    """Least squares on log time, with each weight drawn toward its prior.
 
     A factor past 1 is our error and no team's skill, but it counts: leaving it out would overstate every such job.
     Runs in a stack of ordinary use have no shortfall, so they show upkeep alone, which cannot be below nothing.
@@ -51,16 +53,22 @@ def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) ->
     tuned = [row for row in rows if row.has_shortfall]
     names = list(rows[0].features)
     design = np.array([[row.features[name] for name in names] for row in tuned], dtype=float).reshape(-1, len(names))
-    weighted = design.T * group_weights([row.run.group for row in tuned])
-    prior = np.array([(log(prior_factor) - upkeep) * (name == "base") for name in names])
-    left = np.array([log(row.factor) - upkeep for row in tuned]) - design @ prior
-    weights = prior + np.linalg.solve(weighted @ design + RIDGE * np.eye(len(names)), weighted @ left)
+    roots = np.sqrt(group_weights([row.run.group for row in tuned]))
+    taken = np.array([upkeep - log(row.factor) for row in tuned])
+    prior_time = exp(upkeep) / prior_factor
+    prior = np.array([max(0, prior_time - 1) * (name == "base") for name in names])
+
+    def residuals(weights: np.ndarray) -> np.ndarray:
+        drawn = sqrt(RIDGE) * np.log1p((weights - prior) / prior_time)
+        return np.concatenate([roots * (np.log1p(design @ weights) - taken), drawn])
+
+    weights = least_squares(residuals, prior + 1e-3, bounds=(0, np.inf), x_scale="jac").x
     return Projects(dict(zip(names, weights.tolist(), strict=True)), 1 - exp(upkeep), 0, 0, len(rows))
 
 
 def _overrun(row: Implied, projects: Projects) -> float:
     """The log of the hours spent over those predicted."""
-    kept = min(0, sum(projects.log_kept[name] * value for name, value in row.features.items())) * row.has_shortfall
+    kept = -log1p(projects.excess_share(row.features)) * row.has_shortfall
     return kept + log(1 - projects.upkeep_share) - log(row.factor)
 
 

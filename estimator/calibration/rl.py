@@ -1,5 +1,6 @@
 """Fit the GRPO constants to measured steps, and to their phases where a source gives them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -10,7 +11,8 @@ from estimator.base.weighing import group_weights
 from estimator.calculation import prepare
 from estimator.calibration.solver import Columns, solve
 from estimator.catalog.constants import RL_PRIORS
-from estimator.catalog.fitted import Fit, RlConstants, constants_of
+from estimator.catalog.fitted import Fit, RlConstants, constants_of, levels
+from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import RlRun
 from estimator.evidence.measured import setup_of
 from estimator.layout.search import search
@@ -62,11 +64,20 @@ def _pooled(run: RlRun, fit: Fit) -> _Pooled:
 def fit_rl(runs: Sequence[RlRun], fit: Fit) -> Fit:
     pooled = [_pooled(run, fit) for run in runs]
     by_run = group_weights([(run.group, run.placement) for run in runs])
-    weights = [share * weight for row, share in zip(pooled, by_run, strict=True) for *_, weight in row.compared(fit.rl)]
+    weights, owners = [], []  # of each figure that is compared
+    for row, share in zip(pooled, by_run, strict=True):
+        weights += (own := [share * weight for *_, weight in row.compared(row.stage.rl_constants)])
+        owners += [row] * len(own)
 
     def errors(columns: Columns) -> np.ndarray:
-        fitted = constants_of(RlConstants, {name: float(column[0]) for name, column in columns.items()})
-        return np.log([ours / theirs for row in pooled for ours, theirs, _ in row.compared(fitted)])
+        logs: list[float] = []
+        for row in pooled:
+            fitted = constants_of(RlConstants, {name: float(column[len(logs)]) for name, column in columns.items()})
+            logs += [math.log(ours / theirs) for ours, theirs, _ in row.compared(fitted)]
+        return np.array(logs)
 
-    solution = solve(RL_PRIORS, [{}] * len(weights), np.array(weights), errors, SCALE)
-    return replace(fit, constants=fit.constants | solution.constants)
+    stacks = [(row.stage.setup.stack.behaviours, row.stage.gpu) for row in owners]
+    varying = [levels(stack, gpu) | ({"framework": ""} if stack.id == TYPICAL else {}) for stack, gpu in stacks]
+    solution = solve(RL_PRIORS, varying, np.array(weights), errors, SCALE)
+    factors = {level: fit.factors.get(level, {}) | found for level, found in solution.factors.items()}
+    return replace(fit, constants=fit.constants | solution.constants, factors=fit.factors | factors)

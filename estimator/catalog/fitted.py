@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, namedtuple
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
@@ -84,13 +84,16 @@ class Spreads(NamedTuple):
 class Projects(NamedTuple):
     """What finished runs of one kind kept of their predicted speed, and how much they differed."""
 
-    log_kept: dict[str, float]  # the weight of each of a project's features, in the log of what shortfall leaves
+    excess: dict[str, float]  # by feature of a project: the time that it adds, as a share of the benchmark's
     upkeep_share: float
     spread_below: float  # of log time, beyond what the error of benchmark speed explains
     spread_above: float
     runs: int = 0
     longest_hours: float = 1e9
     risk_weight: float = 1  # below 1 where jobs' own risks, taken whole, are more than the runs bear out
+
+    def excess_share(self, features: Mapping[str, float]) -> float:
+        return sum(self.excess.get(name, 0) * value for name, value in features.items())
 
 
 class OwnRun(NamedTuple):
@@ -143,21 +146,23 @@ class Fit:
 
     def constants_for(self, framework: Framework, gpu: Accelerator) -> Constants:
         if (key := (framework.id, gpu.id)) not in self._known:
-            values = {name: self.constants[name] for name in (*MEMORY_PRIORS, *SPEED_PRIORS)}
-            for level in levels(framework, gpu).values():
-                for name, factor in self.factors.get(level, {}).items():
-                    values[name] *= factor
-            bounded = {n: min(max(value, PRIORS[n].bounds[0]), PRIORS[n].bounds[1]) for n, value in values.items()}
-            self._known[key] = constants_of(Constants, bounded | (TRACED if framework.runs_transformers else {}))
+            values = self._varied((*MEMORY_PRIORS, *SPEED_PRIORS), framework, gpu)
+            self._known[key] = constants_of(Constants, values | (TRACED if framework.runs_transformers else {}))
         return self._known[key]
+
+    def rl_constants_for(self, framework: Framework, gpu: Accelerator) -> RlConstants:
+        return constants_of(RlConstants, self._varied(RL_PRIORS, framework, gpu))
+
+    def _varied(self, names: Iterable[str], framework: Framework, gpu: Accelerator) -> dict[str, float]:
+        values = {name: self.constants[name] for name in names}
+        for level in levels(framework, gpu).values():
+            factors = self.factors.get(level, {})
+            values |= {name: values[name] * factor for name, factor in factors.items() if name in values}
+        return {name: min(max(value, PRIORS[name].bounds[0]), PRIORS[name].bounds[1]) for name, value in values.items()}
 
     @cached_property
     def _known(self) -> dict[tuple[str, str], Any]:
         return {}
-
-    @cached_property
-    def rl(self) -> RlConstants:
-        return constants_of(RlConstants, self.constants)
 
     def software_age_years(self, month: str | None) -> float:
         """Never extrapolated, either way."""

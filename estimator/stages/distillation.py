@@ -40,7 +40,7 @@ class TeacherScored(TeacherScores):
         length = data.distribution.mean(data.seq_len) if data.distribution else tokens.attended_len
         examples = min(tokens.per_epoch, tokens.trained) / length
         decoding = Decoding(self.setup.scoring.others["teacher"], 2, examples, 1, length, max(length + 1, data.seq_len))
-        return generation_of(decoding, job, gpus, self.fit.rl)
+        return generation_of(decoding, job, gpus, self.rl_constants)
 
     def place(self, gpus: int, searched: Sequence[tuple[Job, Found]]) -> Placement:
         placement = super().place(gpus, searched)

@@ -174,7 +174,7 @@ class Rl(Training):
         """Of the splits between pools, the fastest with headroom, or else that fits; if none does, the closest."""
         ranked = []
         for job, found in searched:
-            timed = self.round(gpus, job, time_of(job, found.layout).modelled, self.fit.rl)
+            timed = self.round(gpus, job, time_of(job, found.layout).modelled, self.rl_constants)
             placement = Placement(gpus, job, *found).beside(timed.generation)
             merit = timed.seconds if placement.fits else placement.needed_bytes
             ranked.append(((not placement.fits, not placement.has_headroom, merit), placement))
@@ -235,7 +235,7 @@ class Rl(Training):
     def step(self, placement: Placement) -> Step:
         job = placement.job
         memory, time = memory_and_time(job, placement.layout)
-        timed = self.round(placement.gpus, job, time.modelled, self.fit.rl)
+        timed = self.round(placement.gpus, job, time.modelled, self.rl_constants)
         tokens, floor = self._tokens_and_floor(placement)
         generating, learning = self._phases(job, timed)
         # Only the time that the trainer waits for generation is part of the step.

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from copy import copy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self, cast
 
 from estimator.base.arrays import maximum
 from estimator.base.trail import Topic, formulas_of, recording
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import Fit, Traits
+from estimator.catalog.fitted import Fit, RlConstants, Traits
 from estimator.catalog.frameworks import Framework
 from estimator.catalog.schema import Accelerator
 from estimator.layout.search import Found
@@ -97,6 +97,10 @@ class Training:
         self.constants = fit.constants_for(setup.stack.behaviours, gpu)
         self.pins, self.limits = Pins.of(setup.stack), limits_of(setup.stack.behaviours, setup.stack.kernels)
         self.headroom_share: float = ASSUMED.headroom_share
+
+    @cached_property
+    def rl_constants(self) -> RlConstants:
+        return self.fit.rl_constants_for(self.setup.stack.behaviours, self.gpu)
 
     def loosened(self, **changes: Any) -> Self:
         """With other limits or headroom."""

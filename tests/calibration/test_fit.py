@@ -78,5 +78,6 @@ def test_the_shortfall_shrinks_to_its_prior_and_leaves_out_partial_totals():
 
     partial = Implied(next(run for run in catalog.finished_runs() if run.covers), 0.01, {"base": 1}, True, 0.1, True)
     fitted = fit_finished([*rows(True, [0.4, 0.4, 0.4]), *rows(False, [0.5, 0.6]), partial], shipped()).pretraining
-    factor = np.exp(fitted.log_kept["base"]) * (1 - fitted.upkeep_share)
-    assert factor == pytest.approx((0.4**3 * ASSUMED.post_training_factor**0.5) ** (1 / 3.5))  # the prior is half a run
+    factor = (1 - fitted.upkeep_share) / (1 + fitted.excess["base"])
+    expected = (0.4**3 * ASSUMED.post_training_factor**0.5) ** (1 / 3.5)  # the prior is half a run
+    assert factor == pytest.approx(expected, rel=1e-4)
