@@ -1,6 +1,6 @@
 """Where each input of the trail came from. An origin is claimed only if that source holds this very value."""
 
-from itertools import repeat
+from functools import lru_cache
 from typing import Any
 
 from estimator.calculation import Calculation
@@ -9,9 +9,8 @@ from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED, FITTED, SEARC
 from estimator.step.correction import correction_for
 
 EARLIER = "an earlier step"
-_ASSUMED = {
-    name: Chosen(one.value, ASSUMPTION if one.source == "assumed" else CATALOG) for name, one in ASSUMPTIONS.items()
-}
+Origins = dict[tuple[str, Any], str]  # by name and value
+_ASSUMED = {(name, one.value): ASSUMPTION if one.source == "assumed" else CATALOG for name, one in ASSUMPTIONS.items()}
 _CITED = {name: f"{source.title}, {source.url}" if source.url else source.title for name, source in SOURCES.items()}
 # The accelerator's column behind each of a job's hardware figures.
 _COLUMNS = {
@@ -24,6 +23,11 @@ _COLUMNS = {
 
 def inputs_of(worked: Calculation) -> dict[str, Chosen]:
     """By key: the setup's values, and those that only the calculation could choose."""
+    origins = worked.setup.origins
+    return _late(worked) | {name: Chosen(v, origins[name]) for name, v in worked.setup.values.items() if v is not None}
+
+
+def _late(worked: Calculation) -> dict[str, Chosen]:
     setup, tokens = worked.setup, worked.work.tokens
     late = {"attended_len": Chosen(tokens.attended_len, DERIVED)}
     if not setup.stage.generates:
@@ -37,42 +41,42 @@ def inputs_of(worked: Calculation) -> dict[str, Chosen]:
         late["save_seconds"] = Chosen(outlook.reliability.save_seconds, DERIVED)
     if worked.speed and worked.speed.measured:
         late["pilot_gpus"] = Chosen(worked.speed.measured.gpus, ASSUMPTION)
-    return late | {name: Chosen(v, setup.origins[name]) for name, v in setup.values.items() if v is not None}
+    return late
 
 
-def _sources(worked: Calculation) -> dict[str, tuple[Any, str]]:
+def _each(record: Any, origin: str) -> Origins:
+    return dict.fromkeys(zip(record._fields, record, strict=True), origin)
+
+
+@lru_cache(maxsize=64)
+def _of_constants(*fitted: Any) -> Origins:
+    return _ASSUMED | {pair: FITTED for record in fitted for pair in _each(record, FITTED)}
+
+
+def _sources(worked: Calculation) -> Origins:
     setup, stage, placement = worked.setup, worked.stage, worked.placement
-    shape = CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED
-    found: dict[str, tuple[Any, str]] = {**_ASSUMED, "gpus": (worked.gpus, SEARCHED)}
-    found["total_params"] = setup.model.total_params, CATALOG if setup.model.entry else TYPED
-
-    def add(record: Any, origin: str) -> None:
-        found.update(zip(record._fields, zip(record, repeat(origin)), strict=True))
-
-    add(worked.work.model, shape)
+    found = (_of_constants(stage.constants, stage.rl_constants) if stage else _ASSUMED).copy()
+    found["gpus", worked.gpus] = SEARCHED
+    found["total_params", setup.model.total_params] = CATALOG if setup.model.entry else TYPED
+    found |= _each(worked.work.model, CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED)
     if stage and placement:
-        add(placement.layout, SEARCHED)
-        add(stage.constants, FITTED)
-        add(stage.rl_constants, FITTED)
-        found["correction"] = correction_for(stage.fit, stage.traits(worked.gpus)), FITTED
+        found |= _each(placement.layout, SEARCHED)
+        found["correction", correction_for(stage.fit, stage.traits(worked.gpus))] = FITTED
         for name, column in _COLUMNS.items():
-            found[name] = getattr(placement.job.hardware, name), ASSUMPTION if column in stage.gpu.assumed else CATALOG
-    return found | inputs_of(worked)
+            found[name, getattr(placement.job.hardware, name)] = ASSUMPTION if column in stage.gpu.assumed else CATALOG
+    found |= {(name, value): origin for name, (value, origin) in _late(worked).items()}
+    found |= {pair: setup.origins[pair[0]] for pair in setup.values.items()}
+    return found
 
 
 def trail_of(worked: Calculation) -> list[dict[str, Any]]:
     """Every formula that ran, in order."""
-    sources, nowhere = _sources(worked), (None, DERIVED)
-    results: dict[str, list[float]] = {}
-    trail = []
+    known, trail = _sources(worked), []
     for formula, arguments, value in worked.steps:
-        inputs, origins = dict(zip(formula.arguments, arguments, strict=True)), {}
-        for name, given in inputs.items():
-            if name in results and given in results[name]:
-                origins[name] = EARLIER
-            else:
-                held, origin = sources.get(name, nowhere)
-                origins[name] = origin if held == given else DERIVED
+        inputs, origins = {}, {}
+        for pair in zip(formula.arguments, arguments):  # noqa: B905  (`strict` would slow the trail by a fifth)
+            name, inputs[name] = pair
+            origins[name] = known.get(pair, DERIVED)
         trail.append(
             {
                 "name": formula.name,
@@ -84,5 +88,5 @@ def trail_of(worked: Calculation) -> list[dict[str, Any]]:
                 "source": _CITED[formula.source],
             }
         )
-        results.setdefault(formula.name, []).append(value)
+        known[formula.name, value] = EARLIER
     return trail

@@ -8,8 +8,7 @@ which is how the trail knows its origin.
 import ast
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from enum import Enum
 from functools import cached_property, partial, wraps
@@ -109,11 +108,14 @@ def _formula(topic: Topic, label: str, unit: str, source: str = "definition") ->
     return decorate
 
 
-@contextmanager
-def recording(steps: list[Step] | None) -> Iterator[None]:
+class recording:
     """Append every formula called inside to `steps`; None suspends the record."""
-    token = _steps.set(steps)
-    try:
-        yield
-    finally:
-        _steps.reset(token)
+
+    def __init__(self, steps: list[Step] | None) -> None:
+        self.steps = steps
+
+    def __enter__(self) -> None:
+        self.token = _steps.set(self.steps)
+
+    def __exit__(self, *_: object) -> None:
+        _steps.reset(self.token)

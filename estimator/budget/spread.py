@@ -1,5 +1,6 @@
 """How wide the range is: how projects differ, the error of benchmark speed, and the job's own risks."""
 
+from functools import lru_cache
 from math import log2
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ from estimator.base.figures import count
 from estimator.base.trail import Topic, formulas_of
 from estimator.budget.speed import Speed
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import Projects, Reach
-from estimator.catalog.frameworks import TYPICAL
+from estimator.catalog.fitted import Fit, Projects, Reach
+from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.scenario.setup import Setup
 from estimator.stages.training import Training
 
@@ -101,10 +102,15 @@ def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, projects: Pr
 
 def similar_runs(stage: Training) -> float:
     """Models and chips that this stack was measured with, on jobs like this one. A relative's count half."""
-    own, setup = stage.setup.stack.behaviours, stage.setup
+    setup = stage.setup
     job = stage.gpu.generation, setup.model.architecture.routed_share > 0.5, setup.has_adapters
+    return _similar_runs(stage.fit, setup.stack.behaviours, job)
+
+
+@lru_cache(maxsize=256)
+def _similar_runs(fit: Fit, own: Framework, job: tuple[str, bool, bool]) -> float:
     family = [one.id for one in catalog.all_frameworks().values() if one.family == own.family != TYPICAL]
-    return sum(stage.fit.measured_jobs[name, *job] * (1 if name == own.id else 0.5) for name in family)
+    return sum(fit.measured_jobs[name, *job] * (1 if name == own.id else 0.5) for name in family)
 
 
 def _speed_spread(stage: Training) -> float:

@@ -151,7 +151,9 @@ class Fit:
         return self._known[key]
 
     def rl_constants_for(self, framework: Framework, gpu: Accelerator) -> RlConstants:
-        return constants_of(RlConstants, self._varied(RL_PRIORS, framework, gpu))
+        if (key := (framework.id, gpu.id, "rl")) not in self._known:
+            self._known[key] = constants_of(RlConstants, self._varied(RL_PRIORS, framework, gpu))
+        return self._known[key]
 
     def _varied(self, names: Iterable[str], framework: Framework, gpu: Accelerator) -> dict[str, float]:
         values = {name: self.constants[name] for name in names}
@@ -161,7 +163,7 @@ class Fit:
         return {name: min(max(value, PRIORS[name].bounds[0]), PRIORS[name].bounds[1]) for name, value in values.items()}
 
     @cached_property
-    def _known(self) -> dict[tuple[str, str], Any]:
+    def _known(self) -> dict[tuple[str, ...], Any]:
         return {}
 
     def software_age_years(self, month: str | None) -> float:

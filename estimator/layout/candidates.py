@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estimator.base.arrays import Num, maximum
 from estimator.base.errors import InputError
 from estimator.base.vocabulary import ShardingCode
 from estimator.step.job import Batch, Job, Layout, Limits, Pins
@@ -115,10 +116,27 @@ def _worth_trying(
     )
 
 
+def _global_batch(batch: Batch, dp: Num, micro_batch: Num) -> Num:
+    if batch.rule == "about":
+        return maximum(1, batch.sequences // (dp * micro_batch)) * dp * micro_batch
+    return batch.sequences * dp * micro_batch if batch.rule == "accumulated" else batch.sequences
+
+
+def _as_pinned(space: Space, axes: tuple[int, ...], micro_batch: int, sharding: int) -> np.ndarray:
+    """A lone candidate needs no grid."""
+    tp, pp, _, cp, _ = axes
+    dp = 1 if sharding == ShardingCode.LAYERS else space.gpus // (tp * pp * cp)
+    row = np.array([[*axes, micro_batch, sharding, 0, 0, _global_batch(space.batch, dp, micro_batch)]], dtype=float)
+    return row[:0] if space.batch.rule == "pinned" and space.batch.sequences % dp else row
+
+
 @lru_cache(maxsize=96)
 def enumerated(space: Space) -> np.ndarray:
     gpus, batch, pins = space.gpus, space.batch, space.pins
-    axes = np.array(list(_axes(space)), dtype=float).reshape(-1, 5)
+    splits = list(_axes(space))
+    if len(splits) == 1 and pins.micro_batch and pins.sharding is not None:
+        return _as_pinned(space, splits[0], pins.micro_batch, pins.sharding)
+    axes = np.array(splits, dtype=float).reshape(-1, 5)
     sizes = _micro_batches(space)
     shardings = space.limits.shardings if pins.sharding is None else (pins.sharding,)
     # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
@@ -138,9 +156,7 @@ def enumerated(space: Space) -> np.ndarray:
 
     kept_size, kept_axes, kept_sharding = np.nonzero(keep.reshape(len(sizes), len(axes), len(shardings)))
     micro_batches = micro_batch.flat[kept_size]
-    round_of = dp[kept_axes, kept_sharding] * micro_batches
-    rounds = {"about": np.maximum(1, batch.sequences // round_of), "accumulated": batch.sequences}.get(batch.rule)
-    batches = batch.sequences if rounds is None else rounds * round_of
+    batches = _global_batch(batch, dp[kept_axes, kept_sharding], micro_batches)
     rows = np.zeros((len(Layout._fields), len(kept_axes)))
     for column, values in zip(
         rows, (*axes[kept_axes].T, micro_batches, sharding[kept_sharding], 0, 0, batches), strict=True

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class Found(NamedTuple):
 
 _found: OrderedDict[Job, Found | None] = OrderedDict()
 _lock = Lock()
+_UNSEEN: Any = object()
 
 
 def search(jobs: Sequence[Job]) -> list[Found | None]:
@@ -74,6 +75,8 @@ def _plain_if_free(job: Job, found: Found) -> Found:
 
 
 def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
+    if not jobs:
+        return []
     found = _cached(jobs)
     # Cards that take turns are too slow a price for headroom.
     tight = [
@@ -89,20 +92,19 @@ def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
 
 
 def _cached(jobs: Sequence[Job]) -> list[Found | None]:
-    if not jobs:
-        return []
     with _lock:
-        known = {job: _found[job] for job in jobs if job in _found}
+        known = [_found.get(job, _UNSEEN) for job in jobs]
+    if not (unseen := [job for job, one in zip(jobs, known, strict=True) if one is _UNSEEN]):
+        return known
+    searched: dict[Job, Found | None] = {}
     with recording(None):
-        for group in _passes([job for job in dict.fromkeys(jobs) if job not in known]):
-            known.update(zip(group, _search(group), strict=True))
+        for group in _passes([*dict.fromkeys(unseen)]):
+            searched.update(zip(group, _search(group), strict=True))
     with _lock:
-        for job, found in known.items():
-            _found[job] = found
-            _found.move_to_end(job)
+        _found.update(searched)
         while len(_found) > CACHED_JOBS:
             _found.popitem(last=False)
-    return [known[job] for job in jobs]
+    return [searched[job] if one is _UNSEEN else one for job, one in zip(jobs, known, strict=True)]
 
 
 def forget() -> None:
@@ -137,8 +139,8 @@ def _passes(jobs: list[Job]) -> Iterator[dict[Job, np.ndarray]]:
         group: dict[Job, np.ndarray] = {}
         rows = 0
         for job in [job for job in jobs if job.lengths == lengths]:
-            group[job] = candidates(job)
-            rows += len(group[job])
+            group[job] = found = candidates(job)
+            rows += len(found)
             if rows > ROWS_PER_PASS:
                 yield group
                 group, rows = {}, 0
@@ -154,7 +156,7 @@ def _recomputes(job: Job) -> tuple[RecomputeCode, ...]:
 def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     jobs, templates = list(group), list(group.values())
     if sum(map(len, templates)) <= 1:
-        return [_settle(job, Layout(*map(int, rows[0]))) if len(rows) else None for job, rows in group.items()]
+        return [_settle(job, Layout(*map(int, rows[0].tolist()))) if len(rows) else None for job, rows in group.items()]
     table = _Table(jobs, templates)
     spans = [slice(start, end) for start, end in pairwise(table.starts)]
     eligible = table.fits.copy()

@@ -15,6 +15,7 @@ Record = TypeVar("Record")
 _NAMES: dict[type, frozenset[str]] = {record: frozenset(keys_of(record)) for record in RECORDS}
 _ORDER = {name: position for position, name in enumerate(KEYS)}
 _OF_THE_FRAMEWORK = ("kernels", "padding", "optimizer", "offload_activations", "steps_in_flight", "generator")
+_CONDITIONAL = {name for name, one in KEYS.items() if one.when or name in STAGE_KEYS}
 _DEFAULTS = {name: one.default for name, one in KEYS.items() if one.default is not None}
 
 
@@ -52,7 +53,7 @@ class Gaps:
     def fill(self, later: Collection[str]) -> None:
         """Drop the keys that do not apply, and give the rest their defaults, but for those left until `later`."""
         for name in sorted({*self.values, *self.defaults}, key=_ORDER.__getitem__):
-            if unused := unmet(name, self.stage, self.values):
+            if name in _CONDITIONAL and (unused := unmet(name, self.stage, self.values)):
                 self._drop(unused)
             elif name in self.defaults and name not in later:
                 self.choose(name, self.defaults[name], CATALOG if name in _OF_THE_FRAMEWORK else ASSUMPTION)
@@ -66,5 +67,7 @@ class Gaps:
             self.unused.append(unused)
 
     def record(self, kind: type[Record], **more: Any) -> Record:
-        values = self.values
-        return kind(**{name: values[name] for name in _NAMES[kind].intersection(values)}, **more)
+        """A record's class holds its defaults, so it is filled directly: a frozen `__init__` is many times slower."""
+        record, values = object.__new__(kind), self.values
+        vars(record).update({name: values[name] for name in values.keys() & _NAMES[kind]}, **more)
+        return record

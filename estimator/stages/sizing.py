@@ -1,6 +1,7 @@
 """Put a stage on GPUs: on the count that was typed, or on the count that the rules choose."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from math import log2
 
@@ -37,10 +38,10 @@ def place(stage: Training) -> Placement:
         raise InputError("async needs at least one GPU to train, besides those that generate", "gpus", "placement")
     devices = None if pooled or not setup.cluster.gpus else setup.cluster.gpus * stage.gpu.devices
     check(stage.pins, devices, shape.heads, shape.layers, shape.experts)
-    choose = _for_a_month if setup.stage.pretrains else _fewest
-    for within in (stage, stage.loosened(limits=Limits())):  # what is pinned may leave the stack no layout of its own
-        if found := _typed(within, setup.cluster.gpus) if setup.cluster.gpus else choose(within):
-            return found
+    choose: Callable[[Training], Placement | None] = _for_a_month if setup.stage.pretrains else _fewest
+    choose = partial(_typed, gpus=setup.cluster.gpus) if setup.cluster.gpus else choose
+    if found := choose(stage) or choose(stage.loosened(limits=Limits())):  # pins may leave the stack no layout
+        return found
     if setup.stack.global_batch:
         raise InputError(f"{setup.stack.global_batch:,} sequences do not divide among the replicas", "global_batch")
     pinned = [axis for axis in (*recipes.AXES, "generation_gpus") if axis in setup.values]

@@ -15,6 +15,7 @@ from estimator.catalog.schema import Accelerator
 from estimator.step.work import ModelWork, TrainingOptions
 
 _CODES = {"sharding": ShardingCode, "recompute": RecomputeCode, "loss": LossCode}
+_WORDS = {name: {code: code.word for code in codes} for name, codes in _CODES.items()}
 
 
 class Hardware(NamedTuple, Generic[N]):
@@ -52,9 +53,7 @@ class Layout(NamedTuple, Generic[N]):
 
     def fields(self: "Layout[Any]") -> dict[str, Any]:
         """As scenario fields."""
-        return {
-            name: _CODES[name](int(value)).word if name in _CODES else value for name, value in self._asdict().items()
-        }
+        return self._asdict() | {name: words[getattr(self, name)] for name, words in _WORDS.items()}
 
 
 class Pins(NamedTuple):

@@ -3,6 +3,7 @@
 import pytest
 
 from estimator import estimate
+from estimator.catalog.fitted import shipped
 from tests.samples import WORKED, WORKED_GPU_HOURS
 
 JOB = {"model": "llama-3.1-8b", "tokens": "2T", "gpus": 256, "seq_len": 8192}
@@ -62,3 +63,10 @@ def test_storage_other_costs_and_a_currency():
     storage = 1.5 * 20 * WORKED_GPU_HOURS / 512 / 730
     assert (result.cost_usd, result.storage_usd) == pytest.approx((3 * WORKED_GPU_HOURS, storage))
     assert result.total_usd == pytest.approx(3 * WORKED_GPU_HOURS + storage + 1500)
+
+
+def test_pretrainings_shortfall_is_worked_by_hand():
+    """An H100 has 989 TFLOP/s on 3,350 GB/s. At 50% of that peak on 64 GPUs, the demand is 0.5 × 295 × 64 / 128."""
+    result = estimate(model="llama-3.1-8b", gpus=64, vendor_mfu_pct=50)
+    excess = 73.8 * shipped().pretraining.excess["demand"]
+    assert result.working.outlook.shortfall_pct == pytest.approx(100 * excess / (1 + excess), rel=0.002)

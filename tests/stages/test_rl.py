@@ -1,6 +1,7 @@
 import pytest
 
 from estimator import estimate
+from estimator.evidence.accuracy import grpo_error
 
 JOB = {"stage": "grpo", "model": "llama-3.1-8b", "gpus": 16}
 DEEPSEEK = {
@@ -21,8 +22,8 @@ def generating(**fields):
 def test_doubling_deepseek_v3s_gpus_barely_shortens_generation():
     """Measured: 39.0 s on 256 H100s and 36.1 s on 512."""
     fewer, more = generating(**DEEPSEEK, gpus=256), generating(**DEEPSEEK, gpus=512)
-    assert (fewer, more) == pytest.approx((39.0, 36.1), rel=0.3)
-    assert 0.88 < more / fewer < 1
+    assert more / fewer == pytest.approx(36.1 / 39.0, abs=0.05)
+    assert fewer == pytest.approx(39.0, rel=grpo_error().p90)
 
 
 def test_the_floor_follows_the_cap_and_not_the_gpus():
