@@ -63,7 +63,8 @@ def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) ->
         return np.concatenate([roots * (np.log1p(design @ weights) - taken), drawn])
 
     weights = least_squares(residuals, prior + 1e-3, bounds=(0, np.inf), x_scale="jac").x
-    return Projects(dict(zip(names, weights.tolist(), strict=True)), 1 - exp(upkeep), 0, 0, len(rows))
+    excess, most = dict(zip(names, weights.tolist(), strict=True)), float(np.max(design @ weights, initial=0))
+    return Projects(excess, 1 - exp(upkeep), 0, 0, len(rows), most_excess=most)
 
 
 def _overrun(row: Implied, projects: Projects) -> float:

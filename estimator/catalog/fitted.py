@@ -91,9 +91,10 @@ class Projects(NamedTuple):
     runs: int = 0
     longest_hours: float = 1e9
     risk_weight: float = 1  # below 1 where jobs' own risks, taken whole, are more than the runs bear out
+    most_excess: float = 1e9  # of any run that was fitted: it is never extrapolated
 
     def excess_share(self, features: Mapping[str, float]) -> float:
-        return sum(self.excess.get(name, 0) * value for name, value in features.items())
+        return min(self.most_excess, sum(self.excess.get(name, 0) * value for name, value in features.items()))
 
 
 class OwnRun(NamedTuple):

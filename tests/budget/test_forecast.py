@@ -70,3 +70,12 @@ def test_pretrainings_shortfall_is_worked_by_hand():
     result = estimate(model="llama-3.1-8b", gpus=64, vendor_mfu_pct=50)
     excess = 73.8 * shipped().pretraining.excess["demand"]
     assert result.working.outlook.shortfall_pct == pytest.approx(100 * excess / (1 + excess), rel=0.002)
+
+
+def test_the_shortfall_is_not_extrapolated_past_the_finished_runs():
+    """A TPU v6e has nearly twice an H100's FLOP/s for its bandwidth, and no finished run has more than an H100."""
+    h100, tpu = (
+        estimate(model="llama-3.1-8b", gpu=gpu, gpus=2048, vendor_mfu_pct=60).working.outlook.shortfall_pct
+        for gpu in ("h100-sxm", "tpu-v6e")
+    )
+    assert tpu == h100 < 60
