@@ -51,9 +51,13 @@ def memory_bar(step: Step, placement: Placement) -> go.Figure:
 
 
 def step_bar(step: Step, step_seconds: float) -> go.Figure:
-    """By phase, with pools side by side. A step of one phase is shown by where its time goes."""
+    """By phase, with pools side by side. A step of one phase is shown by where its time goes.
+
+    With steps in flight, generation may outlast a step.
+    """
     bars = step.pools or {"": step.phases if len(step.phases) > 1 else step.training.parts()}
-    x_axis = axis(f"Share of a {digits(step_seconds)} s step at benchmark speed, %", range=[0, 100])
+    longest = max(1, *(sum(shares.values()) for shares in bars.values()))
+    x_axis = axis(f"Share of a {digits(step_seconds)} s step at benchmark speed, %", range=[0, 100 * longest])
     return _bar(
         {bar: {name: 100 * share for name, share in shares.items()} for bar, shares in bars.items()}, "%", x_axis
     )

@@ -24,7 +24,7 @@ def _time_axis(longest_hours: float, start_date: str | None) -> tuple[float, Spe
 def timeline_chart(offer: Offer, start_date: str | None) -> go.Figure:
     term = offer.term.hours if offer.term else 0
     unit, x_axis = _time_axis(max(offer.calendar_hours.p90, term), start_date)
-    names = [plain(f"{number}. {run.entry.name[:24]}") for number, run in enumerate(offer.runs, 1)]
+    names = [plain(f"{number}. {_shortened(run.entry.name)}") for number, run in enumerate(offer.runs, 1)]
     traces: list[Spec] = []
     for name, end, colour, width in (("At P90", P90, "rgba(217,123,31,.35)", 0.8), ("Expected", EXPECTED, BLUE, 0.45)):
         taken = slots(offer.runs, offer.cluster_gpus, end)
@@ -88,3 +88,7 @@ def progress_chart(result: Estimate) -> go.Figure:
         *([line("P10 to P90", [now, low, high], [done, 100, 100], **band)] if low and high else []),
     ]
     return figure(traces, 220, xaxis=x_axis, yaxis=axis("Done, %", range=[0, 102]))
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 28 else f"{name[:27]}…"

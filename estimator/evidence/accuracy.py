@@ -9,6 +9,7 @@ from typing import NamedTuple
 from estimator import catalog
 from estimator.base.vocabulary import label
 from estimator.base.weighing import quantile
+from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.catalog.schema import FinishedRun, Run
 from estimator.evidence.predictions import SHUFFLES, stored
 from estimator.scenario.stages import PRETRAIN
@@ -90,6 +91,17 @@ def speed_error(named_framework: bool) -> Error:
     if named_framework:
         return _speed_error("Speed, whole groups left out (five folds)", SHUFFLES)
     return _speed_error("Speed, one family of frameworks left out, as typical", ["new_framework"])
+
+
+@cache
+def speed_error_on(framework: Framework, sparse: bool) -> Error:
+    """On jobs of one kind: with experts or without, and in a fine-tuning stack, a tuned one or an unnamed one."""
+
+    def alike(run: Run) -> bool:
+        same_stack = is_fine_tuning(run) == (framework.evidence != "tuned")
+        return same_stack and bool(catalog.model(run.model).architecture.moes) == sparse
+
+    return _speed_error("Speed on such jobs", ["new_framework"] if framework.id == TYPICAL else SHUFFLES, alike)
 
 
 @cache

@@ -91,7 +91,7 @@ def grpo_runs(runs: list[tuple[RlRun, float]]) -> Rows:
             "Benchmark": _cited(named(run), run),
             "Placement": run.placement,
             "Responses a step": f"{run.prompts_per_step} × {run.samples_per_prompt}",
-            "Mean / cap": f"{run.response_len:,} / {count(run.seq_len)}",
+            "Mean / cap": f"{run.response_len:,} / {f'{run.seq_len:,}' if run.seq_len else NONE}",
             "Measured step": f"{digits(run.step_seconds)} s",
             "Our prediction": f"{digits(predicted)} s",
             "Error in time": percent(predicted / run.step_seconds - 1, signed=True),

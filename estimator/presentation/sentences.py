@@ -5,7 +5,6 @@ from estimator.answer.result import Estimate
 from estimator.base.figures import count, digits, duration, gib, percent
 from estimator.base.vocabulary import ShardingCode, label
 from estimator.budget.outlook import has_shortfall
-from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence import accuracy
 from estimator.evidence.benchmarks import same_job
@@ -229,10 +228,11 @@ def basis(result: Estimate) -> str:
     speed = f"{count(result.benchmark_tokens_per_s_per_gpu)} tokens/s on each GPU"
     if (result.working.speed and result.working.speed.measured) or setup.margins.vendor_mfu_pct:
         return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
-    error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error(setup.stack.framework != TYPICAL)
+    sparse = bool(setup.model.architecture.moes)
+    error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error_on(setup.stack.behaviours, sparse)
     return (
-        f"{work}. We predict a steady {speed}, by a model fitted to {error.runs} published runs. On "
-        f"runs that it had not seen, its median error is {percent(error.median)}. The margins below come on top."
+        f"{work}. We predict a steady {speed}. On {error.runs} published runs of this kind that the fit had not seen, "
+        f"its median error is {percent(error.median)}. The margins below come on top."
     )
 
 
@@ -257,12 +257,13 @@ def bottleneck(result: Estimate) -> str:
     if not (step := result.working.step):
         return ""
     parts, advice = (step.phases, _SHORTENS) if len(step.phases) > 1 else (step.training.parts(), _BOTTLENECKS)
-    lead = "The"
     if step.pools:
         pool, parts = max(step.pools.items(), key=lambda item: sum(item[1].values()))
-        lead = f"The {pool.lower()} sets the pace. There, the"
     largest = max(parts, key=parts.__getitem__)
-    return f"{lead} largest part of a step, {percent(parts[largest])}, goes to {advice.get(largest, largest.lower())}."
+    goes = f"goes to {advice.get(largest, largest.lower())}"
+    if step.pools:
+        return f"The {pool.lower()} sets the pace, and most of its time {goes}."
+    return f"The largest part of a step, {percent(parts[largest])}, {goes}."
 
 
 def split(result: Estimate) -> str:

@@ -6,6 +6,7 @@ from estimator.answer.result import Estimate
 from estimator.base.figures import count, digits, duration, gib, percent
 from estimator.base.trail import Topic
 from estimator.catalog.constants import SOURCES
+from estimator.catalog.schema import GIB
 from estimator.presentation.rows import Code, Link, Marked, Rows, between
 
 
@@ -24,7 +25,7 @@ def _outcomes(result: Estimate) -> dict[Topic, str]:
     return {
         Topic.TOKENS: f"{count(result.working.work.tokens.trained)} tokens",
         Topic.FLOPS: f"{count(result.flops_per_token)} FLOPs",
-        Topic.MEMORY: gib(result.memory_reserved_gib or 0),
+        Topic.MEMORY: gib(placement.needed_bytes / GIB) if (placement := result.working.placement) else "",
         Topic.STEP: f"{digits(result.step_seconds or 0)} s",
         Topic.SPEED: f"{count(benchmark)} tokens/s on each GPU",
         Topic.MARGINS: percent(benchmark and result.tokens_per_s_per_gpu / benchmark),

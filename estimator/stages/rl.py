@@ -20,7 +20,7 @@ from estimator.step.timing import time_of
 formula = formulas_of(Topic.STEP)
 
 SPLITS = 16  # async pools are tried at each sixteenth of the GPUs
-LONGEST_RESPONSE = "Generation: longest response"
+LONGEST_RESPONSE, OTHER_RESPONSES = "Generation: longest response", "Generation: the rest"
 CRITIC_PASSES = 4  # its values, then forward and backward
 
 
@@ -241,7 +241,10 @@ class Rl(Training):
         # Only the time that the trainer waits for generation is part of the step.
         waited = max(0, 1 - sum(learning.values())) / sum(generating.values())
         phases = {name: share * waited for name, share in generating.items()} | learning
-        pools = {"Generating pool": generating, "Training pool": learning} if job.packages < placement.gpus else None
+        pools = None
+        if job.packages < placement.gpus:  # engines decode the longest response alongside the rest
+            hidden = min(LONGEST_RESPONSE, OTHER_RESPONSES, key=generating.__getitem__)
+            pools = {"Generating pool": generating | {hidden: 0}, "Training pool": learning}
         return Step(tokens, predicted_seconds(timed.seconds, 1, floor), phases, memory, time, timed.generation, pools)
 
     def _phases(self, job: Job, timed: Round) -> tuple[dict[str, float], dict[str, float]]:
@@ -249,7 +252,7 @@ class Rl(Training):
         actor, scoring = timed.learning / (1 + self.critic_share()), forward_share(job)
         generating = {
             LONGEST_RESPONSE: timed.generation.floor_seconds,
-            "Generation: the rest": timed.generation.bulk_seconds,
+            OTHER_RESPONSES: timed.generation.bulk_seconds,
             "Reward": self.setup.rollouts.reward_seconds or 0,
         }
         learning = {
