@@ -315,6 +315,8 @@ class FinishedRun(Row):
     kernels: words.Kernels | None = None
     lora_rank: Whole | None = None
     lora_targets: words.Targets | None = None
+    attention: words.AttentionKernel | None = None
+    train_embeddings: Switch | None = None
     framework: Id | None = None
     reported_hours: Positive | None = None
     covers: Literal["steps-only", "distillation", "doubtful"] | None = None  # such totals are not an ordinary project's
@@ -348,6 +350,7 @@ class FinishedRun(Row):
         stack = {"framework"} if self.framework in shipped_frameworks() else set()
         names = {"stage", "tuning", "epochs", "seq_len", "packing", "gpu", "gpus", "precision", "micro_batch"}
         names |= {"global_batch", "sharding", "recompute", "kernels", "lora_rank", "lora_targets"}
+        names |= {"attention", "train_embeddings"}
         # Those who report a fine-tuning run time its training loop.
         as_spent = {} if self.pretrains else {"epochs": 1, "runtime_buffer_pct": 0, "startup_minutes": 0}
         dated = {"software_date": f"{self.year}-{'01' if self.pretrains else '06'}"}

@@ -182,6 +182,15 @@ def _frozen_bytes(setup: Setup) -> tuple[float, float, float]:
     )
 
 
+def _optimizer(setup: Setup) -> str:
+    """PyTorch's AdamW keeps its state in each weight's own type, so 16-bit adapters have 16-bit state."""
+    stack, behaviours = setup.stack, setup.stack.behaviours
+    is_known = behaviours.runs_transformers and "fp32_adapters" not in behaviours.assumed
+    cast_down = setup.has_adapters and setup.approach.tuning not in behaviours.fp32_adapters
+    in_bf16 = is_known and cast_down and setup.cluster.precision == "bf16"
+    return "adamw-bf16" if in_bf16 and stack.optimizer == "adamw" else stack.optimizer
+
+
 def options_of(setup: Setup, fit: Fit, model: ModelWork, counted: Tokens, passes: Passes) -> TrainingOptions:
     approach, shape, stack, precision = setup.approach, setup.model.architecture, setup.stack, setup.cluster.precision
     frozen, rank, behaviours = setup.has_adapters, approach.lora_rank or 0, stack.behaviours
@@ -190,7 +199,7 @@ def options_of(setup: Setup, fit: Fit, model: ModelWork, counted: Tokens, passes
         adapted = adapted_widths(shape, setup.model.mtp_depth, approach.lora_targets, behaviours.adapts_each_expert)
     embeddings = model.embedding_params if approach.train_embeddings or not frozen else 0
     trained = embeddings + (rank * adapted.held if frozen else model.dense_params + model.expert_params)
-    gradient_bytes, master_bytes, moment_bytes = OPTIMIZER_BYTES[stack.optimizer]
+    gradient_bytes, master_bytes, moment_bytes = OPTIMIZER_BYTES[_optimizer(setup)]
     embedding_moments = FP32_MOMENT_BYTES if stack.optimizer in SPARE_EMBEDDINGS else moment_bytes
     frozen_bytes = layer_bytes, expert_bytes, embedding_bytes = _frozen_bytes(setup)
     sizes = model.dense_params, model.expert_params, model.embedding_params

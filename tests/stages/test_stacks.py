@@ -90,3 +90,10 @@ def test_a_critic_tool_waits_and_plain_generation_each_take_time():
     assert estimate(**job | {"stage": "ppo"}).step_seconds > usual
     assert estimate(**job, turns=4, turn_seconds=10).step_seconds >= usual + 30
     assert estimate(**job, generator="plain").step_seconds > 2 * usual
+
+
+def test_trl_trains_in_16_bits_under_qlora_and_in_32_under_lora():
+    """Llama 3.1 8B's two tables and rank-16 adapters are 1.09B parameters, with gradients of two bytes or four."""
+    job = {"stage": "sft", "model": "llama-3.1-8b", "framework": "trl", "gpus": 1, "train_embeddings": True}
+    lora, qlora = (estimate(**job, tuning=tuning).working.step.memory for tuning in ("lora", "qlora"))
+    assert (lora.gradients, qlora.gradients) == pytest.approx((4 * 1.093e9, 2 * 1.093e9), rel=0.02)
