@@ -28,14 +28,14 @@ def _seconds_per_token(stage: Training, placement: Placement) -> float:
 
 
 def tight_layout(worked: Calculation) -> Alternative | None:
-    """The layout that gives up its headroom, where that is much faster."""
+    """The layout that gives up what headroom is left, where that is much faster."""
     stage, safe = worked.stage, worked.placement
-    if not (stage and safe and safe.has_headroom) or worked.setup.margins.mfu_pct:
+    if not (stage and safe and safe.fits) or worked.setup.margins.mfu_pct:
         return None
     with recording(None):
         found = placements(stage.loosened(headroom_share=0), [safe.gpus], stage.pins)
     if (
-        not found
+        not (found and found[0].needed_bytes <= found[0].job.hardware.capacity_bytes)
         or (saved := 1 - _seconds_per_token(stage, found[0]) / _seconds_per_token(stage, safe)) < WORTH_SHOWING
     ):
         return None

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator.base.arrays import Num, stack, take
+from estimator.base.arrays import Num, maximum, stack, take
 from estimator.base.trail import recording
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.layout.candidates import candidates, enumerated
 from estimator.step.job import Job, Layout
 from estimator.step.memory import memory_of, peak_of, resident_of
 from estimator.step.share import share_of
-from estimator.step.timing import step_of
+from estimator.step.timing import step_of, time_of
 
 CACHED_JOBS = 4096
 ROWS_PER_PASS = 20_000  # keeps the arrays in the processor's cache, and memory bounded
@@ -27,6 +27,9 @@ AXIS_HANDICAPS = {"tp": 0.01, "pp": 0.02, "cp": 0.01, "ep": 0.002}
 NEARLY_CLOSEST = 1.05  # times the least memory: the very least often comes with a layout that nobody would run
 SHARDING_HANDICAP = 0.001  # for each degree of it
 RAISED_BATCH_HANDICAP = 1.25  # for each doubling past the default, which makes it another job
+# For using all of the headroom, and in part for a part. Without it a job that has just outgrown its last safe layout
+# would jump to the fastest tight one, and cost less than a smaller job.
+FULL_CARD_HANDICAP = 1.5
 
 
 class Found(NamedTuple):
@@ -46,8 +49,9 @@ _UNSEEN: Any = object()
 def search(jobs: Sequence[Job]) -> list[Found | None]:
     """None for a job whose pins leave no layout.
 
-    A job keeps its headroom if any layout can. It keeps its stack's loss unless only a chunked one fits; with no such
-    loss, it is searched with a chunked one, which is no slower, and takes a plain one if that has headroom too.
+    A job keeps its headroom if any layout can, and else weighs what is left of it against speed. It keeps its stack's
+    loss unless only a chunked one fits; with no such loss, it is searched with a chunked one, which is no slower, and
+    takes a plain one if that has headroom too.
     """
     found = _with_headroom(
         [_with_loss(job, LossCode.CHUNKED if job.limits.loss is None else job.limits.loss) for job in jobs]
@@ -78,17 +82,42 @@ def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
     if not jobs:
         return []
     found = _cached(jobs)
-    # Cards that take turns are too slow a price for headroom.
+    for n, (job, one) in enumerate(zip(jobs, found, strict=True)):
+        if one and one.has_headroom and one.layout.sharding == ShardingCode.LAYERS != job.pins.sharding:
+            (faster,) = _cached([job._replace(headroom_share=0)])  # cards that take turns are too high a price for it
+            found[n] = faster and _judged(job, faster.layout, faster.needed_bytes)
+    # A search takes the most recomputation where none leaves the headroom, and less of it may be the better bargain.
     tight = [
-        n
-        for n, one in enumerate(found)
-        if one
-        and one.needed_bytes <= NEARLY_CLOSEST * jobs[n].hardware.capacity_bytes
-        and (not one.has_headroom or one.layout.sharding == ShardingCode.LAYERS != jobs[n].pins.sharding)
+        (n, job._replace(pins=job.pins._replace(recompute=recompute)))
+        for n, (job, one) in enumerate(zip(jobs, found, strict=True))
+        if one and one.fits and not one.has_headroom
+        for recompute in _recomputes(job)[:-1]
     ]
-    for n, one in zip(tight, _cached([jobs[n]._replace(headroom_share=0) for n in tight]), strict=True):
-        found[n] = one and _judged(jobs[n], one.layout, one.needed_bytes)
+    with recording(None):
+        for (n, job), one in zip(tight, _cached([job for _, job in tight]), strict=True):
+            if one and one.fits and (best := found[n]) and _score(job, one) < _score(job, best):
+                found[n] = one
     return found
+
+
+def _usual_batch(job: Job) -> float:
+    return job.batch.sequences if job.batch.rule == "about" else math.inf
+
+
+def _handicap(layout: Layout[Num], usual_batch: Num) -> Num:
+    axes: Num = sum(handicap * (getattr(layout, axis) > 1) for axis, handicap in AXIS_HANDICAPS.items())
+    raised: Num = maximum(1, layout.global_batch / usual_batch) ** math.log2(RAISED_BATCH_HANDICAP)
+    return (1 + axes + SHARDING_HANDICAP * np.abs(layout.sharding)) * raised
+
+
+def _tightness_handicap(job: Job, needed: Num) -> Num:
+    used = needed / job.hardware.capacity_bytes - (1 - job.headroom_share)
+    return FULL_CARD_HANDICAP ** (maximum(0, used) / job.headroom_share) if job.headroom_share else 1
+
+
+def _score(job: Job, found: Found) -> Num:
+    handicap = _handicap(found.layout, _usual_batch(job)) * _tightness_handicap(job, found.needed_bytes)
+    return time_of(job, found.layout).modelled / found.layout.global_batch * handicap
 
 
 def _cached(jobs: Sequence[Job]) -> list[Found | None]:
@@ -159,12 +188,16 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
         return [_settle(job, Layout(*map(int, rows[0].tolist()))) if len(rows) else None for job, rows in group.items()]
     table = _Table(jobs, templates)
     spans = [slice(start, end) for start, end in pairwise(table.starts)]
-    eligible = table.fits.copy()
-    for span in spans:
+    eligible, tightness = table.fits.copy(), np.ones(len(table.fits))
+    for job, span in zip(jobs, spans, strict=True):
         if span.stop > span.start and not eligible[span].any():
-            eligible[span] = table.needed[span] <= NEARLY_CLOSEST * table.needed[span].min()
+            needed, capacity = table.needed[span], job.hardware.capacity_bytes
+            if needed.min() <= capacity:
+                eligible[span], tightness[span] = needed <= capacity, _tightness_handicap(job, needed.clip(0, capacity))
+            else:
+                eligible[span] = needed <= NEARLY_CLOSEST * needed.min()
     rows, score = np.flatnonzero(eligible), np.full(len(eligible), np.inf)
-    score[rows] = table.seconds_per_sequence(rows) * table.handicap(rows)
+    score[rows] = table.seconds_per_sequence(rows) * table.handicap(rows) * tightness[rows]
     found: list[Found | None] = []
     for job, span in zip(jobs, spans, strict=True):
         best = span.start + score[span].argmin() if span.stop > span.start else None
@@ -199,7 +232,7 @@ class _Table:
         owner = self.owner = np.repeat(np.arange(len(jobs)), np.diff(self.starts))
         self.layouts: Layout[np.ndarray] = Layout(*np.concatenate([rows.T for rows in templates], axis=1))
         self.layouts.loss[:] = np.array([job.pins.loss or 0 for job in jobs])[owner]
-        self.usual_batch = np.array([job.batch.sequences if job.batch.rule == "about" else np.inf for job in jobs])
+        self.usual_batch = np.array([_usual_batch(job) for job in jobs])
         every = self._jobs(slice(None))
         self.shares = share_of(every, self.layouts)
         resident = resident_of(every, self.layouts, self.shares)
@@ -230,13 +263,8 @@ class _Table:
         layouts = take(self.layouts, rows)
         return np.divide(step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled, layouts.global_batch)
 
-    def handicap(self, rows: np.ndarray) -> np.ndarray:
-        layouts = self.layouts
-        raised = np.maximum(1, layouts.global_batch[rows] / self.usual_batch[self.owner[rows]])
-        axes = sum(handicap * (getattr(layouts, axis)[rows] > 1) for axis, handicap in AXIS_HANDICAPS.items())
-        return (1 + axes + SHARDING_HANDICAP * np.abs(layouts.sharding[rows])) * raised ** math.log2(
-            RAISED_BATCH_HANDICAP
-        )
+    def handicap(self, rows: np.ndarray) -> Num:
+        return _handicap(take(self.layouts, rows), self.usual_batch[self.owner[rows]])
 
     def layout(self, row: int) -> Layout:
         return Layout(*(int(column[row]) for column in self.layouts))

@@ -292,8 +292,9 @@ def allocated_bytes(
 
 
 @formula("Allocator slack", "byte", "derived")
-def slack_bytes(allocated_bytes: Num, slack_share: Num) -> Num:
-    return allocated_bytes * slack_share
+def slack_bytes(allocated_bytes: Num, weights_bytes: Num, optimizer_bytes: Num, slack_share: Num) -> Num:
+    """What is freed and allocated again in each step fragments the allocator's pool. Weights and their state stay."""
+    return (allocated_bytes - weights_bytes - optimizer_bytes) * slack_share
 
 
 @formula("The runtime's own share", "byte", "nvidia-calculator")
@@ -418,7 +419,7 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
     )
     parts = (resident.weights, resident.gradients, optimizer, activations, logits, resident.buffers)
     allocated = allocated_bytes(*parts)
-    slack = slack_bytes(allocated, fitted.slack_share)
+    slack = slack_bytes(allocated, resident.weights, optimizer, fitted.slack_share)
     runtime = runtime_bytes(job.hardware.capacity_bytes, ASSUMED.runtime_gib, ASSUMED.runtime_card_share)
     host: Num = 0
     if anywhere(options.offloads_optimizer + options.offloads_activations):

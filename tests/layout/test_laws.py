@@ -1,11 +1,14 @@
 """What the search promises, on seeded jobs."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from estimator import InputError, estimate
 from estimator.answer.alternatives import fewer_gpus, tight_layout
+from estimator.scenario.keys import LAYOUT
 
 few = settings(max_examples=60)
 METHODS = [{}, {"stage": "sft"}, {"stage": "sft", "tuning": "lora"}, {"stage": "dpo", "tuning": "qlora"}]
@@ -84,3 +87,16 @@ def test_an_awkward_count_is_named_with_a_faster_one():
 )
 def test_a_likely_slip_is_questioned(slip, said):
     assert said in " ".join(estimate(**slip).warnings)
+
+
+def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper():
+    results = [estimate(stage="sft", gpus=24, params=billions * 1e9) for billions in range(85, 110, 2)]
+    assert {result.working.placement.has_headroom for result in results} == {True, False}
+    assert all(small.gpu_hours < 1.03 * large.gpu_hours for small, large in pairwise(results))
+
+
+def test_pinning_part_of_a_tight_layout_changes_nothing():
+    job = {"stage": "sft", "gpus": 24, "params": "103B"}
+    chosen = estimate(**job)
+    assert (chosen.fits, chosen.working.placement.has_headroom) == (True, False)
+    assert all(estimate(**job, **{name: chosen.layout[name]}).layout == chosen.layout for name in LAYOUT)

@@ -86,3 +86,11 @@ def test_a_chunked_loss_and_mtp_move_the_logits():
 def test_the_parts_sum_to_what_must_fit():
     parts = memory(sharding="fsdp")
     assert sum(getattr(parts, name) for name in PARTS) == pytest.approx(parts.needed)
+
+
+def test_frozen_weights_leave_the_allocator_no_slack():
+    """Qwen3 32B is 61 GiB in 16 bits, so short examples under LoRA leave room on an 80 GB card."""
+    job = {"stage": "sft", "tuning": "lora", "framework": "trl", "gpus": 1, "seq_len": 512, "micro_batch": 2}
+    result = estimate(**job, model="qwen3-32b", recompute="full")
+    assert result.fits
+    assert result.memory_reserved_gib - result.memory_gib < result.memory_gib - 61
