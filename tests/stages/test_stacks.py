@@ -88,7 +88,7 @@ def test_a_critic_tool_waits_and_plain_generation_each_take_time():
     job = SFT | {"stage": "grpo", "gpus": 16, "prompts_per_step": 256, "samples_per_prompt": 1, "kl_reference": True}
     usual = estimate(**job).step_seconds
     assert estimate(**job | {"stage": "ppo"}).step_seconds > usual
-    assert estimate(**job, turns=4, turn_seconds=10).step_seconds >= usual + 30
+    assert estimate(**job, turns=4, turn_seconds=10).step_seconds == pytest.approx(usual + 30)
     assert estimate(**job, generator="plain").step_seconds > 2 * usual
 
 
