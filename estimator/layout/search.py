@@ -79,13 +79,21 @@ def _plain_if_free(job: Job, found: Found) -> Found:
 
 
 def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
+    """Cards that take turns are too high a price for headroom: they give way to a faster layout that fits."""
+    found = _least_tight(jobs)
+    for n, (job, one) in enumerate(zip(jobs, found, strict=True)):
+        if one and one.fits and one.layout.sharding == ShardingCode.LAYERS != job.pins.sharding:
+            parallel = tuple(sharding for sharding in job.limits.shardings if sharding != ShardingCode.LAYERS)
+            (other,) = _least_tight([job._replace(limits=job.limits._replace(shardings=parallel))])
+            if other and other.fits and _seconds_per_sequence(job, other) < _seconds_per_sequence(job, one):
+                found[n] = other
+    return found
+
+
+def _least_tight(jobs: Sequence[Job]) -> list[Found | None]:
     if not jobs:
         return []
     found = _cached(jobs)
-    for n, (job, one) in enumerate(zip(jobs, found, strict=True)):
-        if one and one.has_headroom and one.layout.sharding == ShardingCode.LAYERS != job.pins.sharding:
-            (faster,) = _cached([job._replace(headroom_share=0)])  # cards that take turns are too high a price for it
-            found[n] = faster and _judged(job, faster.layout, faster.needed_bytes)
     # A search takes the most recomputation where none leaves the headroom, and less of it may be the better bargain.
     tight = [
         (n, job._replace(pins=job.pins._replace(recompute=recompute)))
@@ -93,10 +101,9 @@ def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
         if one and one.fits and not one.has_headroom
         for recompute in _recomputes(job)[:-1]
     ]
-    with recording(None):
-        for (n, job), one in zip(tight, _cached([job for _, job in tight]), strict=True):
-            if one and one.fits and (best := found[n]) and _score(job, one) < _score(job, best):
-                found[n] = one
+    for (n, job), one in zip(tight, _cached([job for _, job in tight]), strict=True):
+        if one and one.fits and (best := found[n]) and _score(job, one) < _score(job, best):
+            found[n] = one
     return found
 
 
@@ -117,7 +124,12 @@ def _tightness_handicap(job: Job, needed: Num) -> Num:
 
 def _score(job: Job, found: Found) -> Num:
     handicap = _handicap(found.layout, _usual_batch(job)) * _tightness_handicap(job, found.needed_bytes)
-    return time_of(job, found.layout).modelled / found.layout.global_batch * handicap
+    return _seconds_per_sequence(job, found) * handicap
+
+
+def _seconds_per_sequence(job: Job, found: Found) -> float:
+    with recording(None):
+        return float(time_of(job, found.layout).modelled / found.layout.global_batch)
 
 
 def _cached(jobs: Sequence[Job]) -> list[Found | None]:

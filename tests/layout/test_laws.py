@@ -100,3 +100,17 @@ def test_pinning_part_of_a_tight_layout_changes_nothing():
     chosen = estimate(**job)
     assert (chosen.fits, chosen.working.placement.has_headroom) == (True, False)
     assert all(estimate(**job, **{name: chosen.layout[name]}).layout == chosen.layout for name in LAYOUT)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"stage": "sft", "tuning": "lora", "model": "qwen2.5-32b", "gpu": "l40s", "gpus": 2},
+        {"stage": "dpo", "tuning": "qlora", "model": "qwen3.5-122b-a10b", "gpus": 4},
+    ],
+)
+def test_pinning_changes_nothing_where_only_cards_that_take_turns_have_headroom(job):
+    job |= {"framework": "trl", "seq_len": 1024}
+    chosen = estimate(**job)
+    assert estimate(**job, sharding="layers").working.placement.has_headroom
+    assert all(estimate(**job, **{name: chosen.layout[name]}).layout == chosen.layout for name in LAYOUT)
