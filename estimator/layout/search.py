@@ -79,18 +79,6 @@ def _plain_if_free(job: Job, found: Found) -> Found:
 
 
 def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
-    """Cards that take turns are too high a price for headroom: they give way to a faster layout that fits."""
-    found = _least_tight(jobs)
-    for n, (job, one) in enumerate(zip(jobs, found, strict=True)):
-        if one and one.fits and one.layout.sharding == ShardingCode.LAYERS != job.pins.sharding:
-            parallel = tuple(sharding for sharding in job.limits.shardings if sharding != ShardingCode.LAYERS)
-            (other,) = _least_tight([job._replace(limits=job.limits._replace(shardings=parallel))])
-            if other and other.fits and _seconds_per_sequence(job, other) < _seconds_per_sequence(job, one):
-                found[n] = other
-    return found
-
-
-def _least_tight(jobs: Sequence[Job]) -> list[Found | None]:
     if not jobs:
         return []
     found = _cached(jobs)
