@@ -1,7 +1,7 @@
 """The layouts worth trying around what is pinned, within what the stack has. Recomputation and loss come later."""
 
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, product
 from math import gcd
 from typing import NamedTuple
 
@@ -74,18 +74,19 @@ def _divisors(pin: int | None, number: int, limit: int) -> list[int]:
     return [n for n in ((pin,) if pin else range(1, min(number, limit) + 1)) if number % n == 0]
 
 
-def _axes(space: Space) -> Iterator[tuple[int, int, int, int, int]]:
+def _axes(space: Space) -> list[tuple[int, int, int, int, int]]:
     gpus, pins = space.gpus, space.pins
     has = () if pins.sharding == ShardingCode.LAYERS else space.limits.axes
     most_cp = max(1, min(MAX_CP, int(space.seq_len) // MIN_TOKENS_PER_CP_RANK)) if "cp" in has else 1
+    splits: list[tuple[int, int, int, int, int]] = []
     for pp in _divisors(pins.pp, gpus, min(space.layers, MAX_PP) if "pp" in has else 1):
         deepest = min(MAX_VP, space.layers // pp) if pp > 1 else 1
         vps = (pins.vp,) if pins.vp else sorted({1, min(2, deepest), min(4, deepest), deepest})
         eps = _divisors(pins.ep, gcd(space.experts, gpus // pp), MAX_EP if "ep" in has else 1)
         for tp in _divisors(pins.tp, gcd(space.heads, gpus // pp), space.max_tp if "tp" in has else 1):
-            for cp in _divisors(pins.cp, gpus // (pp * tp), most_cp):
-                if pins.cp or cp & (cp - 1) == 0:
-                    yield from ((tp, pp, vp, cp, ep) for ep in eps if pins.ep or ep == 1 or ep >= tp for vp in vps)
+            cps = [cp for cp in _divisors(pins.cp, gpus // (pp * tp), most_cp) if pins.cp or cp & (cp - 1) == 0]
+            splits += product([tp], [pp], vps, cps, [ep for ep in eps if pins.ep or ep == 1 or ep >= tp])
+    return splits
 
 
 def _micro_batches(space: Space) -> list[int]:
@@ -133,20 +134,21 @@ def _as_pinned(space: Space, axes: tuple[int, ...], micro_batch: int, sharding: 
 @lru_cache(maxsize=96)
 def enumerated(space: Space) -> np.ndarray:
     gpus, batch, pins = space.gpus, space.batch, space.pins
-    splits = list(_axes(space))
+    splits = _axes(space)
     if len(splits) == 1 and pins.micro_batch and pins.sharding is not None:
         return _as_pinned(space, splits[0], pins.micro_batch, pins.sharding)
-    axes = np.array(splits, dtype=float).reshape(-1, 5)
+    axes = np.fromiter(chain.from_iterable(splits), float).reshape(-1, 5)
     sizes = _micro_batches(space)
     shardings = space.limits.shardings if pins.sharding is None else (pins.sharding,)
     # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
     micro_batch, sharding = np.array(sizes)[:, None, None], np.array(shardings)
     tp, pp, _, cp, ep = axes.T[:, :, None]
-    dp = np.where(sharding == ShardingCode.LAYERS, 1, gpus / (tp * pp * cp))
+    split = tp * pp * cp
+    dp = np.where(sharding == ShardingCode.LAYERS, 1, gpus / split)
 
     keep = batch.sequences % dp == 0 if batch.rule == "pinned" else dp > 0
     if pins.sharding is None:
-        keep = keep & _worth_trying(space, sharding, pp, tp * pp * cp * ep, dp * cp)
+        keep = keep & _worth_trying(space, sharding, pp, split * ep, dp * cp)
     if not pins.micro_batch:
         share = np.ceil(batch.sequences / dp) if batch.rule == "ragged" else batch.sequences / dp
         useful = (micro_batch <= share) | (batch.rule == "accumulated")

@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from estimator.base.arrays import Num, maximum, stack, take
 from estimator.base.trail import recording
-from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
+from estimator.base.vocabulary import LossCode, RecomputeCode
 from estimator.layout.candidates import candidates, enumerated
 from estimator.step.job import Job, Layout
 from estimator.step.memory import memory_of, peak_of, resident_of
@@ -228,10 +228,12 @@ class _Table:
 
     def __init__(self, jobs: list[Job], templates: list[np.ndarray]) -> None:
         self.jobs = stacked(jobs)
-        self.starts = np.cumsum([0, *map(len, templates)])
-        owner = self.owner = np.repeat(np.arange(len(jobs)), np.diff(self.starts))
+        counts = [*map(len, templates)]
+        self.starts = [0, *accumulate(counts)]
+        owner = self.owner = np.arange(len(jobs)).repeat(counts)
         self.layouts: Layout[np.ndarray] = Layout(*np.concatenate([rows.T for rows in templates], axis=1))
-        self.layouts.loss[:] = np.array([job.pins.loss or 0 for job in jobs])[owner]
+        losses = [int(job.pins.loss or 0) for job in jobs]
+        self.layouts.loss[:] = np.array(losses)[owner]
         self.usual_batch = np.array([_usual_batch(job) for job in jobs])
         every = self._jobs(slice(None))
         self.shares = share_of(every, self.layouts)
@@ -241,13 +243,13 @@ class _Table:
         self.fits = np.zeros(len(owner), dtype=bool)
         for recompute in RecomputeCode:
             trying = np.array([recompute in _recomputes(job) for job in jobs])
-            if len(rows := np.flatnonzero(trying[owner] & ~self.fits)):
+            if len(rows := (trying[owner] & ~self.fits).nonzero()[0]):
                 some = slice(None) if len(rows) == len(owner) else rows
                 needed = peak_of(
                     every if some is not rows else self._jobs(rows),
                     take(resident, some),
                     recompute,
-                    self.layouts.loss[some],
+                    losses[0] if len(set(losses)) == 1 else self.layouts.loss[some],
                 ).needed
                 self.layouts.recompute[some], self.needed[some], self.fits[some] = (
                     recompute,
@@ -256,6 +258,8 @@ class _Table:
                 )
 
     def _jobs(self, rows: np.ndarray | slice) -> Job[Num]:
+        if len(self.usual_batch) == 1:  # one job has no columns
+            return self.jobs
         owners = self.owner[rows]
         return self.jobs.mapped(lambda part: take(getattr(self.jobs, part), owners))
 

@@ -1,7 +1,7 @@
 """python -m tests.benchmarks.calculation
 
 Medians, with the caches of layouts and candidates emptied before each run. With `--beside FOLDER`, a checkout of
-another release is timed in turn on what both can do.
+another release is timed in turn on what both can do, and each side's least disturbed turn of seven counts.
 """
 
 import argparse
@@ -89,12 +89,12 @@ def beside(other):
 
     cases = {
         "A pinned estimate, with its trail": (timed(f"estimate(**{PINNED}).trail", 500), 0.5),
-        **{f"An estimate, {name}": (timed(f"estimate(**{job})", 25), 1) for name, job in JOBS.items()},
+        **{f"An estimate, {name}": (timed(f"estimate(**{job})", 200), 1) for name, job in JOBS.items()},
         "A plan over the catalog": (timed(f"plan(**{PLANNED})", 5), 0.5),
         "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 0.5),
     }
     for name, (run, target) in cases.items():
-        ours, theirs = map(median, zip(*((run(ROOT), run(other)) for _ in range(7)), strict=True))
+        ours, theirs = map(min, zip(*((run(ROOT), run(other)) for _ in range(7)), strict=True))
         report(f"{name}, over the other's", ours / theirs, "×", target, f"{ours:.3g} and {theirs:.3g} ms")
 
 
