@@ -200,7 +200,7 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     score[rows] = table.seconds_per_sequence(rows) * table.handicap(rows) * tightness[rows]
     found: list[Found | None] = []
     for job, span in zip(jobs, spans, strict=True):
-        best = span.start + score[span].argmin() if span.stop > span.start else None
+        best = span.start + int(score[span].argmin()) if span.stop > span.start else None
         found.append(None if best is None else _judged(job, table.layout(best), float(table.needed[best])))
     return found
 
