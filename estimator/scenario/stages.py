@@ -12,7 +12,7 @@ from estimator.scenario.keys import DATASET, ROLLOUTS
 class Stage:
     name: str
     label: str
-    phases: str  # its class in `estimator.stages.PHASES`
+    phases: str  # the name of its class in `estimator.stages`
     keys: tuple[str, ...]  # of the keys that only some stages have
     defaults: Mapping[str, Any]
     adapter_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # laid over those under LoRA
@@ -45,7 +45,7 @@ _TEACHER = {"teacher": "nemotron-3-super-120b"}
 PRETRAIN = Stage(
     "pretrain",
     "Pretraining",
-    "pretraining",
+    "Pretraining",
     _DATA,
     {"model": "llama-3.1-8b", "epochs": 1, "seq_len": 4096, "runtime_buffer_pct": 0, "cost_buffer_pct": 0},
     pretrains=True,
@@ -53,38 +53,38 @@ PRETRAIN = Stage(
 SFT = Stage(
     "sft",
     "SFT",
-    "supervised",
+    "Training",
     (*_DATA, *DATASET, "images_per_example", "image_px", "train_vision"),
     _POST_TRAINING | {"tokens": 400e6, "epochs": 2, "seq_len": 8192},
     {"tokens": 10e6, "seq_len": 4096},
     common=True,
 )
 _PAIRS = replace(SFT, name="dpo", keys=(*SFT.keys, "preference_loss"), sides=2, derived_from="SFT")
-_REFERENCED = replace(_PAIRS, label="DPO", phases="preference", keys=(*_PAIRS.keys, "precomputed_reference"))
+_REFERENCED = replace(_PAIRS, label="DPO", phases="Dpo", keys=(*_PAIRS.keys, "precomputed_reference"))
 DPO = replace(
     _REFERENCED,
     variant_key="preference_loss",
     variants={
         "orpo": replace(_PAIRS, label="ORPO"),
         "simpo": replace(_PAIRS, label="SimPO"),
-        "kto": replace(_REFERENCED, label="KTO", phases="kto", sides=1),
+        "kto": replace(_REFERENCED, label="KTO", phases="Kto", sides=1),
     },
 )
 GRPO = Stage(
     "grpo",
     "GRPO",
-    "rollouts",
+    "Rl",
     _REWARDED,
     _POST_TRAINING | {"steps": 50, "prompts_per_step": 16, "samples_per_prompt": 16},
     generates=True,
     common=True,
 )
-REWARD = replace(_PAIRS, name="reward", label="Reward modelling", phases="reward", keys=SFT.keys, common=False)
+REWARD = replace(_PAIRS, name="reward", label="Reward modelling", phases="RewardModel", keys=SFT.keys, common=False)
 PPO = replace(
     GRPO,
     name="ppo",
     label="PPO",
-    phases="ppo",
+    phases="Ppo",
     keys=(*_REWARDED, "critic"),
     defaults={**GRPO.defaults} | {"prompts_per_step": 256, "samples_per_prompt": 1, "kl_reference": True},
     derived_from="GRPO, with two measured steps of its own",
@@ -101,16 +101,16 @@ _STUDENT = replace(
 )
 DISTILL = replace(
     _STUDENT,
-    phases="teacher-scores",
+    phases="TeacherScores",
     variant_key="teacher_mode",
     variants={
-        "precomputed": replace(_STUDENT, phases="teacher-scored"),
-        "writes-data": replace(_STUDENT, phases="teacher-writes", derived_from="SFT and GRPO's generation"),
+        "precomputed": replace(_STUDENT, phases="TeacherScored"),
+        "writes-data": replace(_STUDENT, phases="TeacherWrites", derived_from="SFT and GRPO's generation"),
         "on-policy": replace(
             GRPO,
             name="distill",
             label="On-policy distillation",
-            phases="teacher-scores-rollouts",
+            phases="TeacherScoresRollouts",
             keys=(*_GENERATING, *_TAUGHT),
             defaults={**GRPO.defaults, **_TEACHER},
             derived_from="GRPO",

@@ -1,20 +1,11 @@
 """A stage is a number of steps, the tokens in one, and that step's timed phases."""
 
-from estimator.stages.distillation import TeacherScored, TeacherScores, TeacherScoresRollouts, TeacherWrites
-from estimator.stages.preference import Dpo, Kto, RewardModel
-from estimator.stages.rl import Ppo, Rl
-from estimator.stages.training import Pretraining, Training
+from estimator.stages import distillation, preference, rl, training
 
-PHASES: dict[str, type[Training]] = {
-    "pretraining": Pretraining,
-    "supervised": Training,
-    "preference": Dpo,
-    "kto": Kto,
-    "reward": RewardModel,
-    "rollouts": Rl,
-    "ppo": Ppo,
-    "teacher-scores": TeacherScores,
-    "teacher-scored": TeacherScored,
-    "teacher-writes": TeacherWrites,
-    "teacher-scores-rollouts": TeacherScoresRollouts,
+# A stage's record names its class, so a class added to one of these modules needs no entry here.
+PHASES: dict[str, type[training.Training]] = {
+    name: phases
+    for module in (training, preference, rl, distillation)
+    for name, phases in vars(module).items()
+    if isinstance(phases, type) and issubclass(phases, training.Training)
 }
