@@ -112,12 +112,8 @@ def _tightness_handicap(job: Job, needed: Num) -> Num:
 
 def _score(job: Job, found: Found) -> Num:
     handicap = _handicap(found.layout, _usual_batch(job)) * _tightness_handicap(job, found.needed_bytes)
-    return _seconds_per_sequence(job, found) * handicap
-
-
-def _seconds_per_sequence(job: Job, found: Found) -> float:
     with recording(None):
-        return float(time_of(job, found.layout).modelled / found.layout.global_batch)
+        return time_of(job, found.layout).modelled / found.layout.global_batch * handicap
 
 
 def _cached(jobs: Sequence[Job]) -> list[Found | None]:
