@@ -90,7 +90,9 @@ def test_a_likely_slip_is_questioned(slip, said):
 
 
 def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper():
-    results = [estimate(stage="sft", gpus=24, params=billions * 1e9) for billions in range(85, 106, 2)]
+    """Up to the largest that fits. The first tight layout may be a few percent cheaper than the last safe one."""
+    results = [estimate(stage="sft", gpus=24, params=billions * 1e9) for billions in range(85, 108, 2)]
+    assert all(result.fits for result in results)
     assert {result.working.placement.has_headroom for result in results} == {True, False}
     assert all(small.gpu_hours < 1.05 * large.gpu_hours for small, large in pairwise(results))
 
