@@ -4,9 +4,10 @@ Shortfall is how far a team's own steady state falls below a tuned benchmark; a 
 time between steady state and the finish that goodput does not count. The planning factor is what the two leave.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from estimator.base.arrays import minimum
+from estimator.base.arrays import Num, minimum
 from estimator.base.trail import Topic, formulas_of
 from estimator.budget import schedule
 from estimator.budget.reliability import Reliability, reliability_of
@@ -21,6 +22,7 @@ from estimator.stages.training import Training
 formula = formulas_of(Topic.MARGINS)
 
 SMALL_CLUSTER_GPUS = 64  # assumed: where a project has half of a large one's shortfall
+_OF_THE_STACK = ("base", "unnamed_stack", "old_software")  # features that are 0 or 1
 
 
 class Outlook(NamedTuple):
@@ -47,9 +49,17 @@ def demand(
     return benchmark_speed / peak_speed * peak_flops / memory_bytes_per_s * gpus / (gpus + small_cluster_gpus)
 
 
+@formula("Time beyond the benchmark's", "share", "derived")
+def excess_share(
+    stack_excess: Num, demand: Num, excess_per_demand: Num, active_billions: Num, easing: Num, most_excess: Num
+) -> Num:
+    """As finished runs took. A large model's long matmuls leave less to lose between them, so the demand counts for
+    less. It is never more than any of those runs had."""
+    return minimum(most_excess, stack_excess + demand * excess_per_demand / (1 + easing * active_billions))
+
+
 @formula("Shortfall", "%", "derived")
 def shortfall_pct(excess_share: float) -> float:
-    """From the time that finished runs took beyond the benchmark's, as a share of it."""
     return 100 * excess_share / (1 + excess_share)
 
 
@@ -70,11 +80,22 @@ def paced_speed(planned_speed: float, observed_speed: float, done_share: float, 
 
 
 def features_of(stage: Training, gpus: int, speed: Speed) -> dict[str, float]:
-    """What finished runs' excess time is regressed on. Each changes smoothly with the job."""
+    """What finished runs' excess time is regressed on. Each changes smoothly with the job's size."""
     if not stage.setup.stage.pretrains:
         return {"base": 1, "unnamed_stack": stage.setup.stack.framework == TYPICAL}
     card = stage.gpu.bf16_tflops * 1e12, stage.gpu.memory_gb_s * 1e9
-    return {"demand": demand(speed.benchmark, speed.peak, *card, gpus, SMALL_CLUSTER_GPUS)}
+    return {
+        "demand": demand(speed.benchmark, speed.peak, *card, gpus, SMALL_CLUSTER_GPUS),
+        "active_billions": stage.setup.model.active_params / 1e9,
+        "old_software": stage.fit.predates_evidence(stage.setup.stack.software_date),
+    }
+
+
+def excess_of(weights: Mapping[str, float], features: Mapping[str, Any], most: float) -> Any:
+    """For one job, or for columns of them. A feature that is not given counts for nothing."""
+    of_stack = sum(weights[name] * features[name] for name in _OF_THE_STACK if name in weights)
+    size = features.get("active_billions", 0), weights.get("active_billions", 0)
+    return excess_share(of_stack, features.get("demand", 0), weights.get("demand", 0), *size, most)
 
 
 def has_shortfall(setup: Setup) -> bool:
@@ -94,7 +115,8 @@ def _shortfall_pct(stage: Training, gpus: int, speed: Speed) -> float:
         return 100 * (1 - ASSUMED.rl_factor / (1 - ASSUMED.upkeep_share))
     if not (has_shortfall(setup) or setup.margins.vendor_mfu_pct):
         return 0
-    return shortfall_pct(projects_of(setup, stage.fit).excess_share(features_of(stage, gpus, speed)))
+    projects = projects_of(setup, stage.fit)
+    return shortfall_pct(excess_of(projects.excess, features_of(stage, gpus, speed), projects.most_excess))
 
 
 def _upkeep(setup: Setup, fit: Fit) -> Chosen:

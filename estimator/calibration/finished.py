@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from estimator.base.weighing import group_weights
-from estimator.budget.outlook import Outlook, features_of, has_shortfall
+from estimator.budget.outlook import Outlook, excess_of, features_of, has_shortfall
 from estimator.budget.speed import Speed
 from estimator.calculation import calculate
 from estimator.catalog.constants import ASSUMED
@@ -52,24 +52,27 @@ def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) ->
         upkeep = np.average(logs, weights=[ASSUMED.factor_prior_runs, *group_weights([row.run.group for row in plain])])
     tuned = [row for row in rows if row.has_shortfall]
     names = list(rows[0].features)
-    design = np.array([[row.features[name] for name in names] for row in tuned], dtype=float).reshape(-1, len(names))
+    columns = {name: np.array([row.features[name] for row in tuned], dtype=float) for name in names}
     roots = np.sqrt(group_weights([row.run.group for row in tuned]))
     taken = np.array([upkeep - log(row.factor) for row in tuned])
     prior_time = exp(upkeep) / prior_factor
     prior = np.array([max(0, prior_time - 1) * (name == "base") for name in names])
 
+    def excesses(weights: np.ndarray) -> np.ndarray:
+        return np.asarray(excess_of(dict(zip(names, weights, strict=True)), columns, np.inf))
+
     def residuals(weights: np.ndarray) -> np.ndarray:
         drawn = sqrt(RIDGE) * np.log1p((weights - prior) / prior_time)
-        return np.concatenate([roots * (np.log1p(design @ weights) - taken), drawn])
+        return np.concatenate([roots * (np.log1p(excesses(weights)) - taken), drawn])
 
     weights = least_squares(residuals, prior + 1e-3, bounds=(0, np.inf), x_scale="jac").x
-    excess, most = dict(zip(names, weights.tolist(), strict=True)), float(np.max(design @ weights, initial=0))
+    excess, most = dict(zip(names, weights.tolist(), strict=True)), float(np.max(excesses(weights), initial=0))
     return Projects(excess, 1 - exp(upkeep), 0, 0, len(rows), most_excess=most)
 
 
 def _overrun(row: Implied, projects: Projects) -> float:
     """The log of the hours spent over those predicted."""
-    kept = -log1p(projects.excess_share(row.features)) * row.has_shortfall
+    kept = -log1p(excess_of(projects.excess, row.features, projects.most_excess)) * row.has_shortfall
     return kept + log(1 - projects.upkeep_share) - log(row.factor)
 
 

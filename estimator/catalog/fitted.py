@@ -84,7 +84,7 @@ class Spreads(NamedTuple):
 class Projects(NamedTuple):
     """What finished runs of one kind kept of their predicted speed, and how much they differed."""
 
-    excess: dict[str, float]  # by feature of a project: the time that it adds, as a share of the benchmark's
+    excess: dict[str, float]  # the weight of each feature of a project in the time that it adds to the benchmark's
     upkeep_share: float
     spread_below: float  # of log time, beyond what the error of benchmark speed explains
     spread_above: float
@@ -92,9 +92,6 @@ class Projects(NamedTuple):
     longest_hours: float = 1e9
     risk_weight: float = 1  # below 1 where jobs' own risks, taken whole, are more than the runs bear out
     most_excess: float = 1e9  # of any run that was fitted: it is never extrapolated
-
-    def excess_share(self, features: Mapping[str, float]) -> float:
-        return min(self.most_excess, sum(self.excess.get(name, 0) * value for name, value in features.items()))
 
 
 class OwnRun(NamedTuple):
@@ -171,6 +168,10 @@ class Fit:
         """Never extrapolated, either way."""
         oldest, newest = self.software_dates
         return _year(newest) - _year(min(max(month or newest, oldest), newest))
+
+    def predates_evidence(self, month: str | None) -> bool:
+        """By a year or more, so that the ageing of measured software says nothing of it."""
+        return month is not None and _year(month) <= _year(self.software_dates[0]) - 1
 
     @cached_property
     def measured_chips(self) -> set[str]:

@@ -47,6 +47,7 @@ class Framework(BaseModel):
     steps_in_flight: int = 2  # with a pool that generates; 1 takes turns with the trainer
 
     blocks_on_sends: bool = False  # its pipeline stages wait for each send and receive, rather than overlap them
+    blocks_on_zero1: bool = False  # it then reduces whole gradients and gathers weights, with no work beside either
 
     # How it holds a model.
     runs_transformers: bool = False  # that library's model code, under autocast

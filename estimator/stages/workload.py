@@ -233,6 +233,7 @@ def options_of(setup: Setup, fit: Fit, model: ModelWork, counted: Tokens, passes
         eager_attention=int(stack.attention == "eager"),
         loops_experts=int(loops_over_experts(setup)),
         blocks_on_sends=int(behaviours.blocks_on_sends),
+        blocks_on_zero1=int(behaviours.blocks_on_zero1),
         offloads_optimizer=int(stack.offload != "none"),
         offloads_weights=int(stack.offload == "weights"),
         offloads_activations=int(stack.offload_activations),

@@ -16,6 +16,7 @@ class Communication(NamedTuple):
     gather_seconds: Num  # per micro-batch: FSDP and ZeRO-2
     reduce_seconds: Num  # per step
     regather_seconds: Num  # per step
+    blocking: Num  # 1 where no work goes on beside those two
 
 
 @formula("One byte over the fast link", "s/byte", "derived")
@@ -174,6 +175,7 @@ def gather_seconds(
 def reduce_seconds(
     scattered: Num,
     shards_optimizer: Num,
+    blocking: Num,
     held_trained: Num,
     held_dense: Num,
     held_experts: Num,
@@ -181,11 +183,11 @@ def reduce_seconds(
     replica_seconds: Num,
     ring_latency_seconds: Num,
 ) -> Num:
-    """Once a step gradients are scattered and, with no sharding, gathered again; unless each micro-batch has done
-    it."""
+    """Once a step gradients are scattered and, with no sharding or in a stack that blocks, gathered again; unless each
+    micro-batch has done it."""
     return (
         (1 - scattered)
-        * (2 - shards_optimizer)
+        * (2 - shards_optimizer + blocking)
         * (held_trained / (held_dense + held_experts) * gradient_bytes * replica_seconds + ring_latency_seconds)
     )
 
@@ -265,9 +267,11 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
         model.layers,
         wait,
     )
+    blocking = options.blocks_on_zero1 * share.shards_optimizer if anywhere(options.blocks_on_zero1) else 0
     reduce = reduce_seconds(
         maximum(gathers, share.shards_gradients * (1 - options.frozen)),
         share.shards_optimizer,
+        blocking,
         share.held_trained,
         dense,
         experts,
@@ -286,4 +290,4 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
         share.layer_share,
         wait,
     )
-    return Communication(exposed, gather, reduce, regather)
+    return Communication(exposed, gather, reduce, regather, blocking)

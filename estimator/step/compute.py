@@ -250,6 +250,15 @@ def loop_seconds(
     )
 
 
+@formula("Stalls beside a blocking pipeline", "s", "derived")
+def stall_seconds(
+    stage_share: Num, passes: Num, blocks: Num, tp: Num, pp: Num, gpus: Num, domain: Num, hop_stall_seconds: Num
+) -> Num:
+    """As measured on nanotron: once its pipeline crosses the network, each hop of each TP collective holds up the
+    host, whatever its size. Inside a node, or without TP, nothing is lost."""
+    return (pp > 1) * (gpus > domain) * blocks * stage_share * (passes - 1) * 2 * (tp - 1) * hop_stall_seconds
+
+
 @lru_cache(maxsize=1024)
 def _padded_to(lengths: Lengths, draws: int) -> tuple[float, float]:
     longest = lengths.longest_of(draws)
@@ -340,6 +349,10 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
             fitted.expert_loop_seconds,
             share.gathers_weights,
             fitted.expert_gather_seconds,
+        )
+    if anywhere(options.blocks_on_sends):
+        launches += options.blocks_on_sends * stall_seconds(
+            stage, times, model.blocks, layout.tp, layout.pp, hardware.gpus, hardware.domain, fitted.hop_stall_seconds
         )
     return Compute(tokens, stage, load, times, matmuls, attention, traffic, launches)
 

@@ -62,9 +62,9 @@ def micro_seconds(launched_seconds: Num, gather_seconds: Num, streaming_seconds:
 
 
 @formula("Micro-batch slots in a step", "slot", "derived")
-def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num, blocks_on_sends: Num, stage_stalls: Num) -> Num:
-    """The pipeline must fill and drain, and no micro-batch can skip a stage. Stages that block on sends stall too."""
-    return maximum(micro_batches + bubble_share * (pp - 1) / vp, pp) * (1 + (pp > 1) * (blocks_on_sends * stage_stalls))
+def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num) -> Num:
+    """The pipeline must fill and drain, and no micro-batch can skip a stage."""
+    return maximum(micro_batches + bubble_share * (pp - 1) / vp, pp)
 
 
 @formula("All slots, with gradients reduced", "s", "derived")
@@ -75,13 +75,15 @@ def synced_seconds(
     reduce_exposed: Num,
     regather_seconds: Num,
     regather_exposed: Num,
+    blocking: Num,
 ) -> Num:
-    """Reduction hides behind the last micro-batch, as far as that lasts."""
-    return (
-        micro_seconds * (slots - 1)
-        + (micro_seconds**2 + reduce_seconds**2) ** 0.5
+    """Reduction hides behind the last micro-batch, as far as that lasts, unless the stack blocks on it."""
+    return micro_seconds * (slots - 1) + where(
+        blocking,
+        micro_seconds + reduce_seconds + regather_seconds,
+        (micro_seconds**2 + reduce_seconds**2) ** 0.5
         + reduce_exposed * reduce_seconds
-        + regather_exposed * regather_seconds
+        + regather_exposed * regather_seconds,
     )
 
 
@@ -135,15 +137,13 @@ def modelled_seconds(synced_seconds: Num, optimizer_seconds: Num, host_seconds: 
 def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
     options, hardware, fitted = job.options, job.hardware, job.constants
     compute = compute_of(job, layout, share)
-    exposed, gather, reduce, regather = communication_of(job, layout, share, compute)
+    exposed, gather, reduce, regather, blocking = communication_of(job, layout, share, compute)
     busy = (compute.matmul_seconds, compute.attention_seconds, compute.traffic_seconds, exposed)
     launched = launched_seconds(*busy, compute.launch_seconds)
     streaming, host = offload_of(job, layout, share, compute)
     micro = micro_seconds(launched, gather, streaming, fitted.gather_exposed)
-    count = slots(
-        share.micro_batches, layout.pp, share.vp, fitted.bubble_share, options.blocks_on_sends, fitted.stage_stalls
-    )
-    synced = synced_seconds(micro, count, reduce, fitted.reduce_exposed, regather, fitted.regather_exposed)
+    count = slots(share.micro_batches, layout.pp, share.vp, fitted.bubble_share)
+    synced = synced_seconds(micro, count, reduce, fitted.reduce_exposed, regather, fitted.regather_exposed, blocking)
     update = optimizer_seconds(
         share.shards_optimizer,
         share.held_trained,

@@ -87,6 +87,7 @@ class TrainingOptions(NamedTuple, Generic[N]):
     eager_attention: N
     loops_experts: N
     blocks_on_sends: N
+    blocks_on_zero1: N
     offloads_optimizer: N
     offloads_weights: N
     offloads_activations: N

@@ -68,8 +68,29 @@ def test_storage_other_costs_and_a_currency():
 def test_pretrainings_shortfall_is_worked_by_hand():
     """An H100 has 989 TFLOP/s on 3,350 GB/s. At 50% of that peak on 64 GPUs, the demand is 0.5 × 295 × 64 / 128."""
     result = estimate(model="llama-3.1-8b", gpus=64, vendor_mfu_pct=50)
-    excess = 73.8 * shipped().pretraining.excess["demand"]
+    weights = shipped().pretraining.excess
+    excess = 73.8 * weights["demand"] / (1 + 8.03 * weights["active_billions"])
     assert result.working.outlook.shortfall_pct == pytest.approx(100 * excess / (1 + excess), rel=0.002)
+
+
+def test_a_large_model_falls_less_short_and_the_tokens_do_not_matter():
+    """Meta's cards for Llama 2 and Llama 3 both have the 70B nearer to its peak than the smallest."""
+    job = {"gpus": 512, "vendor_mfu_pct": 40}
+    small, large, longer = (
+        estimate(**job, model=model, tokens=tokens).working.outlook.shortfall_pct
+        for model, tokens in (("llama-3.1-8b", "1T"), ("llama-3.1-70b", "1T"), ("llama-3.1-70b", "15T"))
+    )
+    assert small > large == longer
+
+
+def test_only_software_a_year_older_than_every_benchmark_falls_further_short():
+    year, month = shipped().software_dates[0].split("-")
+    job = {"model": "llama-2-70b", "gpu": "a100-80gb", "gpus": 512, "vendor_mfu_pct": 40}
+    today, oldest, older = (
+        estimate(**job, software_date=date).working.outlook.shortfall_pct
+        for date in (None, f"{year}-{month}", f"{int(year) - 1}-{month}")
+    )
+    assert today == oldest < older
 
 
 def test_the_shortfall_is_not_extrapolated_past_the_finished_runs():

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -68,6 +69,19 @@ def test_the_solver_recovers_a_constant_despite_an_outlier():
     measured = np.array([3.0] * 19 + [300])
     found = solve({"k": prior}, [{}] * 20, np.ones(20), lambda columns: np.log(columns["k"] / measured), 0.04)
     assert found.constants["k"] == pytest.approx(3, rel=0.01)
+
+
+def test_the_fit_recovers_how_a_models_size_eases_the_shortfall():
+    """Runs made up so that a demand of 100 adds 80% to a small model's time, and half of that at 50B."""
+    runs = {run.group: run for run in catalog.finished_runs() if run.gpus and run.gpu_hours and not run.covers}
+    sizes = cycle((1, 10, 50, 400))
+    rows = [
+        Implied(run, 0.92 / (1 + 0.8 * 50 / (50 + size)), {"demand": 100, "active_billions": size}, True, 0.1, True)
+        for run, size in zip(runs.values(), sizes, strict=False)
+    ]
+    assert fit_finished(rows, shipped()).pretraining.excess == pytest.approx(
+        {"demand": 0.008, "active_billions": 1 / 50}, rel=0.01
+    )
 
 
 def test_the_shortfall_shrinks_to_its_prior_and_leaves_out_partial_totals():

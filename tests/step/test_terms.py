@@ -28,6 +28,10 @@ COMPUTE = [
     (compute.traffic_seconds, (1000, 3, 10e6, 2e6, 28e9, 3e12), 0.02),
     (compute.launch_seconds, (0.5, 3, 64, 1e-4, 2, 0.5, 16, 4e-4), 1.5 * (9.6e-3 + 6.4e-3)),
     (compute.loop_seconds, (1, 3, 48, 128, 1, 1e-4, 1, 4e-4), 18_432 * 5e-4),
+    # 16 blocks on the stage, forward and backward, each a gather and a scatter of seven hops.
+    (compute.stall_seconds, (0.5, 3, 32, 8, 2, 16, 8, 1e-4), 16 * 2 * 2 * 7 * 1e-4),
+    (compute.stall_seconds, (0.5, 3, 32, 4, 2, 8, 8, 1e-4), 0),  # inside a node
+    (compute.stall_seconds, (1, 3, 32, 8, 1, 16, 8, 1e-4), 0),  # no pipeline
 ]
 COMMUNICATION = [
     (comm.near_byte_seconds, (400e9, 0.5), 5e-12),
@@ -46,9 +50,10 @@ COMMUNICATION = [
     (comm.replica_seconds, (2e9, 1e-11, 4e9, 5e-12), 0.04),
     (comm.gather_seconds, (1, 1, 0, 2, 0, 0.1, 32, 0), 0.6),  # FSDP: two gathers and a scatter, of 2 bytes each
     (comm.gather_seconds, (0, 1, 0, 2, 0, 0.1, 32, 0), 0.2),  # ZeRO-2: the scatter alone
-    (comm.reduce_seconds, (0, 0, 8e9, 8e9, 0, 4, 0.1, 0), 0.8),  # an all-reduce is two rings
-    (comm.reduce_seconds, (0, 1, 8e9, 8e9, 0, 4, 0.1, 0), 0.4),
-    (comm.reduce_seconds, (1, 1, 8e9, 8e9, 0, 4, 0.1, 0), 0),  # what was scattered is not paid for again
+    (comm.reduce_seconds, (0, 0, 0, 8e9, 8e9, 0, 4, 0.1, 0), 0.8),  # an all-reduce is two rings
+    (comm.reduce_seconds, (0, 1, 0, 8e9, 8e9, 0, 4, 0.1, 0), 0.4),
+    (comm.reduce_seconds, (0, 1, 1, 8e9, 8e9, 0, 4, 0.1, 0), 0.8),  # nanotron all-reduces under ZeRO-1 too
+    (comm.reduce_seconds, (1, 1, 0, 8e9, 8e9, 0, 4, 0.1, 0), 0),  # what was scattered is not paid for again
     (comm.regather_seconds, (0, 1, 8e9, 8e9, 0, 0.1, 32, 1, 0), 0.2),
 ]
 STEP = [
@@ -56,8 +61,9 @@ STEP = [
     (offload.host_seconds, (1e9, 8, 1e-9, 0, 4, 1e-9, 20), 8 + 0.2),
     (timing.launched_seconds, (0.1, 0.1, 0.05, 0.05, 0.4), 0.5),
     (timing.micro_seconds, (0.4, 0.3, 0, 0.1), 0.53),
-    (timing.slots, (16, 4, 2, 1, 0, 0), 17.5),
-    (timing.synced_seconds, (3, 10, 4, 0.25, 2, 0.5), 27 + 5 + 1 + 1),
+    (timing.slots, (16, 4, 2, 1), 17.5),
+    (timing.synced_seconds, (3, 10, 4, 0.25, 2, 0.5, 0), 27 + 5 + 1 + 1),
+    (timing.synced_seconds, (3, 10, 4, 0.25, 2, 0.5, 1), 30 + 4 + 2),  # a stack that blocks hides nothing
     (timing.optimizer_seconds, (1, 8e9, 1e9, 4, 4, 8, 2, 3e12, 0.01), 0.022),
     (timing.modelled_seconds, (10, 2, 3, 1.5), 21),
 ]
