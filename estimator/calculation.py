@@ -1,12 +1,11 @@
 """The one way through: work, layout, step, speed, hours, money. It composes formulas and does no arithmetic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import log2
 from typing import NamedTuple
 
+from estimator.base.trail import Calls, recording
 from estimator.base.trail import Step as TrailStep
-from estimator.base.trail import recording
 from estimator.budget.bill import Extras, extras_of
 from estimator.budget.outlook import Outlook, outlook_of
 from estimator.budget.reliability import interruptions
@@ -30,7 +29,7 @@ class Prepared(NamedTuple):
     setup: Setup
     work: Work
     stage: Training | None
-    steps: list[TrailStep]
+    calls: Calls
 
 
 class Scale(NamedTuple):
@@ -40,8 +39,7 @@ class Scale(NamedTuple):
     chinchilla_tokens: float | None
 
 
-@dataclass(frozen=True)
-class Calculation:
+class Calculation(NamedTuple):
     """Everything worked out on the way. With a typed peak there is no stage; with a typed MFU, no outlook or range."""
 
     setup: Setup
@@ -59,16 +57,20 @@ class Calculation:
     p90: Amounts | None
     done_share: float
     extras: Extras
-    steps: list[TrailStep]
+    calls: Calls
+
+    @property
+    def steps(self) -> list[TrailStep]:
+        return [*map(TrailStep._make, self.calls)]
 
 
 def prepare(setup: Setup, fit: Fit, global_batch: float | None = None) -> Prepared:
     phases, gpu = PHASES[setup.stage.phases], setup.cluster.accelerator
-    steps: list[TrailStep] = []
-    with recording(steps):
+    calls: Calls = []
+    with recording(calls):
         tokens = phases.tokens(setup, global_batch)
         work = work_of(setup, fit, tokens, phases.passes(setup, tokens))
-        return Prepared(setup, work, phases(setup, work, gpu, fit) if gpu else None, steps)
+        return Prepared(setup, work, phases(setup, work, gpu, fit) if gpu else None, calls)
 
 
 def calculate(setup: Setup, fit: Fit) -> Calculation:
@@ -89,7 +91,7 @@ def finish(prepared: Prepared) -> Calculation:
         setup, work, stage, _ = prepared = prepare(setup, stage.fit, placement.layout.global_batch)
     gpus = placement.gpus if placement else setup.cluster.gpus or _gpus_for_a_peak(setup, work)
     speed = outlook = stops = p10 = p90 = None
-    with recording(steps := list(prepared.steps)):
+    with recording(calls := list(prepared.calls)):
         scale = _scale(setup, work)
         step = stage.step(placement) if stage and placement else None
         batch_tokens = step.tokens if step else (setup.stack.global_batch or 0) * setup.workload.seq_len
@@ -103,7 +105,7 @@ def finish(prepared: Prepared) -> Calculation:
             stops = interruptions(totals.running_hours, outlook.reliability.mtbf_hours)
             p10, p90 = range_of(totals, outlook.spread)
     return Calculation(
-        setup, work, scale, gpus, stage, placement, step, speed, outlook, totals, stops, p10, p90, done, extras, steps
+        setup, work, scale, gpus, stage, placement, step, speed, outlook, totals, stops, p10, p90, done, extras, calls
     )
 
 

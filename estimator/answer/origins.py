@@ -1,12 +1,14 @@
 """Where each input of the trail came from. An origin is claimed only if that source holds this very value."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
+from estimator.base.trail import Formula
 from estimator.calculation import Calculation
 from estimator.catalog.constants import ASSUMPTIONS, SOURCES
 from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED, FITTED, SEARCHED, TYPED, Chosen
 from estimator.step.correction import correction_for
+from estimator.step.work import ModelWork
 
 EARLIER = "an earlier step"
 Origins = dict[tuple[str, Any], str]  # by name and value
@@ -49,44 +51,47 @@ def _each(record: Any, origin: str) -> Origins:
 
 
 @lru_cache(maxsize=64)
-def _of_constants(*fitted: Any) -> Origins:
-    return _ASSUMED | {pair: FITTED for record in fitted for pair in _each(record, FITTED)}
+def _of_model_and_fit(model: ModelWork, origin: str, *fitted: Any) -> Origins:
+    return _ASSUMED | {pair: FITTED for record in fitted for pair in _each(record, FITTED)} | _each(model, origin)
 
 
 def _sources(worked: Calculation) -> Origins:
     setup, stage, placement = worked.setup, worked.stage, worked.placement
-    found = (_of_constants(stage.constants, stage.rl_constants) if stage else _ASSUMED).copy()
+    of_shape = CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED
+    fitted = (stage.constants, stage.rl_constants) if stage else ()
+    found = _of_model_and_fit(worked.work.model, of_shape, *fitted).copy()
     found["gpus", worked.gpus] = SEARCHED
     found["total_params", setup.model.total_params] = CATALOG if setup.model.entry else TYPED
-    found |= _each(worked.work.model, CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED)
     if stage and placement:
         found |= _each(placement.layout, SEARCHED)
         found["correction", correction_for(stage.fit, stage.traits(worked.gpus))] = FITTED
         for name, column in _COLUMNS.items():
             found[name, getattr(placement.job.hardware, name)] = ASSUMPTION if column in stage.gpu.assumed else CATALOG
     found |= {(name, value): origin for name, (value, origin) in _late(worked).items()}
-    found |= {pair: setup.origins[pair[0]] for pair in setup.values.items()}
+    found.update(zip(setup.values.items(), map(setup.origins.__getitem__, setup.values), strict=True))
     return found
+
+
+@cache
+def _blanks(formula: Formula) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its entry, and its inputs' origins where none is known. A dict is quicker to copy than to grow."""
+    working = dict.fromkeys(("inputs", "origins", "value"))
+    described = {"unit": formula.unit, "source": _CITED[formula.source]}
+    entry = {"name": formula.name, "formula": formula.expression} | working | described
+    return entry, dict.fromkeys(formula.arguments, DERIVED)
 
 
 def trail_of(worked: Calculation) -> list[dict[str, Any]]:
     """Every formula that ran, in order."""
     known, trail = _sources(worked), []
-    for formula, arguments, value in worked.steps:
-        inputs, origins = {}, {}
-        for pair in zip(formula.arguments, arguments):  # noqa: B905  (`strict` would slow the trail by a fifth)
+    for formula, arguments, value in worked.calls:
+        blank, derived = _blanks(formula)
+        entry, inputs, origins = blank.copy(), derived.copy(), derived.copy()
+        for pair in zip(derived, arguments):  # noqa: B905  (`strict` would slow the trail by a fifth)
             name, inputs[name] = pair
-            origins[name] = known.get(pair, DERIVED)
-        trail.append(
-            {
-                "name": formula.name,
-                "formula": formula.expression,
-                "inputs": inputs,
-                "origins": origins,
-                "value": value,
-                "unit": formula.unit,
-                "source": _CITED[formula.source],
-            }
-        )
+            if origin := known.get(pair):
+                origins[name] = origin
+        entry["inputs"], entry["origins"], entry["value"] = inputs, origins, value
+        trail.append(entry)
         known[formula.name, value] = EARLIER
     return trail

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -13,9 +13,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from estimator.base.errors import quoted
 from estimator.base.figures import exact
 
-_NUMBER = re.compile(r"([+-]?(?:[1-9]\d{0,2}(?:[,_ ]\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d{1,4})?) ?([kmbt]?)", re.ASCII)
+_NUMBER = re.compile(
+    r"([+-]?(?=\.?\d)(?:[1-9]\d{0,2}(?:[,_ ]\d{3})+|\d*)(?:\.\d*)?(?:e[+-]?\d{1,4})?) ?([kmbt]?)", re.ASCII
+)
+_UNGROUPED = str.maketrans("", "", ",_ ")
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
 _WORDS = {"thousand": "e3", "million": "e6", "billion": "e9", "bn": "e9", "trillion": "e12"}
+_WORD = re.compile(rf" ?({'|'.join(_WORDS)})$")
 _BINARY = _DECIMAL | {"k": 2**10, "m": 2**20}
 _DAY_FORMATS = (
     "%Y-%m-%d",
@@ -41,10 +45,9 @@ def number(value: Any, sign: str = "", suffixes: dict[str, int] = _DECIMAL) -> f
     result = math.nan
     if isinstance(value, str):
         text = " ".join(value.lower().split()).strip(sign + " ")
-        text = re.sub(r" ?(thousand|million|billion|bn|trillion)$", lambda word: _WORDS[word[1]], text)
-        found = _NUMBER.fullmatch(text) if len(text) <= 40 else None
-        if found and re.match(r"[+-]?\.?\d", text):
-            result = float(Decimal(re.sub("[,_ ]", "", found[1])) * suffixes[found[2]])
+        text = _WORD.sub(lambda word: _WORDS[word[1]], text)
+        if len(text) <= 40 and (found := _NUMBER.fullmatch(text)):
+            result = float(Decimal(found[1].translate(_UNGROUPED)) * suffixes[found[2]])
     elif hasattr(value, "__float__") and not isinstance(value, bool):
         with suppress(OverflowError, ValueError, TypeError):
             result = float(value)
@@ -54,6 +57,8 @@ def number(value: Any, sign: str = "", suffixes: dict[str, int] = _DECIMAL) -> f
 
 
 def whole(value: Any, suffixes: dict[str, int] = _DECIMAL) -> int:
+    if type(value) is int and abs(value) <= 2**53:  # as a float holds it
+        return value
     result = number(value, suffixes=suffixes)
     if not result.is_integer():
         raise ValueError(f"{quoted(value)} is not a whole number")
@@ -64,21 +69,22 @@ def name(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _dates(text: str, formats: tuple[str, ...]) -> set[date]:
+@lru_cache(maxsize=256)  # a price list repeats a few dates, and each format is slow to try
+def _dates(text: str, formats: tuple[str, ...]) -> frozenset[date]:
     found = set()
     for pattern in formats:
         try:
             found.add(datetime.strptime(re.sub(r"[ T]\d?\d:\d\d.*", "", text.strip()), pattern).date())
         except ValueError:
             continue
-    return {day for day in found if day.year >= 1990}
+    return frozenset(day for day in found if day.year >= 1990)
 
 
 def _one_date(value: Any, formats: tuple[str, ...], wanted: str) -> date:
     found = _dates(str(value)[:40], formats)
     if len(found) != 1:
         raise ValueError(f"{quoted(value)} is {'ambiguous' if found else 'not a date'}; write it as {wanted}")
-    return found.pop()
+    return min(found)
 
 
 def day(value: Any) -> str:

@@ -73,7 +73,8 @@ class Step(NamedTuple):
 
 
 FORMULAS: dict[str, Formula] = {}
-_steps: ContextVar[list[Step] | None] = ContextVar("steps", default=None)
+Calls = list[tuple[Formula, tuple[float, ...], float]]  # each a Step's fields: a plain tuple is quicker to make
+_steps: ContextVar[Calls | None] = ContextVar("steps", default=None)
 
 
 def _named(name: str) -> Formula:
@@ -94,13 +95,13 @@ def _formula(topic: Topic, label: str, unit: str, source: str = "definition") ->
 
     def decorate(function: Function) -> Function:
         known = FORMULAS[function.__name__] = Formula(function, topic, label, unit, source)
-        current, new_step = _steps.get, tuple.__new__
+        current = _steps.get
 
         @wraps(function)
         def call(*arguments: Any) -> Any:
             value = function(*arguments)
             if (steps := current()) is not None:
-                steps.append(new_step(Step, (known, arguments, value)))
+                steps.append((known, arguments, value))
             return value
 
         return cast(Function, call)
@@ -111,7 +112,7 @@ def _formula(topic: Topic, label: str, unit: str, source: str = "definition") ->
 class recording:
     """Append every formula called inside to `steps`; None suspends the record."""
 
-    def __init__(self, steps: list[Step] | None) -> None:
+    def __init__(self, steps: Calls | None) -> None:
         self.steps = steps
 
     def __enter__(self) -> None:
@@ -119,3 +120,9 @@ class recording:
 
     def __exit__(self, *_: object) -> None:
         _steps.reset(self.token)
+
+
+def again(calls: Calls) -> None:
+    """Record calls that were made earlier, for a result that was cached."""
+    if (steps := _steps.get()) is not None:
+        steps += calls

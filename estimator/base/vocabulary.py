@@ -30,6 +30,9 @@ _SYNONYMS = {
 }
 
 
+_SEPARATORS = re.compile(r"[\s_-]")
+
+
 class _Spelt:
     """Marks a choice that is accepted in every spelling that can mean nothing else among its fellows."""
 
@@ -48,7 +51,7 @@ def _spellings(choices: Any) -> BeforeValidator:
     }
     return BeforeValidator(
         lambda value: (
-            known.get(re.sub(r"[\s_-]", "", value.lower()), value.strip().lower()) if isinstance(value, str) else value
+            known.get(_SEPARATORS.sub("", value.lower()), value.strip().lower()) if isinstance(value, str) else value
         )
     )
 

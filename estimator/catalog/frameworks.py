@@ -57,6 +57,9 @@ class Framework(BaseModel):
     quantizes_experts: bool = True
     double_quantization: bool = True
 
+    def __hash__(self) -> int:
+        return hash(self.id)  # cheap, for each cache look-up
+
     @property
     def family(self) -> str:
         return self.based_on or self.id

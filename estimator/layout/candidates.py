@@ -54,19 +54,34 @@ def check(pins: Pins, gpus: int | None, heads: int, layers: int, experts: int) -
         raise InputError("layers spread over the cards cannot be split further by tp, pp, cp or ep", "sharding")
 
 
-def candidates(job: Job) -> np.ndarray:
-    """One row per candidate, in the columns of Layout. There are none where the pins do not suit the GPU count."""
+def _space(job: Job) -> Space:
     model, options, hardware = job.model, job.options, job.hardware
     sizes = hardware.gpus, min(MAX_TP, max(8, hardware.domain)), model.heads, model.trunk_layers, model.experts
     gpus, max_tp, heads, layers, experts = map(int, sizes)
     offloads = bool(options.offloads_optimizer)
     little_state = bool(options.frozen) and options.adapter_params < MANY_ADAPTER_PARAMS and not offloads
     pins = job.pins._replace(recompute=None, loss=None)
-    return enumerated(
-        Space(
-            gpus, max_tp, heads, layers, experts, options.seq_len, little_state, offloads, job.batch, pins, job.limits
-        )
+    return Space(
+        gpus, max_tp, heads, layers, experts, options.seq_len, little_state, offloads, job.batch, pins, job.limits
     )
+
+
+def candidates(job: Job) -> np.ndarray:
+    """One row per candidate, in the columns of Layout. There are none where the pins do not suit the GPU count."""
+    return enumerated(_space(job))
+
+
+def lone_candidate(job: Job) -> Layout | None:
+    """Where the pins leave just one, which needs no arrays."""
+    pins, batch = job.pins, job.batch
+    if not pins.micro_batch or pins.sharding is None or len(splits := _axes(_space(job))) != 1:
+        return None
+    tp, pp, _, cp, _ = axes = splits[0]
+    dp = 1 if pins.sharding == ShardingCode.LAYERS else int(job.hardware.gpus) // (tp * pp * cp)
+    if batch.rule == "pinned" and batch.sequences % dp:
+        return None
+    sequences = int(_global_batch(batch, dp, pins.micro_batch))
+    return Layout(*axes, pins.micro_batch, int(pins.sharding), 0, int(pins.loss or 0), sequences)
 
 
 @lru_cache(maxsize=4096)
@@ -123,21 +138,10 @@ def _global_batch(batch: Batch, dp: Num, micro_batch: Num) -> Num:
     return batch.sequences * dp * micro_batch if batch.rule == "accumulated" else batch.sequences
 
 
-def _as_pinned(space: Space, axes: tuple[int, ...], micro_batch: int, sharding: int) -> np.ndarray:
-    """A lone candidate needs no grid."""
-    tp, pp, _, cp, _ = axes
-    dp = 1 if sharding == ShardingCode.LAYERS else space.gpus // (tp * pp * cp)
-    row = np.array([[*axes, micro_batch, sharding, 0, 0, _global_batch(space.batch, dp, micro_batch)]], dtype=float)
-    return row[:0] if space.batch.rule == "pinned" and space.batch.sequences % dp else row
-
-
 @lru_cache(maxsize=96)
 def enumerated(space: Space) -> np.ndarray:
     gpus, batch, pins = space.gpus, space.batch, space.pins
-    splits = _axes(space)
-    if len(splits) == 1 and pins.micro_batch and pins.sharding is not None:
-        return _as_pinned(space, splits[0], pins.micro_batch, pins.sharding)
-    axes = np.fromiter(chain.from_iterable(splits), float).reshape(-1, 5)
+    axes = np.fromiter(chain.from_iterable(_axes(space)), float).reshape(-1, 5)
     sizes = _micro_batches(space)
     shardings = space.limits.shardings if pins.sharding is None else (pins.sharding,)
     # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.

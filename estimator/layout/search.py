@@ -13,9 +13,9 @@ import numpy as np
 from estimator.base.arrays import Num, maximum, stack, take
 from estimator.base.trail import recording
 from estimator.base.vocabulary import LossCode, RecomputeCode
-from estimator.layout.candidates import candidates, enumerated
+from estimator.layout.candidates import candidates, enumerated, lone_candidate
 from estimator.step.job import Job, Layout
-from estimator.step.memory import memory_of, peak_of, resident_of
+from estimator.step.memory import footprint, peak_of, resident_of
 from estimator.step.share import share_of
 from estimator.step.timing import step_of, time_of
 
@@ -123,7 +123,10 @@ def _cached(jobs: Sequence[Job]) -> list[Found | None]:
         return known
     searched: dict[Job, Found | None] = {}
     with recording(None):
-        for group in _passes([*dict.fromkeys(unseen)]):
+        for job in unseen:
+            if layout := lone_candidate(job):
+                searched[job] = _settle(job, layout)
+        for group in _passes([job for job in dict.fromkeys(unseen) if job not in searched]):
             searched.update(zip(group, _search(group), strict=True))
     with _lock:
         _found.update(searched)
@@ -136,6 +139,7 @@ def forget() -> None:
     """Empty the caches, as benchmarks must."""
     enumerated.cache_clear()
     _verdict.cache_clear()
+    footprint.cache_clear()
     with _lock:
         _found.clear()
 
@@ -180,8 +184,8 @@ def _recomputes(job: Job) -> tuple[RecomputeCode, ...]:
 
 def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     jobs, templates = list(group), list(group.values())
-    if sum(map(len, templates)) <= 1:
-        return [_settle(job, Layout(*map(int, rows[0].tolist()))) if len(rows) else None for job, rows in group.items()]
+    if not any(map(len, templates)):
+        return [None] * len(jobs)
     table = _Table(jobs, templates)
     spans = [slice(start, end) for start, end in pairwise(table.starts)]
     eligible, tightness = table.fits.copy(), np.ones(len(table.fits))
@@ -208,13 +212,13 @@ def _judged(job: Job, layout: Layout, needed: float) -> Found:
 
 @lru_cache(maxsize=CACHED_JOBS)
 def _verdict(job: Job, layout: Layout) -> Found:
-    return _judged(job, layout, float(memory_of(job, layout, share_of(job, layout)).needed))
+    return _judged(job, layout, float(footprint(job, layout).memory.needed))
 
 
 def _settle(job: Job, layout: Layout) -> Found:
-    """A lone candidate needs no arrays."""
+    """With the least recomputation that leaves the headroom."""
     for recompute in _recomputes(job):
-        if (found := _verdict(job, layout._replace(loss=job.pins.loss or 0, recompute=recompute))).has_headroom:
+        if (found := _verdict(job, layout._replace(recompute=recompute))).has_headroom:
             break
     return found
 

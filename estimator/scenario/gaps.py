@@ -1,10 +1,11 @@
 """A scenario while its gaps are being filled."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from estimator import catalog
-from estimator.catalog.frameworks import TYPICAL
+from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.scenario.form import keys_of
 from estimator.scenario.keys import RECORDS
 from estimator.scenario.scenario import KEYS, Scenario
@@ -27,17 +28,23 @@ def unmet(name: str, stage: Stage, values: Mapping[str, Any]) -> Unused | None:
     return Unused(name, when.otherwise, when.shelved) if when and not when.holds(values) else None
 
 
+@lru_cache(maxsize=256)
+def _defaults(stage: Stage, framework: Framework, has_adapters: bool) -> dict[str, Any]:
+    """Of the keys that this stage has, in their order."""
+    own = {name: getattr(framework, name) for name in _OF_THE_FRAMEWORK}
+    found = _DEFAULTS | own | {**stage.defaults, **(stage.adapter_defaults if has_adapters else {})}
+    return {name: found[name] for name in KEYS if name in found and (name in stage.keys or name not in STAGE_KEYS)}
+
+
 class Gaps:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, self.stage = scenario, stage_of(scenario.typed)
         self.values: dict[str, Any] = dict(scenario.typed)
         self.origins: dict[str, str] = dict.fromkeys(self.values, TYPED)
         self.unused: list[Unused] = []
-        adapters = self.stage.adapter_defaults if self.values.get("tuning", "full") != "full" else {}
         self.framework = catalog.framework(self.values.get("framework", TYPICAL))
         self.values |= {"framework": self.framework.id} if "framework" in self.values else {}  # however it was spelt
-        own = {name: getattr(self.framework, name) for name in _OF_THE_FRAMEWORK}
-        self.defaults = _DEFAULTS | own | {**self.stage.defaults, **adapters}
+        self.defaults = _defaults(self.stage, self.framework, self.values.get("tuning", "full") != "full")
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name)
@@ -51,15 +58,22 @@ class Gaps:
         return self.values[name]
 
     def fill(self, later: Collection[str]) -> None:
-        """Drop the keys that do not apply, and give the rest their defaults, but for those left until `later`."""
-        for name in sorted({*self.values, *self.defaults}, key=_ORDER.__getitem__):
-            if name in _CONDITIONAL and (unused := unmet(name, self.stage, self.values)):
+        """Give the keys their defaults, but for those left until `later`, and drop those that do not apply."""
+        missing = {
+            name: value for name, value in self.defaults.items() if name not in self.values and name not in later
+        }
+        self.values |= missing
+        self.origins |= dict.fromkeys(missing, ASSUMPTION) | dict.fromkeys(missing.keys() & _OF_THE_FRAMEWORK, CATALOG)
+        for name, frozen in self.scenario.auto.items():
+            if missing.get(name, frozen) != frozen:
+                self.values[name], self.origins[name] = frozen, FROM_LINK
+        for name in sorted(_CONDITIONAL.intersection(self.values), key=_ORDER.__getitem__):
+            if unused := unmet(name, self.stage, self.values):
                 self._drop(unused)
-            elif name in self.defaults and name not in later:
-                self.choose(name, self.defaults[name], CATALOG if name in _OF_THE_FRAMEWORK else ASSUMPTION)
 
     def ignore(self, name: str, reason: str) -> None:
-        self._drop(Unused(name, reason, False))
+        if name in self.values:
+            self._drop(Unused(name, reason, False))
 
     def _drop(self, unused: Unused) -> None:
         self.values.pop(unused.name, None)

@@ -1,7 +1,6 @@
 """A scenario with its gaps filled: frozen, typed records, and where each value came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from estimator.architecture.packing import pack
@@ -38,8 +37,7 @@ class Unused(NamedTuple):
     shelved: bool  # it belongs to another method, and a page puts it away until that is picked again
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     scenario: Scenario
     stage: Stage
     approach: Approach

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self, cast
 
 from estimator.base.arrays import maximum
-from estimator.base.trail import Topic, formulas_of, recording
+from estimator.base.trail import Topic, again, formulas_of, recording
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Fit, RlConstants, Traits
@@ -19,8 +19,7 @@ from estimator.stages.generation import Generation
 from estimator.stages.workload import Passes, Tokens, Work, dataset_tokens
 from estimator.step.correction import correction_for
 from estimator.step.job import Batch, Job, Layout, Limits, Pins, hardware_of
-from estimator.step.memory import Memory, memory_of
-from estimator.step.share import share_of
+from estimator.step.memory import Memory, footprint
 from estimator.step.timing import StepTime, step_of
 
 formula = formulas_of(Topic.STEP)
@@ -221,8 +220,9 @@ def limits_of(framework: Framework, kernels: str) -> Limits:
 
 def memory_and_time(job: Job, layout: Layout) -> tuple[Memory, StepTime]:
     """Of one layout, in plain numbers."""
-    share = share_of(job, layout)
-    return cast(Memory, memory_of(job, layout, share)), cast(StepTime, step_of(job, layout, share))
+    share, memory, calls = footprint(job, layout)
+    again(calls)
+    return memory, cast(StepTime, step_of(job, layout, share))
 
 
 def forward_share(job: Job) -> float:

@@ -4,10 +4,11 @@ Activations, logits and the optimizer's scratch space peak at different moments,
 by as much as they raise the peak.
 """
 
-from typing import Generic, NamedTuple
+from functools import lru_cache
+from typing import Generic, NamedTuple, cast
 
 from estimator.base.arrays import N, Num, anywhere, maximum, minimum, where
-from estimator.base.trail import Topic, formulas_of
+from estimator.base.trail import Calls, Topic, formulas_of, recording
 from estimator.base.vocabulary import LossCode
 from estimator.catalog.constants import ASSUMED
 from estimator.step.job import Job, Layout
@@ -440,6 +441,21 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
 
 def memory_of(job: Job[Num], layout: Layout[Num], share: Share) -> Memory[Num]:
     return peak_of(job, resident_of(job, layout, share), layout.recompute, layout.loss)
+
+
+class Footprint(NamedTuple):
+    share: Share
+    memory: Memory
+    calls: Calls
+
+
+@lru_cache(maxsize=64)
+def footprint(job: Job, layout: Layout) -> Footprint:
+    """Of one layout. The search judges by it, and the trail then shows the same working."""
+    calls: Calls = []
+    with recording(calls):
+        share = share_of(job, layout)
+        return Footprint(share, cast(Memory, memory_of(job, layout, share)), calls)
 
 
 def parts_of(job: Job, layout: Layout, memory: Memory) -> dict[str, float]:

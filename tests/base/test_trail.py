@@ -3,6 +3,7 @@ import pytest
 from estimator import estimate
 from estimator.base.trail import FORMULAS
 from estimator.catalog.constants import ASSUMPTIONS, SOURCES
+from estimator.layout.search import forget
 from tests.samples import WORKED, WORKED_GPU_HOURS
 
 
@@ -44,3 +45,15 @@ def test_inputs_say_where_they_came_from():
 def test_substitution_replaces_whole_names():
     step = next(step for step in estimate(**WORKED).working.steps if step.formula.name == "achieved_tflops")
     assert step.substituted("{:g}".format) == "312 * 40 / 100"
+
+
+def test_working_that_the_search_did_first_is_in_every_trail_once():
+    """A pinned layout's memory is worked out once, to judge its fit, and is cached from then on."""
+    job = {"model": "llama-3.1-8b", "gpus": 8, "tp": 2, "pp": 1, "cp": 1, "micro_batch": 1, "sharding": "zero1"}
+    forget()
+    first, second = estimate(**job), estimate(**job)
+    assert [step["name"] for step in first.trail].count("needed_bytes") == 1
+    assert first.trail == second.trail
+    first.trail[0]["inputs"].clear()
+    first.trail[0]["origins"].clear()
+    assert estimate(**job).trail == second.trail != first.trail
