@@ -1,7 +1,8 @@
 """python -m tests.benchmarks.calculation
 
 Medians, with the caches of layouts and candidates emptied before each run. With `--beside FOLDER`, a checkout of
-another release is timed in turn on what both can do, and each side's least disturbed turn of seven counts.
+another release is timed on what both can do. The two take short turns, so that a busy spell slows both alike, and the
+median of the turns' ratios counts.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE
 
 from estimator import estimate, plan
 from estimator.answer.sweeps import against_gpus, stacks
@@ -40,8 +42,10 @@ TIMER = """
 import sys, timeit, statistics
 from estimator import estimate, plan
 from estimator.layout.search import forget
-times = timeit.repeat(sys.argv[1], forget, repeat=int(sys.argv[2]), number=1, globals=globals())
-print(1000 * statistics.median(times))
+for line in sys.stdin:
+    repeats, call = line.split(maxsplit=1)
+    times = timeit.repeat(call, forget, repeat=int(repeats), number=1, globals=globals())
+    print(1000 * statistics.median(times), flush=True)
 """
 
 
@@ -60,7 +64,7 @@ def in_child(words, text="", folder=ROOT):
     """Seconds and peak MB of one command."""
     start = time.perf_counter()
     child = subprocess.Popen(
-        [sys.executable, "-m", "estimator", *words], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd=folder
+        [sys.executable, "-m", "estimator", *words], stdin=PIPE, stdout=subprocess.DEVNULL, cwd=folder
     )
     child.stdin.write(text.encode())
     child.stdin.close()
@@ -82,20 +86,31 @@ def batch_of(lines):
 
 
 def beside(other):
+    timers = {
+        folder: subprocess.Popen([sys.executable, "-c", TIMER], stdin=PIPE, stdout=PIPE, text=True, cwd=folder)
+        for folder in (ROOT, other)
+    }
+
     def timed(call, repeats):
-        return lambda folder: float(
-            subprocess.check_output([sys.executable, "-c", TIMER, call, str(repeats)], cwd=folder)
-        )
+        def run(folder):
+            print(repeats, call, file=timers[folder].stdin, flush=True)
+            return float(timers[folder].stdout.readline())
+
+        return run
 
     cases = {
-        "A pinned estimate, with its trail": (timed(f"estimate(**{PINNED}).trail", 500), 0.5),
-        **{f"An estimate, {name}": (timed(f"estimate(**{job})", 200), 1) for name, job in JOBS.items()},
-        "A plan over the catalog": (timed(f"plan(**{PLANNED})", 5), 0.5),
-        "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 0.5),
+        "A pinned estimate, with its trail": (timed(f"estimate(**{PINNED}).trail", 25), 101, 0.5),
+        **{f"An estimate, {name}": (timed(f"estimate(**{job})", 9), 51, 1) for name, job in JOBS.items()},
+        "A plan over the catalog": (timed(f"plan(**{PLANNED})", 1), 21, 0.5),
+        "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 7, 0.5),
     }
-    for name, (run, target) in cases.items():
-        ours, theirs = map(min, zip(*((run(ROOT), run(other)) for _ in range(7)), strict=True))
-        report(f"{name}, over the other's", ours / theirs, "×", target, f"{ours:.3g} and {theirs:.3g} ms")
+    for name, (run, turns, target) in cases.items():
+        pairs = [(run(ROOT), run(other)) for _ in range(turns)]
+        ours, theirs = map(median, zip(*pairs, strict=True))
+        ratio = median(one / two for one, two in pairs)
+        report(f"{name}, over the other's", ratio, "×", target, f"{ours:.4g} and {theirs:.4g} ms")
+    for timer in timers.values():
+        timer.communicate()
 
 
 def large_dataset():
