@@ -1,9 +1,9 @@
-"""Small changes that would make a job that fits faster, each with its gain."""
+"""Small changes that would make a job that fits faster or safer, each with its gain."""
 
 from functools import partial
 from typing import Any, NamedTuple
 
-from estimator.base.figures import digits, gib
+from estimator.base.figures import digits, gib, percent
 from estimator.base.trail import recording
 from estimator.calculation import Calculation
 from estimator.catalog.schema import GIB
@@ -18,7 +18,11 @@ FEWEST_KEPT = 0.75  # of an awkward count
 class Alternative(NamedTuple):
     label: str
     changes: dict[str, Any]  # to the scenario
-    saved_share: float  # of the time
+    saved_share: float  # of the time; below nothing for one that is slower
+
+    @property
+    def gain(self) -> str:
+        return f"{percent(abs(self.saved_share))} {'less' if self.saved_share > 0 else 'more'} time"
 
 
 def _seconds_per_token(stage: Training, placement: Placement) -> float:
@@ -27,23 +31,35 @@ def _seconds_per_token(stage: Training, placement: Placement) -> float:
     return step.seconds / step.tokens
 
 
-def tight_layout(worked: Calculation) -> Alternative | None:
-    """The layout that gives up what headroom is left, where that is much faster."""
-    stage, safe = worked.stage, worked.placement
-    if not (stage and safe and safe.fits) or worked.setup.margins.mfu_pct:
+def _layout_under(worked: Calculation, kind: str, **rules: Any) -> tuple[Alternative, Placement] | None:
+    """What the search picks on the same GPUs, by other rules."""
+    stage, own = worked.stage, worked.placement
+    if not (stage and own and own.fits) or worked.setup.margins.mfu_pct:
         return None
     with recording(None):
-        found = placements(stage.loosened(headroom_share=0), [safe.gpus], stage.pins)
-    if (
-        not (found and found[0].needed_bytes <= found[0].job.hardware.capacity_bytes)
-        or (saved := 1 - _seconds_per_token(stage, found[0]) / _seconds_per_token(stage, safe)) < WORTH_SHOWING
-    ):
+        found = placements(stage.loosened(**rules), [own.gpus], stage.pins)
+    if not (found and (other := found[0]).needed_bytes <= other.job.hardware.capacity_bytes):
         return None
-    tight = found[0]
-    changes = {name: value for name, value in tight.layout.fields().items() if name in LAYOUT} | {"gpus": tight.gpus}
-    pools = {"generation_gpus": tight.gpus - tight.job.packages} if tight.job.packages < tight.gpus else {}
-    used = f"{digits(tight.needed_bytes / GIB)} of {gib(tight.job.hardware.capacity_bytes / GIB)}"
-    return Alternative(f"A tight layout, {used}", changes | pools, saved)
+    changes = {name: value for name, value in other.layout.fields().items() if name in LAYOUT} | {"gpus": other.gpus}
+    pools = {"generation_gpus": other.gpus - other.job.packages} if other.job.packages < other.gpus else {}
+    used = f"{digits(other.needed_bytes / GIB)} of {gib(other.job.hardware.capacity_bytes / GIB)}"
+    saved = 1 - _seconds_per_token(stage, other) / _seconds_per_token(stage, own)
+    return Alternative(f"A {kind} layout, {used}", changes | pools, saved), other
+
+
+def tight_layout(worked: Calculation) -> Alternative | None:
+    """The layout that gives up what headroom is left, where that is much faster."""
+    found = _layout_under(worked, "tight", headroom_share=0)
+    return found[0] if found and found[0].saved_share >= WORTH_SHOWING else None
+
+
+def safe_layout(worked: Calculation) -> Alternative | None:
+    """The fastest with headroom, where the search gave some of that up for speed."""
+    own = worked.placement
+    if not (own and own.can_spare) or own.has_headroom:
+        return None
+    found = _layout_under(worked, "safe", limits=own.job.limits._replace(allows_tight=False))
+    return found[0] if found and found[1].has_headroom else None
 
 
 def fewer_gpus(worked: Calculation) -> Alternative | None:

@@ -54,9 +54,7 @@ def _pooled(run: RlRun, fit: Fit) -> _Pooled:
     jobs = stage.jobs(run.gpus, stage.pins)
     searched = [(job, found) for job, found in zip(jobs, search(jobs), strict=True) if found]
     usable = [
-        (job, found.layout)
-        for job, found in searched
-        if found.has_headroom or not any(f.has_headroom for _, f in searched)
+        (job, found.layout) for job, found in searched if found.can_spare or not any(f.can_spare for _, f in searched)
     ]
     return _Pooled(run, stage, [(job, time_of(job, layout).modelled) for job, layout in usable])
 

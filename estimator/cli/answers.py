@@ -6,11 +6,11 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from estimator.answer.alternatives import tight_layout
+from estimator.answer.alternatives import safe_layout, tight_layout
 from estimator.answer.result import Estimate, estimate, scenario_of_call
 from estimator.base import tables
 from estimator.base.errors import InputError, quoted
-from estimator.base.figures import duration, percent, usd
+from estimator.base.figures import duration, usd
 from estimator.base.parsing import money
 from estimator.cli.output import export, lines, say, warn
 from estimator.exports.data import Named, named, runs_of, to_csv, to_json, totals_of
@@ -96,11 +96,13 @@ def _past_limits(arguments: Namespace, result: Estimate) -> Iterator[str]:
         )
 
 
-def _faster(result: Estimate) -> str:
-    if not (tight := tight_layout(result.working)):
-        return ""
-    keys = " ".join(f"{name}={value}" for name, value in tight.changes.items())
-    return f"{tight.label}, takes {percent(tight.saved_share)} less time: {keys}"
+def _other_layouts(result: Estimate) -> str:
+    return lines(
+        *(
+            f"{one.label}, takes {one.gain}: {' '.join(f'{name}={value}' for name, value in one.changes.items())}"
+            for one in filter(None, (tight_layout(result.working), safe_layout(result.working)))
+        )
+    )
 
 
 def estimate_job(arguments: Namespace) -> int:
@@ -126,7 +128,7 @@ def estimate_job(arguments: Namespace) -> int:
                 f"Memory: {sentences.memory(result)}" * bool(result.layout),
                 sentences.layout(result),
                 sentences.stack(result),
-                _faster(result),
+                _other_layouts(result),
                 sentences.against_prediction(result),
                 evidence_rows.reported(result),
                 sentences.price_basis(result),

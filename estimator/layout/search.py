@@ -17,7 +17,7 @@ from estimator.layout.candidates import candidates, enumerated, lone_candidate
 from estimator.step.job import Job, Layout
 from estimator.step.memory import footprint, peak_of, resident_of
 from estimator.step.share import share_of
-from estimator.step.timing import step_of, time_of
+from estimator.step.timing import step_of
 
 CACHED_JOBS = 4096
 ROWS_PER_PASS = 20_000  # keeps the arrays in the processor's cache, and memory bounded
@@ -27,9 +27,9 @@ AXIS_HANDICAPS = {"tp": 0.01, "pp": 0.02, "cp": 0.01, "ep": 0.002}
 NEARLY_CLOSEST = 1.05  # times the least memory: the very least often comes with a layout that nobody would run
 SHARDING_HANDICAP = 0.001  # for each degree of it
 RAISED_BATCH_HANDICAP = 1.25  # for each doubling past the default, which makes it another job
-# For using all of the headroom, and in part for a part. Without it a job that has just outgrown its last safe layout
-# would jump to the fastest tight one, and cost less than a smaller job.
-FULL_CARD_HANDICAP = 1.5
+# For using all of the headroom; each hundredth of the card must thus buy 15% of speed. A hard edge there would give up
+# any amount of speed for a sliver of memory, and then make a job that has just outgrown it cheaper than a smaller one.
+FULL_CARD_HANDICAP = 4
 
 
 class Found(NamedTuple):
@@ -38,6 +38,7 @@ class Found(NamedTuple):
     layout: Layout
     fits: bool
     has_headroom: bool
+    can_spare: bool  # some layout has headroom, though this one may be worth a little of it
     needed_bytes: float
 
 
@@ -49,19 +50,16 @@ _UNSEEN: Any = object()
 def search(jobs: Sequence[Job]) -> list[Found | None]:
     """None for a job whose pins leave no layout.
 
-    A job keeps its headroom if any layout can, and else weighs what is left of it against speed. It keeps its stack's
-    loss unless only a chunked one fits; with no such loss, it is searched with a chunked one, which is no slower, and
-    takes a plain one if that has headroom too.
+    A job weighs its headroom against speed. It keeps its stack's loss unless only a chunked one fits; with no such
+    loss, it is searched with a chunked one, which is no slower, and takes a plain one if that has headroom too.
     """
-    found = _with_headroom(
-        [_with_loss(job, LossCode.CHUNKED if job.limits.loss is None else job.limits.loss) for job in jobs]
-    )
+    found = _cached([_with_loss(job, LossCode.CHUNKED if job.limits.loss is None else job.limits.loss) for job in jobs])
     again = [
         n
         for n, (job, one) in enumerate(zip(jobs, found, strict=True))
         if one and not one.fits and job.pins.loss is None and job.limits.loss == LossCode.PLAIN
     ]
-    for n, lighter in zip(again, _with_headroom([_with_loss(jobs[n], LossCode.CHUNKED) for n in again]), strict=True):
+    for n, lighter in zip(again, _cached([_with_loss(jobs[n], LossCode.CHUNKED) for n in again]), strict=True):
         found[n] = lighter
     with recording(None):
         return [one and _plain_if_free(job, one) for job, one in zip(jobs, found, strict=True)]
@@ -78,23 +76,6 @@ def _plain_if_free(job: Job, found: Found) -> Found:
     return plain if plain.has_headroom else found
 
 
-def _with_headroom(jobs: Sequence[Job]) -> list[Found | None]:
-    if not jobs:
-        return []
-    found = _cached(jobs)
-    # A search takes the most recomputation where none leaves the headroom, and less of it may be the better bargain.
-    tight = [
-        (n, job._replace(pins=job.pins._replace(recompute=recompute)))
-        for n, (job, one) in enumerate(zip(jobs, found, strict=True))
-        if one and one.fits and not one.has_headroom
-        for recompute in _recomputes(job)[:-1]
-    ]
-    for (n, job), one in zip(tight, _cached([job for _, job in tight]), strict=True):
-        if one and one.fits and (best := found[n]) and _score(job, one) < _score(job, best):
-            found[n] = one
-    return found
-
-
 def _usual_batch(job: Job) -> float:
     return job.batch.sequences if job.batch.rule == "about" else math.inf
 
@@ -105,15 +86,10 @@ def _handicap(layout: Layout[Num], usual_batch: Num) -> Num:
     return (1 + axes + SHARDING_HANDICAP * np.abs(layout.sharding)) * raised
 
 
-def _tightness_handicap(job: Job, needed: Num) -> Num:
-    used = needed / job.hardware.capacity_bytes - (1 - job.headroom_share)
-    return FULL_CARD_HANDICAP ** (maximum(0, used) / job.headroom_share) if job.headroom_share else 1
-
-
-def _score(job: Job, found: Found) -> Num:
-    handicap = _handicap(found.layout, _usual_batch(job)) * _tightness_handicap(job, found.needed_bytes)
-    with recording(None):
-        return time_of(job, found.layout).modelled / found.layout.global_batch * handicap
+def _tightness_handicap(card_share: Num, headroom_share: Num) -> Num:
+    """One that does not fit is no longer weighed by it."""
+    past = maximum(0, card_share - (1 - headroom_share)) * (card_share <= 1)
+    return FULL_CARD_HANDICAP ** (past / maximum(headroom_share, 1e-9))
 
 
 def _cached(jobs: Sequence[Job]) -> list[Found | None]:
@@ -124,8 +100,8 @@ def _cached(jobs: Sequence[Job]) -> list[Found | None]:
     searched: dict[Job, Found | None] = {}
     with recording(None):
         for job in unseen:
-            if layout := lone_candidate(job):
-                searched[job] = _settle(job, layout)
+            if (layout := lone_candidate(job)) and (found := _settle(job, layout)):
+                searched[job] = found
         for group in _passes([job for job in dict.fromkeys(unseen) if job not in searched]):
             searched.update(zip(group, _search(group), strict=True))
     with _lock:
@@ -152,13 +128,13 @@ def stacked(jobs: Sequence[Job]) -> Job[Num]:
 def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
     """The best layouts that fit, each the best of its axes and sharding, with its seconds per sequence."""
     table = _Table([job], [candidates(job)])
-    rows = np.flatnonzero(table.fits)
-    seconds = table.seconds_per_sequence(rows)
+    tries = np.flatnonzero(table.fits)
+    seconds = table.seconds_per_sequence(tries)
     best: dict[tuple[float, ...], tuple[Layout, float]] = {}
-    for position in np.argsort(seconds * table.handicap(rows), kind="stable"):
+    for position in np.argsort(seconds * table.handicap(tries), kind="stable"):
         if len(best) == most:
             break
-        layout = table.layout(rows[position])
+        layout = table.layout(tries[position])
         best.setdefault((layout.tp, layout.pp, layout.cp, layout.ep, layout.sharding), (layout, seconds[position]))
     return list(best.values())
 
@@ -188,74 +164,80 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
         return [None] * len(jobs)
     table = _Table(jobs, templates)
     spans = [slice(start, end) for start, end in pairwise(table.starts)]
-    eligible, tightness = table.fits.copy(), np.ones(len(table.fits))
-    for job, span in zip(jobs, spans, strict=True):
+    eligible = table.fits.copy()
+    for span in spans:
         if span.stop > span.start and not eligible[span].any():
-            needed, capacity = table.needed[span], job.hardware.capacity_bytes
-            if needed.min() <= capacity:
-                eligible[span], tightness[span] = needed <= capacity, _tightness_handicap(job, needed.clip(0, capacity))
-            else:
-                eligible[span] = needed <= NEARLY_CLOSEST * needed.min()
-    rows, score = np.flatnonzero(eligible), np.full(len(eligible), np.inf)
-    score[rows] = table.seconds_per_sequence(rows) * table.handicap(rows) * tightness[rows]
-    found: list[Found | None] = []
-    for job, span in zip(jobs, spans, strict=True):
-        best = span.start + int(score[span].argmin()) if span.stop > span.start else None
-        found.append(None if best is None else _judged(job, table.layout(best), float(table.needed[best])))
+            eligible[span] = table.needed[span] <= NEARLY_CLOSEST * table.needed[span].min()
+    tries, score = np.flatnonzero(eligible), np.full(len(eligible), np.inf)
+    score[tries] = table.seconds_per_sequence(tries) * table.handicap(tries)
+    found: list[Found | None] = [None] * len(jobs)
+    for n, span in enumerate(spans):
+        if span.stop > span.start:
+            best, least = span.start + int(score[span].argmin()), float(table.needed[span].min())
+            found[n] = _judged(jobs[n], table.layout(best), float(table.needed[best]), least)
     return found
 
 
-def _judged(job: Job, layout: Layout, needed: float) -> Found:
+def _judged(job: Job, layout: Layout, needed: float, least_needed: float) -> Found:
     capacity = job.hardware.capacity_bytes
-    return Found(layout, needed <= capacity, needed <= capacity * (1 - job.headroom_share), needed)
+    room = capacity * (1 - job.headroom_share)
+    return Found(layout, needed <= capacity, needed <= room, least_needed <= room, needed)
 
 
 @lru_cache(maxsize=CACHED_JOBS)
 def _verdict(job: Job, layout: Layout) -> Found:
-    return _judged(job, layout, float(footprint(job, layout).memory.needed))
+    needed = float(footprint(job, layout).memory.needed)
+    return _judged(job, layout, needed, needed)
 
 
-def _settle(job: Job, layout: Layout) -> Found:
-    """With the least recomputation that leaves the headroom."""
-    for recompute in _recomputes(job):
-        if (found := _verdict(job, layout._replace(recompute=recompute))).has_headroom:
-            break
-    return found
+def _settle(job: Job, layout: Layout) -> Found | None:
+    """With the least recomputation that fits, unless that is tight and must be weighed against more of it."""
+    *faster, lightest = _recomputes(job)
+    for recompute in faster:
+        if (found := _verdict(job, layout._replace(recompute=recompute))).fits:
+            return found if found.has_headroom else None
+    return _verdict(job, layout._replace(recompute=lightest))
 
 
 class _Table:
-    """Every candidate, with the least recomputation that leaves its job's headroom. Each job's loss is pinned."""
+    """Every candidate, tried with more and more recomputation until it leaves its job's headroom.
+
+    A try is kept if it fits or is the candidate's last. Each job's loss is pinned.
+    """
 
     def __init__(self, jobs: list[Job], templates: list[np.ndarray]) -> None:
         self.jobs = stacked(jobs)
         counts = [*map(len, templates)]
-        self.starts = [0, *accumulate(counts)]
         owner = self.owner = np.arange(len(jobs)).repeat(counts)
         self.layouts: Layout[np.ndarray] = Layout(*np.concatenate([rows.T for rows in templates], axis=1))
         losses = [int(job.pins.loss or 0) for job in jobs]
         self.layouts.loss[:] = np.array(losses)[owner]
         self.usual_batch = np.array([_usual_batch(job) for job in jobs])
+        self.capacity = np.array([job.hardware.capacity_bytes for job in jobs])
+        self.headroom_share = np.array([job.headroom_share for job in jobs])
         every = self._jobs(slice(None))
         self.shares = share_of(every, self.layouts)
         resident = resident_of(every, self.layouts, self.shares)
-        room = np.array([job.hardware.capacity_bytes * (1 - job.headroom_share) for job in jobs])[owner]
-        self.needed = np.zeros(len(owner))
-        self.fits = np.zeros(len(owner), dtype=bool)
+        room, unsettled = (self.capacity * (1 - self.headroom_share))[owner], np.ones(len(owner), dtype=bool)
+        needed, last = np.full((len(owner), len(RecomputeCode)), np.inf), np.zeros(len(owner), dtype=int)
         for recompute in RecomputeCode:
             trying = np.array([recompute in _recomputes(job) for job in jobs])
-            if len(rows := (trying[owner] & ~self.fits).nonzero()[0]):
+            if len(rows := (trying[owner] & unsettled).nonzero()[0]):
                 some = slice(None) if len(rows) == len(owner) else rows
-                needed = peak_of(
+                peak = peak_of(
                     every if some is not rows else self._jobs(rows),
                     take(resident, some),
                     recompute,
                     losses[0] if len(set(losses)) == 1 else self.layouts.loss[some],
                 ).needed
-                self.layouts.recompute[some], self.needed[some], self.fits[some] = (
-                    recompute,
-                    needed,
-                    needed <= room[some],
-                )
+                needed[some, recompute], last[some], unsettled[some] = peak, recompute, peak > room[some]
+        allows_tight = np.array([job.limits.allows_tight for job in jobs])
+        fits = needed <= np.where(allows_tight[owner], self.capacity[owner], room)[:, None]
+        kept = fits.copy()
+        kept[np.arange(len(owner)), last] = True
+        self.rows, self.recompute = kept.nonzero()  # of each try
+        self.needed, self.fits = needed[kept], fits[kept]
+        self.starts = self.rows.searchsorted([0, *accumulate(counts)]).tolist()
 
     def _jobs(self, rows: np.ndarray | slice) -> Job[Num]:
         if len(self.usual_batch) == 1:  # one job has no columns
@@ -263,12 +245,18 @@ class _Table:
         owners = self.owner[rows]
         return self.jobs.mapped(lambda part: take(getattr(self.jobs, part), owners))
 
-    def seconds_per_sequence(self, rows: np.ndarray) -> np.ndarray:
-        layouts = take(self.layouts, rows)
+    def _layouts(self, tries: np.ndarray) -> Layout[np.ndarray]:
+        return take(self.layouts, self.rows[tries])._replace(recompute=self.recompute[tries])
+
+    def seconds_per_sequence(self, tries: np.ndarray) -> np.ndarray:
+        layouts, rows = self._layouts(tries), self.rows[tries]
         return np.divide(step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled, layouts.global_batch)
 
-    def handicap(self, rows: np.ndarray) -> Num:
-        return _handicap(take(self.layouts, rows), self.usual_batch[self.owner[rows]])
+    def handicap(self, tries: np.ndarray) -> Num:
+        owners = self.owner[self.rows[tries]]
+        tightness = _tightness_handicap(self.needed[tries] / self.capacity[owners], self.headroom_share[owners])
+        return _handicap(self._layouts(tries), self.usual_batch[owners]) * tightness
 
-    def layout(self, row: int) -> Layout:
-        return Layout(*(int(column[row]) for column in self.layouts))
+    def layout(self, one: int) -> Layout:
+        layout = Layout(*(int(column[self.rows[one]]) for column in self.layouts))
+        return layout._replace(recompute=int(self.recompute[one]))

@@ -11,7 +11,7 @@ from estimator.answer.result import Estimate
 from estimator.answer.sweeps import against_mfu, both_placements
 from estimator.base.errors import InputError
 from estimator.base.figures import NONE, count, days, digits, duration, percent
-from estimator.base.vocabulary import LABELS, label
+from estimator.base.vocabulary import LABELS, LossCode, label
 from estimator.budget.spread import similar_runs
 from estimator.catalog.frameworks import TYPICAL
 from estimator.layout.search import ranking
@@ -206,7 +206,9 @@ def mfu_sensitivity(result: Estimate) -> Rows:
 def next_layouts(result: Estimate, most: int = 5) -> Rows:
     if not (placement := result.working.placement):
         return []
-    ranked = ranking(placement.job if placement.has_headroom else placement.job._replace(headroom_share=0), most)
+    job = placement.job
+    pins = job.pins._replace(loss=LossCode(int(placement.layout.loss)))
+    ranked = ranking(job._replace(pins=pins, limits=job.limits._replace(allows_tight=not placement.has_headroom)), most)
     return [
         {
             "Layout": sentences.axes(layout),

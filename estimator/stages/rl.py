@@ -177,7 +177,7 @@ class Rl(Training):
             timed = self.round(gpus, job, time_of(job, found.layout).modelled, self.rl_constants)
             placement = Placement(gpus, job, *found).beside(timed.generation)
             merit = timed.seconds if placement.fits else placement.needed_bytes
-            ranked.append(((not placement.fits, not placement.has_headroom, merit), placement))
+            ranked.append(((not placement.fits, not placement.can_spare, merit), placement))
         return min(ranked, key=lambda entry: entry[0])[1]
 
     @cached_property

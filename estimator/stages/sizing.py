@@ -75,7 +75,7 @@ def _fewest(stage: Training) -> Placement | None:
         counts = [gpus for gpus in counts if gpus < recipe.gpus]
     enough = [gpus for gpus in counts if gpus >= least_gpus(stage)] or counts[-1:]
     best = _first_that_fits(stage, enough, COUNTS_PER_PASS)
-    return best if not recipe or (best and best.has_headroom) else recipe
+    return best if not recipe or (best and best.can_spare) else recipe
 
 
 def next_that_fits(stage: Training, gpus: int) -> int | None:
@@ -117,8 +117,8 @@ def _first_that_fits(stage: Training, counts: Iterable[int], per_pass: int) -> P
     remaining = iter(counts)
     while some := list(islice(remaining, per_pass)):
         tried += placements(stage, some, stage.pins)
-        if has_headroom := next((placement for placement in tried if placement.has_headroom), None):
-            return has_headroom
+        if roomy := next((placement for placement in tried if placement.can_spare), None):
+            return roomy
     closest = min((placement.needed_bytes for placement in tried), default=0)
     near = [p for p in tried if p.fits] or [p for p in tried if p.needed_bytes <= NEARLY_CLOSEST * closest]
     return near[0] if near else None

@@ -38,13 +38,15 @@ class Placement(NamedTuple):
     layout: Layout
     fits: bool
     has_headroom: bool  # it also leaves the job's spare share of the card
+    can_spare: bool  # some layout on these GPUs does
     needed_bytes: float
 
     def beside(self, engines: Generation) -> "Placement":
         """It fits only if its inference engines do."""
         if engines.fits:
             return self
-        return self._replace(fits=False, has_headroom=False, needed_bytes=max(self.needed_bytes, engines.needed_bytes))
+        needed = max(self.needed_bytes, engines.needed_bytes)
+        return self._replace(fits=False, has_headroom=False, can_spare=False, needed_bytes=needed)
 
 
 class Step(NamedTuple):

@@ -88,6 +88,7 @@ class Limits(NamedTuple):
     shardings: tuple[ShardingCode, ...] = (ShardingCode.NONE, ShardingCode.ZERO1, ShardingCode.ZERO2, ShardingCode.FSDP)
     recomputes: tuple[RecomputeCode, ...] = tuple(RecomputeCode)
     loss: LossCode | None = None  # the stack's own, which is kept unless only the other fits
+    allows_tight: bool = True  # a layout without headroom, where it is much faster
 
 
 class Batch(NamedTuple):
@@ -112,7 +113,7 @@ class Job(NamedTuple, Generic[N]):
     pins: Pins
     limits: Limits
     lengths: Lengths | None  # of the sequences, where each micro-batch is padded to its longest
-    headroom_share: float  # of the card, left free if any layout can
+    headroom_share: float  # of the card, left free unless a little of it buys much speed
 
     @property
     def packages(self: "Job[Any]") -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from estimator.answer.alternatives import fewer_gpus, tight_layout
+from estimator.answer.alternatives import fewer_gpus, safe_layout, tight_layout
 from estimator.answer.fixes import fixes_for, speedups
 from estimator.answer.result import Estimate, verifying_recipe
 from estimator.base.errors import InputError
@@ -96,13 +96,9 @@ def _changes(draft: Draft, result: Estimate) -> None:
     measured = result.working.speed and result.working.speed.measured
     found = speedups(result)[:4] if measured and measured.speed < WELL_BELOW * measured.predicted else []
     found += filter(None, (fewer_gpus(result.working), tight_layout(result.working)))
-    if found:
-        _buttons(
-            draft,
-            "**Faster:**",
-            "faster",
-            [(f"{one.label}: {percent(one.saved_share)} less time", one.changes) for one in found],
-        )
+    for title, some in (("Faster", found), ("Safer", [*filter(None, [safe_layout(result.working)])])):
+        if some:
+            _buttons(draft, f"**{title}:**", title.lower(), [(f"{one.label}: {one.gain}", one.changes) for one in some])
     shape, model = result.setup.model.architecture, result.setup.model
     if shape.mtp_layers and not (model.mtp_depth or model.entry) and result.scenario.mtp_depth is None:
         st.button("Train its MTP layers too", size="small", on_click=lambda: draft.edit(mtp_depth=shape.mtp_layers))

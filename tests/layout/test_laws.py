@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from estimator import InputError, estimate
-from estimator.answer.alternatives import fewer_gpus, tight_layout
+from estimator.answer.alternatives import fewer_gpus, safe_layout, tight_layout
 from estimator.scenario.keys import LAYOUT
 
 few = settings(max_examples=60)
@@ -89,12 +89,31 @@ def test_a_likely_slip_is_questioned(slip, said):
     assert said in " ".join(estimate(**slip).warnings)
 
 
-def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper():
-    """Up to the largest that fits. The first tight layout may be a few percent cheaper than the last safe one."""
-    results = [estimate(stage="sft", gpus=24, params=billions * 1e9) for billions in range(85, 108, 2)]
-    assert all(result.fits for result in results)
+@pytest.mark.parametrize(
+    ("job", "billions"),
+    [
+        ({"stage": "sft", "gpus": 24}, range(85, 108)),
+        ({"stage": "sft", "gpus": 8}, [quarters / 4 for quarters in range(108, 138)]),
+        ({"gpus": 64, "tokens": "100B"}, range(220, 278, 2)),
+    ],
+)
+def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper(job, billions):
+    """Up to the largest that fits, in steps small enough to land on the last layout with headroom."""
+    results = [result for size in billions if (result := estimate(**job, params=size * 1e9)).fits]
     assert {result.working.placement.has_headroom for result in results} == {True, False}
-    assert all(small.gpu_hours < 1.05 * large.gpu_hours for small, large in pairwise(results))
+    assert all(small.gpu_hours < 1.03 * large.gpu_hours for small, large in pairwise(results))
+
+
+def test_where_speed_bought_a_tight_fit_the_safe_layout_is_offered():
+    job = {"stage": "sft", "gpus": 24, "params": "96B"}
+    tight = estimate(**job)
+    offer = safe_layout(tight.working)
+    safe = estimate(**job | offer.changes)
+    assert "The fit is tight" in " ".join(tight.warnings)
+    assert "tight" not in " ".join(safe.warnings)
+    assert safe.step_seconds / tight.step_seconds == pytest.approx(1 - offer.saved_share)
+    assert offer.gain.endswith("more time")
+    assert safe_layout(safe.working) is None
 
 
 def test_pinning_part_of_a_tight_layout_changes_nothing():

@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 
 from estimator import InputError, Scenario, catalog, estimate
+from estimator.answer.alternatives import safe_layout
 from estimator.answer.result import estimate_all
 from estimator.layout import search
 from tests.samples import PLAIN
@@ -57,7 +58,10 @@ def test_a_collective_pays_for_the_slowest_link_that_it_spans():
 @pytest.mark.parametrize("model", ["llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b"])
 def test_post_training_takes_the_fewest_gpus_with_a_tenth_to_spare(model):
     def has_room(gpus):
-        needed = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus).working.step.memory.needed
+        result = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus)
+        if safe := safe_layout(result.working):
+            result = estimate(result.scenario, **safe.changes)
+        needed = result.working.step.memory.needed
         return needed <= 0.9 * catalog.accelerator("l40s").capacity_bytes
 
     gpus = estimate(stage="sft", model=model, gpu="l40s").gpus
