@@ -12,6 +12,7 @@ from estimator.stages.sizing import placements
 from estimator.stages.training import Placement, Training
 
 WORTH_SHOWING = 0.1  # the least share of the time that a change must save
+WORTH_FREEING = 0.02  # and of the card, that a slower layout must free
 FEWEST_KEPT = 0.75  # of an awkward count
 
 
@@ -49,7 +50,8 @@ def _layout_under(worked: Calculation, kind: str, **rules: Any) -> tuple[Alterna
 
 def tight_layout(worked: Calculation) -> Alternative | None:
     """The layout that gives up what headroom is left, where that is much faster."""
-    found = _layout_under(worked, "tight", headroom_share=0)
+    kind = "tight" if worked.placement and worked.placement.has_headroom else "tighter"
+    found = _layout_under(worked, kind, headroom_share=0)
     return found[0] if found and found[0].saved_share >= WORTH_SHOWING else None
 
 
@@ -59,7 +61,8 @@ def safe_layout(worked: Calculation) -> Alternative | None:
     if not (own and own.can_spare) or own.has_headroom:
         return None
     found = _layout_under(worked, "safe", limits=own.job.limits._replace(allows_tight=False))
-    return found[0] if found and found[1].has_headroom else None
+    most_needed = own.needed_bytes - WORTH_FREEING * own.job.hardware.capacity_bytes
+    return found[0] if found and found[1].has_headroom and found[1].needed_bytes <= most_needed else None
 
 
 def fewer_gpus(worked: Calculation) -> Alternative | None:

@@ -105,7 +105,7 @@ def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper(job, billion
 
 
 def test_where_speed_bought_a_tight_fit_the_safe_layout_is_offered():
-    job = {"stage": "sft", "gpus": 24, "params": "96B"}
+    job = {"stage": "sft", "gpus": 32, "model": "llama-3.1-70b", "gpu": "l40s"}
     tight = estimate(**job)
     offer = safe_layout(tight.working)
     safe = estimate(**job | offer.changes)
@@ -114,6 +114,12 @@ def test_where_speed_bought_a_tight_fit_the_safe_layout_is_offered():
     assert safe.step_seconds / tight.step_seconds == pytest.approx(1 - offer.saved_share)
     assert offer.gain.endswith("more time")
     assert safe_layout(safe.working) is None
+
+
+def test_a_slower_layout_that_frees_next_to_nothing_is_not_offered():
+    barely = estimate(stage="sft", gpus=24, params="96B").working
+    assert (barely.placement.has_headroom, barely.placement.can_spare) == (False, True)
+    assert safe_layout(barely) is None
 
 
 def test_pinning_part_of_a_tight_layout_changes_nothing():

@@ -3,9 +3,9 @@ from itertools import product
 import pytest
 
 from estimator import InputError, Scenario, catalog, estimate
-from estimator.answer.alternatives import safe_layout
 from estimator.answer.result import estimate_all
 from estimator.layout import search
+from estimator.stages.sizing import placements
 from tests.samples import PLAIN
 
 SUPER = {"stage": "sft", "tuning": "lora", "model": "nemotron-3-super-120b"}
@@ -58,10 +58,9 @@ def test_a_collective_pays_for_the_slowest_link_that_it_spans():
 @pytest.mark.parametrize("model", ["llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b"])
 def test_post_training_takes_the_fewest_gpus_with_a_tenth_to_spare(model):
     def has_room(gpus):
-        result = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus)
-        if safe := safe_layout(result.working):
-            result = estimate(result.scenario, **safe.changes)
-        needed = result.working.step.memory.needed
+        stage = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus).working.stage
+        (safest,) = placements(stage.loosened(limits=stage.limits._replace(allows_tight=False)), [gpus], stage.pins)
+        needed = stage.step(safest).memory.needed
         return needed <= 0.9 * catalog.accelerator("l40s").capacity_bytes
 
     gpus = estimate(stage="sft", model=model, gpu="l40s").gpus
