@@ -10,7 +10,6 @@ from estimator.base.figures import count, gib, percent, rate
 from estimator.base.vocabulary import label
 from estimator.budget.spread import derivation
 from estimator.calculation import Calculation
-from estimator.catalog.constants import ASSUMED
 from estimator.catalog.schema import GIB
 from estimator.scenario.setup import FROM_LINK, TYPED
 
@@ -60,7 +59,7 @@ def _fit(working: Calculation) -> Iterator[str]:
         )
     elif needed > card:
         yield f"A published recipe fitted this layout, though the memory model puts it at {gib(needed)} of {gib(card)}."
-    elif needed > (1 - ASSUMED.headroom_share) * card:
+    elif not placement.has_headroom:
         yield (
             f"The fit is tight: {gib(needed)} of {gib(card)}, and the {gib(card - needed)} spare is within "
             "our usual error. "
@@ -70,10 +69,7 @@ def _fit(working: Calculation) -> Iterator[str]:
 
 def _count(working: Calculation) -> Iterator[str]:
     if fewer := fewer_gpus(working):
-        yield (
-            f"{working.gpus:,} GPUs split badly. Fewer would be faster: {fewer.label} take "
-            f"{percent(fewer.saved_share)} less time."
-        )
+        yield f"{working.gpus:,} GPUs split badly. Fewer would be faster: {fewer.label} take {fewer.gain}."
 
 
 def _slips(working: Calculation) -> Iterator[str]:

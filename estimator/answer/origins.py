@@ -8,7 +8,6 @@ from estimator.calculation import Calculation
 from estimator.catalog.constants import ASSUMPTIONS, SOURCES
 from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED, FITTED, SEARCHED, TYPED, Chosen
 from estimator.step.correction import correction_for
-from estimator.step.work import ModelWork
 
 EARLIER = "an earlier step"
 Origins = dict[tuple[str, Any], str]  # by name and value
@@ -51,17 +50,16 @@ def _each(record: Any, origin: str) -> Origins:
 
 
 @lru_cache(maxsize=64)
-def _of_model_and_fit(model: ModelWork, origin: str, *fitted: Any) -> Origins:
-    return _ASSUMED | {pair: FITTED for record in fitted for pair in _each(record, FITTED)} | _each(model, origin)
+def _of_constants(*fitted: Any) -> Origins:
+    return _ASSUMED | {pair: FITTED for record in fitted for pair in _each(record, FITTED)}
 
 
 def _sources(worked: Calculation) -> Origins:
     setup, stage, placement = worked.setup, worked.stage, worked.placement
-    of_shape = CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED
-    fitted = (stage.constants, stage.rl_constants) if stage else ()
-    found = _of_model_and_fit(worked.work.model, of_shape, *fitted).copy()
+    found = (_of_constants(stage.constants, stage.rl_constants) if stage else _ASSUMED).copy()
     found["gpus", worked.gpus] = SEARCHED
     found["total_params", setup.model.total_params] = CATALOG if setup.model.entry else TYPED
+    found |= _each(worked.work.model, CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED)
     if stage and placement:
         found |= _each(placement.layout, SEARCHED)
         found["correction", correction_for(stage.fit, stage.traits(worked.gpus))] = FITTED

@@ -125,13 +125,14 @@ def stacked(jobs: Sequence[Job]) -> Job[Num]:
     return jobs[0].mapped(lambda part: stack([getattr(job, part) for job in jobs]))
 
 
-def ranking(job: Job, most: int) -> list[tuple[Layout, float]]:
+def ranking(job: Job, loss: LossCode, allows_tight: bool, most: int) -> list[tuple[Layout, float]]:
     """The best layouts that fit, each the best of its axes and sharding, with its seconds per sequence."""
+    job = _with_loss(job, loss)._replace(limits=job.limits._replace(allows_tight=allows_tight))
     table = _Table([job], [candidates(job)])
     tries = np.flatnonzero(table.fits)
-    seconds = table.seconds_per_sequence(tries)
+    seconds, scores = table.timed(tries)
     best: dict[tuple[float, ...], tuple[Layout, float]] = {}
-    for position in np.argsort(seconds * table.handicap(tries), kind="stable"):
+    for position in np.argsort(scores, kind="stable"):
         if len(best) == most:
             break
         layout = table.layout(tries[position])
@@ -169,7 +170,7 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
         if span.stop > span.start and not eligible[span].any():
             eligible[span] = table.needed[span] <= NEARLY_CLOSEST * table.needed[span].min()
     tries, score = np.flatnonzero(eligible), np.full(len(eligible), np.inf)
-    score[tries] = table.seconds_per_sequence(tries) * table.handicap(tries)
+    _, score[tries] = table.timed(tries)
     found: list[Found | None] = [None] * len(jobs)
     for n, span in enumerate(spans):
         if span.stop > span.start:
@@ -245,17 +246,13 @@ class _Table:
         owners = self.owner[rows]
         return self.jobs.mapped(lambda part: take(getattr(self.jobs, part), owners))
 
-    def _layouts(self, tries: np.ndarray) -> Layout[np.ndarray]:
-        return take(self.layouts, self.rows[tries])._replace(recompute=self.recompute[tries])
-
-    def seconds_per_sequence(self, tries: np.ndarray) -> np.ndarray:
-        layouts, rows = self._layouts(tries), self.rows[tries]
-        return np.divide(step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled, layouts.global_batch)
-
-    def handicap(self, tries: np.ndarray) -> Num:
-        owners = self.owner[self.rows[tries]]
+    def timed(self, tries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Seconds per sequence: as modelled, and with the handicaps."""
+        rows = self.rows[tries]
+        layouts, owners = take(self.layouts, rows)._replace(recompute=self.recompute[tries]), self.owner[rows]
+        seconds = np.divide(step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled, layouts.global_batch)
         tightness = _tightness_handicap(self.needed[tries] / self.capacity[owners], self.headroom_share[owners])
-        return _handicap(self._layouts(tries), self.usual_batch[owners]) * tightness
+        return seconds, seconds * (_handicap(layouts, self.usual_batch[owners]) * tightness)
 
     def layout(self, one: int) -> Layout:
         layout = Layout(*(int(column[self.rows[one]]) for column in self.layouts))

@@ -206,9 +206,7 @@ def mfu_sensitivity(result: Estimate) -> Rows:
 def next_layouts(result: Estimate, most: int = 5) -> Rows:
     if not (placement := result.working.placement):
         return []
-    job = placement.job
-    pins = job.pins._replace(loss=LossCode(int(placement.layout.loss)))
-    ranked = ranking(job._replace(pins=pins, limits=job.limits._replace(allows_tight=not placement.has_headroom)), most)
+    ranked = ranking(placement.job, LossCode(int(placement.layout.loss)), not placement.has_headroom, most)
     return [
         {
             "Layout": sentences.axes(layout),

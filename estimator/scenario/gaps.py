@@ -20,9 +20,13 @@ _CONDITIONAL = {name for name, one in KEYS.items() if one.when or name in STAGE_
 _DEFAULTS = {name: one.default for name, one in KEYS.items() if one.default is not None}
 
 
+def _lacks(stage: Stage, name: str) -> bool:
+    return name in STAGE_KEYS and name not in stage.keys
+
+
 def unmet(name: str, stage: Stage, values: Mapping[str, Any]) -> Unused | None:
     """Why a key does not apply, if it does not."""
-    if name in STAGE_KEYS and name not in stage.keys:
+    if _lacks(stage, name):
         return Unused(name, f"in {stage.label}", True)
     when = KEYS[name].when
     return Unused(name, when.otherwise, when.shelved) if when and not when.holds(values) else None
@@ -33,7 +37,7 @@ def _defaults(stage: Stage, framework: Framework, has_adapters: bool) -> dict[st
     """Of the keys that this stage has, in their order."""
     own = {name: getattr(framework, name) for name in _OF_THE_FRAMEWORK}
     found = _DEFAULTS | own | {**stage.defaults, **(stage.adapter_defaults if has_adapters else {})}
-    return {name: found[name] for name in KEYS if name in found and (name in stage.keys or name not in STAGE_KEYS)}
+    return {name: found[name] for name in KEYS if name in found and not _lacks(stage, name)}
 
 
 class Gaps:
@@ -59,14 +63,9 @@ class Gaps:
 
     def fill(self, later: Collection[str]) -> None:
         """Give the keys their defaults, but for those left until `later`, and drop those that do not apply."""
-        missing = {
-            name: value for name, value in self.defaults.items() if name not in self.values and name not in later
-        }
-        self.values |= missing
-        self.origins |= dict.fromkeys(missing, ASSUMPTION) | dict.fromkeys(missing.keys() & _OF_THE_FRAMEWORK, CATALOG)
-        for name, frozen in self.scenario.auto.items():
-            if missing.get(name, frozen) != frozen:
-                self.values[name], self.origins[name] = frozen, FROM_LINK
+        for name, default in self.defaults.items():
+            if name not in later:
+                self.choose(name, default, CATALOG if name in _OF_THE_FRAMEWORK else ASSUMPTION)
         for name in sorted(_CONDITIONAL.intersection(self.values), key=_ORDER.__getitem__):
             if unused := unmet(name, self.stage, self.values):
                 self._drop(unused)

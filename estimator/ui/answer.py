@@ -10,7 +10,6 @@ from estimator.answer.fixes import fixes_for, speedups
 from estimator.answer.result import Estimate, verifying_recipe
 from estimator.base.errors import InputError
 from estimator.base.figures import count, duration, percent
-from estimator.catalog.constants import ASSUMED
 from estimator.charts.time_lines import progress_chart
 from estimator.layout import recipes
 from estimator.presentation import evidence_rows, rows, sentences
@@ -36,9 +35,7 @@ def cards(draft: Draft, result: Estimate) -> None:
         rule = "Unless you type it: a round count that fits and takes about a month."
         if not setup.stage.pretrains:
             rule = "Unless you type it: the fewest that fit with memory to spare, or a published recipe's."
-        roomy = (
-            placement and placement.needed_bytes <= (1 - ASSUMED.headroom_share) * placement.job.hardware.capacity_bytes
-        )
+        roomy = placement and placement.has_headroom
         fit = {True: "Fits in memory" if roomy else "Fits, tightly", False: "Does not fit", None: "Fit not checked"}
         judges = f"and {setup.rollouts.reward_gpus:,} for rewards" if setup.rollouts.reward_gpus else ""
         card(title, f"{result.gpus:,}", rule, judges, Marked(fit[result.fits]), sentences.memory(result))

@@ -99,7 +99,8 @@ def test_a_likely_slip_is_questioned(slip, said):
 )
 def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper(job, billions):
     """Up to the largest that fits, in steps small enough to land on the last layout with headroom."""
-    results = [result for size in billions if (result := estimate(**job, params=size * 1e9)).fits]
+    results = [estimate(**job, params=size * 1e9) for size in billions]
+    assert all(result.fits for result in results)
     assert {result.working.placement.has_headroom for result in results} == {True, False}
     assert all(small.gpu_hours < 1.03 * large.gpu_hours for small, large in pairwise(results))
 
