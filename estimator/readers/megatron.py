@@ -177,7 +177,11 @@ def megatron(text: str) -> Reading:
     except ValidationError as error:
         raise InputError(describe(error)) from None
     axes = {"tp": "tensor_model", "pp": "pipeline_model", "cp": "context", "ep": "expert_model"}
-    _, pp, _, _ = (settings.put(key, size(f"{axis}_parallel_size"), 1) for key, axis in axes.items())
+    tp, pp, _, ep = (settings.put(key, size(f"{axis}_parallel_size"), 1) for key, axis in axes.items())
+    # Megatron splits each expert as it splits attention, unless told otherwise. We split one only past the EP group.
+    theirs, ours = size("expert_tensor_parallel_size") or tp, max(1, tp // ep)
+    if size("num_experts") and theirs != ours:
+        settings.unmodelled(f"an expert tensor parallel size of {theirs}, which is taken as {ours}")
     settings.put("vp", _chunks(settings, pp))
     each = None if "nnodes" in unfilled else size("nproc_per_node")
     settings.put("gpus", size("world_size") or (each and each * (size("nnodes") or 1)))

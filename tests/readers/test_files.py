@@ -111,6 +111,20 @@ def test_a_setting_that_is_not_modelled_is_named():
 
 
 @pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ("--num-experts 8 --expert-model-parallel-size 4", True),  # left to its default, the TP size
+        ("--num-experts 8 --expert-model-parallel-size 4 --expert-tensor-parallel-size 1", False),
+        ("--num-experts 8", False),
+        ("--expert-tensor-parallel-size 1", False),
+    ],
+)
+def test_experts_split_otherwise_than_we_model_are_named(flags, named):
+    ignored = read(MEGATRON.replace("--bf16", f"--bf16 {flags}")).ignored
+    assert ignored == ["an expert tensor parallel size of 2, which is taken as 1"] * named
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (
