@@ -40,7 +40,7 @@ def warnings_of(working: Calculation) -> list[str]:
         _evidence,
         speed_cautions.of_a_typed_mfu,
         speed_cautions.of_a_measurement,
-        speed_cautions.of_a_published_run,
+        speed_cautions.of_published_runs,
         _slips,
         _workload,
         _inputs,

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from statistics import median
 
 from estimator.base.figures import count, digits, percent
 from estimator.budget.schedule import mfu_pct
 from estimator.budget.speed import Measurement, own_runs
 from estimator.calculation import Calculation
 from estimator.catalog.fitted import OwnRun
-from estimator.evidence.benchmarks import same_job
+from estimator.evidence.benchmarks import overestimates_of_its_kind, same_job
 
 HOPEFUL_MFU = 1.25  # a typed MFU over the predicted benchmark's
 FAR_FROM_A_RUN = 2
+FEWEST_OF_A_KIND = 3
 SLIP_WITHIN = 3  # a slip is named if mending it brings the speed within this factor of the prediction
 
 
@@ -59,12 +61,32 @@ def of_a_measurement(worked: Calculation) -> Iterator[str]:
             )
 
 
-def of_a_published_run(worked: Calculation) -> Iterator[str]:
-    if not (speed := worked.speed) or speed.measured or not (runs := same_job(worked)):
+def _of_this_job(worked: Calculation, predicted: float) -> str | None:
+    run = min(
+        same_job(worked), key=lambda run: abs(math.log((run.tokens_per_s_per_gpu or 0) / predicted)), default=None
+    )
+    if not run or 1 / FAR_FROM_A_RUN <= (run.tokens_per_s_per_gpu or 0) / predicted <= FAR_FROM_A_RUN:
+        return None
+    return (
+        f"A published {run.kind} run of this very job measured {count(run.tokens_per_s_per_gpu)} tokens/s per GPU, "
+        f"where we predict {count(predicted)}."
+    )
+
+
+def _of_its_kind(worked: Calculation) -> str | None:
+    ratios = overestimates_of_its_kind(worked)
+    if len(ratios) < FEWEST_OF_A_KIND or median(ratios) <= FAR_FROM_A_RUN:
+        return None
+    slower = sum(ratio > 1 for ratio in ratios)
+    return (
+        f"Of {len(ratios)} published runs of this kind in this stack, tuned or not, {slower} were slower than we "
+        f"predict: the middle one took {median(ratios):.1f} times as long."
+    )
+
+
+def of_published_runs(worked: Calculation) -> Iterator[str]:
+    margins = worked.setup.margins
+    if not (speed := worked.speed) or speed.measured or margins.mfu_pct or margins.vendor_mfu_pct:
         return
-    run = min(runs, key=lambda run: abs(math.log((run.tokens_per_s_per_gpu or 0) / speed.predicted)))
-    if not 1 / FAR_FROM_A_RUN <= (run.tokens_per_s_per_gpu or 0) / speed.predicted <= FAR_FROM_A_RUN:
-        yield (
-            f"A published {run.kind} run of this very job measured {count(run.tokens_per_s_per_gpu)} tokens/s per GPU, "
-            f"where we predict {count(speed.predicted)}. Run a pilot before you commit."
-        )
+    if doubt := _of_this_job(worked, speed.predicted) or _of_its_kind(worked):
+        yield f"{doubt} Run a pilot before you commit."

@@ -107,6 +107,26 @@ def same_job(worked: Calculation) -> list[Run]:
 
 
 @cache
+def _overestimates() -> dict[tuple[str, bool, bool], list[float]]:
+    found: dict[tuple[str, bool, bool], list[float]] = defaultdict(list)
+    for index, run in enumerate(catalog.runs()):
+        if run.has_row and run.tokens_per_s_per_gpu and (predicted := stored().get(("runs", index, "predicted"))):
+            kind = run.framework, run.stage == "pretrain", bool(catalog.model(run.model).architecture.moes)
+            found[kind].append(predicted / run.tokens_per_s_per_gpu)
+    return found
+
+
+def overestimates_of_its_kind(worked: Calculation) -> list[float]:
+    """Predicted over measured speed, out of sample, for every published run, tuned or not, that shares this job's
+    stack, its side of pretraining and post-training, and whether it has experts."""
+    setup = worked.setup
+    if setup.stack.framework == TYPICAL or setup.stage.generates:
+        return []
+    kind = setup.stack.framework, setup.stage.name == "pretrain", bool(setup.model.architecture.moes)
+    return _overestimates().get(kind, [])
+
+
+@cache
 def rl_benchmarks() -> list[tuple[RlRun, float]]:
     """Every GRPO run with its out-of-sample step time."""
     return [(run, stored()["rl_runs", index, "predicted"]) for index, run in enumerate(catalog.rl_runs())]

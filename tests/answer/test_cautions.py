@@ -1,6 +1,7 @@
 import pytest
 
 from estimator import estimate
+from estimator.evidence import benchmarks
 
 
 @pytest.mark.parametrize(
@@ -49,3 +50,43 @@ def test_doubts_are_said(fields, warning):
 
 def test_an_ordinary_job_has_none():
     assert estimate(model="llama-3.1-8b", tokens="2T", gpus=256).warnings == []
+
+
+MOE_SFT = {"stage": "sft", "model": "qwen3-30b-a3b", "framework": "megatron", "gpus": 32, "tokens": "1B"}
+
+
+def pilots_asked_for(**fields):
+    return [warning for warning in estimate(**MOE_SFT | fields).warnings if "Run a pilot" in warning]
+
+
+def test_a_kind_of_job_that_ran_far_slower_than_predicted_asks_for_a_pilot():
+    assert ["runs of this kind" in warning for warning in pilots_asked_for()] == [True]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"stage": "pretrain"},
+        {"model": "qwen3-8b"},
+        {"framework": "typical"},
+        {"mfu_pct": 10},
+        {"pilot_tokens_per_s": 1e5},
+    ],
+    ids=str,
+)
+def test_another_kind_or_a_speed_of_the_users_own_asks_for_none(fields):
+    assert pilots_asked_for(**fields) == []
+
+
+@pytest.mark.parametrize(
+    ("ratios", "said"),
+    [
+        ([0.5, 3, 9], "Of 3 published runs of this kind in this stack, tuned or not, 2 were slower"),
+        ([0.5, 3, 9], "took 3.0 times as long"),
+        ([1, 1.9, 9], ""),
+        ([9, 9], ""),
+    ],
+)
+def test_the_middle_of_three_or_more_runs_decides(monkeypatch, ratios, said):
+    monkeypatch.setattr(benchmarks, "_overestimates", lambda: {("megatron", False, True): ratios})
+    assert [said in warning for warning in pilots_asked_for()] == [True] * bool(said)
