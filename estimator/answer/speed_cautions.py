@@ -77,10 +77,12 @@ def _of_its_kind(worked: Calculation) -> str | None:
     ratios = overestimates_of_its_kind(worked)
     if len(ratios) < FEWEST_OF_A_KIND or median(ratios) <= FAR_FROM_A_RUN:
         return None
-    slower = sum(ratio > 1 for ratio in ratios)
+    setup, slower = worked.setup, sum(ratio > 1 for ratio in ratios)
+    model = "MoE" if setup.model.architecture.moes else "dense"
+    stage = "pretraining" if setup.stage.name == "pretrain" else "post-training"
     return (
-        f"Of {len(ratios)} published runs of this kind in this stack, tuned or not, {slower} were slower than we "
-        f"predict: the middle one took {median(ratios):.1f} times as long."
+        f"Of {len(ratios)} published {model} {stage} runs in {setup.stack.behaviours.name}, tuned or not, {slower} "
+        f"fell short of our benchmark speed: the middle one took {median(ratios):.1f} times as long."
     )
 
 

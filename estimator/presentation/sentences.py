@@ -231,8 +231,8 @@ def basis(result: Estimate) -> str:
     sparse = bool(setup.model.architecture.moes)
     error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error_on(setup.stack.behaviours, sparse)
     return (
-        f"{work}. We predict a steady {speed}. On {error.runs} published runs of this kind that the fit had not seen, "
-        f"its median error is {percent(error.median)}. The margins below come on top."
+        f"{work}. We predict a steady {speed}. On {error.runs} benchmarks of broadly similar jobs that the fit had "
+        f"not seen, its median error is {percent(error.median)}. The margins below come on top."
     )
 
 

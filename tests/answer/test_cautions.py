@@ -60,7 +60,7 @@ def pilots_asked_for(**fields):
 
 
 def test_a_kind_of_job_that_ran_far_slower_than_predicted_asks_for_a_pilot():
-    assert ["runs of this kind" in warning for warning in pilots_asked_for()] == [True]
+    assert ["MoE post-training runs in Megatron" in warning for warning in pilots_asked_for()] == [True]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_another_kind_or_a_speed_of_the_users_own_asks_for_none(fields):
 @pytest.mark.parametrize(
     ("ratios", "said"),
     [
-        ([0.5, 3, 9], "Of 3 published runs of this kind in this stack, tuned or not, 2 were slower"),
+        ([0.5, 3, 9], "Of 3 published MoE post-training runs in Megatron, tuned or not, 2 fell short"),
         ([0.5, 3, 9], "took 3.0 times as long"),
         ([1, 1.9, 9], ""),
         ([9, 9], ""),
