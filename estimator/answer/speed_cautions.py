@@ -9,7 +9,8 @@ from estimator.budget.schedule import mfu_pct
 from estimator.budget.speed import Measurement, own_runs
 from estimator.calculation import Calculation
 from estimator.catalog.fitted import OwnRun
-from estimator.evidence.benchmarks import overestimates_of_its_kind, same_job
+from estimator.catalog.frameworks import TYPICAL
+from estimator.evidence.benchmarks import job_kind, overestimates, same_job
 
 HOPEFUL_MFU = 1.25  # a typed MFU over the predicted benchmark's
 FAR_FROM_A_RUN = 2
@@ -74,15 +75,17 @@ def _of_this_job(worked: Calculation, predicted: float) -> str | None:
 
 
 def _of_its_kind(worked: Calculation) -> str | None:
-    ratios = overestimates_of_its_kind(worked)
-    if len(ratios) < FEWEST_OF_A_KIND or median(ratios) <= FAR_FROM_A_RUN:
+    setup = worked.setup
+    if setup.stack.framework == TYPICAL or setup.stage.generates:
         return None
-    setup, slower = worked.setup, sum(ratio > 1 for ratio in ratios)
-    model = "MoE" if setup.model.architecture.moes else "dense"
-    stage = "pretraining" if setup.stage.name == "pretrain" else "post-training"
+    kind = job_kind(setup.model.architecture, setup.stage.name)
+    ratios = overestimates().get((setup.stack.framework, kind), [])
+    if len(ratios) < FEWEST_OF_A_KIND or (middle := median(ratios)) <= FAR_FROM_A_RUN:
+        return None
+    slower = sum(ratio > 1 for ratio in ratios)
     return (
-        f"Of {len(ratios)} published {model} {stage} runs in {setup.stack.behaviours.name}, tuned or not, {slower} "
-        f"fell short of our benchmark speed: the middle one took {median(ratios):.1f} times as long."
+        f"Of {len(ratios)} published {kind} runs in {setup.stack.behaviours.name}, tuned or not, {slower} "
+        f"fell short of our benchmark speed: the middle one took {middle:.1f} times as long."
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estimator import catalog
+from estimator.architecture.model import Architecture
 from estimator.base.errors import InputError
 from estimator.budget.schedule import mfu_pct
 from estimator.calculation import Calculation, prepare
@@ -106,24 +107,19 @@ def same_job(worked: Calculation) -> list[Run]:
     return list(filter(agrees, _by_job().get(job, [])))
 
 
+def job_kind(shape: Architecture, stage: str) -> str:
+    return f"{'MoE' if shape.moes else 'dense'} {'pretraining' if stage == 'pretrain' else 'post-training'}"
+
+
 @cache
-def _overestimates() -> dict[tuple[str, bool, bool], list[float]]:
-    found: dict[tuple[str, bool, bool], list[float]] = defaultdict(list)
+def overestimates() -> dict[tuple[str, str], list[float]]:
+    """By framework and kind of job: predicted over measured speed, out of sample, for every run, tuned or not."""
+    found: dict[tuple[str, str], list[float]] = {}
     for index, run in enumerate(catalog.runs()):
         if run.has_row and run.tokens_per_s_per_gpu and (predicted := stored().get(("runs", index, "predicted"))):
-            kind = run.framework, run.stage == "pretrain", bool(catalog.model(run.model).architecture.moes)
-            found[kind].append(predicted / run.tokens_per_s_per_gpu)
+            kind = job_kind(catalog.model(run.model).architecture, run.stage)
+            found.setdefault((run.framework, kind), []).append(predicted / run.tokens_per_s_per_gpu)
     return found
-
-
-def overestimates_of_its_kind(worked: Calculation) -> list[float]:
-    """Predicted over measured speed, out of sample, for every published run, tuned or not, that shares this job's
-    stack, its side of pretraining and post-training, and whether it has experts."""
-    setup = worked.setup
-    if setup.stack.framework == TYPICAL or setup.stage.generates:
-        return []
-    kind = setup.stack.framework, setup.stage.name == "pretrain", bool(setup.model.architecture.moes)
-    return _overestimates().get(kind, [])
 
 
 @cache

@@ -149,6 +149,11 @@ def _model(settings: Settings, text: str) -> None:
     return None
 
 
+def modelled_expert_tp(tp: int, ep: int) -> int:
+    """We split an expert only past the EP group. Megatron, unless told this size, splits it as it splits attention."""
+    return max(1, tp // ep)
+
+
 def _chunks(settings: Settings, pp: float) -> float:
     if layout := settings.word("pipeline_model_parallel_layout"):
         spelt = re.sub(r"\(([^()]{0,40})\)\*(\d{1,3})", lambda found: found[1] * int(found[2]), layout)
@@ -178,8 +183,7 @@ def megatron(text: str) -> Reading:
         raise InputError(describe(error)) from None
     axes = {"tp": "tensor_model", "pp": "pipeline_model", "cp": "context", "ep": "expert_model"}
     tp, pp, _, ep = (settings.put(key, size(f"{axis}_parallel_size"), 1) for key, axis in axes.items())
-    # Megatron splits each expert as it splits attention, unless told otherwise. We split one only past the EP group.
-    theirs, ours = size("expert_tensor_parallel_size") or tp, max(1, tp // ep)
+    theirs, ours = size("expert_tensor_parallel_size") or tp, modelled_expert_tp(tp, ep)
     if size("num_experts") and theirs != ours:
         settings.unmodelled(f"an expert tensor parallel size of {theirs}, which is taken as {ours}")
     settings.put("vp", _chunks(settings, pp))

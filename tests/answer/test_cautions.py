@@ -1,7 +1,7 @@
 import pytest
 
 from estimator import estimate
-from estimator.evidence import benchmarks
+from estimator.answer import speed_cautions
 
 
 @pytest.mark.parametrize(
@@ -88,5 +88,5 @@ def test_another_kind_or_a_speed_of_the_users_own_asks_for_none(fields):
     ],
 )
 def test_the_middle_of_three_or_more_runs_decides(monkeypatch, ratios, said):
-    monkeypatch.setattr(benchmarks, "_overestimates", lambda: {("megatron", False, True): ratios})
+    monkeypatch.setattr(speed_cautions, "overestimates", lambda: {("megatron", "MoE post-training"): ratios})
     assert [said in warning for warning in pilots_asked_for()] == [True] * bool(said)

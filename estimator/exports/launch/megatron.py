@@ -5,6 +5,7 @@ from typing import Any
 
 from estimator.architecture.blocks import Attention, LatentAttention, Mlp
 from estimator.exports.launch.common import FILL_IN, HEADER, Launch, ToLaunch, present
+from estimator.readers.megatron import modelled_expert_tp
 
 
 def layers_of_chunks(layers: int, chunks: int) -> list[int]:
@@ -61,7 +62,7 @@ def _shape(run: ToLaunch) -> dict[str, Any]:
             "moe-token-dispatcher-type": "alltoall",
         }
         flags |= {"moe-layer-freq": f"([0]*{shape.layers - moe.count}+[1]*{moe.count})" if mlps else None}
-        flags |= {"expert-tensor-parallel-size": max(1, run.layout["tp"] // run.layout["ep"])}
+        flags |= {"expert-tensor-parallel-size": modelled_expert_tp(run.layout["tp"], run.layout["ep"])}
     return flags
 
 
