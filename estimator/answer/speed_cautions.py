@@ -75,8 +75,8 @@ def _of_this_job(worked: Calculation, predicted: float) -> str | None:
 
 
 def _of_its_kind(worked: Calculation) -> str | None:
-    setup = worked.setup
-    if setup.stack.framework == TYPICAL or setup.stage.generates:
+    setup, margins = worked.setup, worked.setup.margins
+    if setup.stack.framework == TYPICAL or setup.stage.generates or margins.mfu_pct or margins.vendor_mfu_pct:
         return None
     kind = job_kind(setup.model.architecture, setup.stage.name)
     ratios = overestimates().get((setup.stack.framework, kind), [])
@@ -90,8 +90,7 @@ def _of_its_kind(worked: Calculation) -> str | None:
 
 
 def of_published_runs(worked: Calculation) -> Iterator[str]:
-    margins = worked.setup.margins
-    if not (speed := worked.speed) or speed.measured or margins.mfu_pct or margins.vendor_mfu_pct:
+    if not (speed := worked.speed) or speed.measured:
         return
     if doubt := _of_this_job(worked, speed.predicted) or _of_its_kind(worked):
         yield f"{doubt} Run a pilot before you commit."

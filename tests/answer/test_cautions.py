@@ -90,3 +90,9 @@ def test_another_kind_or_a_speed_of_the_users_own_asks_for_none(fields):
 def test_the_middle_of_three_or_more_runs_decides(monkeypatch, ratios, said):
     monkeypatch.setattr(speed_cautions, "overestimates", lambda: {("megatron", "MoE post-training"): ratios})
     assert [said in warning for warning in pilots_asked_for()] == [True] * bool(said)
+
+
+@pytest.mark.parametrize("typed", [{}, {"mfu_pct": 10}, {"vendor_mfu_pct": 10}], ids=str)
+def test_a_far_slower_run_of_this_very_job_is_named_whatever_mfu_is_typed(typed):
+    job = {"tuning": "full", "gpu": "h100-sxm", "gpus": 16, "seq_len": 32768}  # published at 459.4 tokens/s per GPU
+    assert ["this very job measured 459" in warning for warning in pilots_asked_for(**job | typed)] == [True]
