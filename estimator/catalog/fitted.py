@@ -50,6 +50,7 @@ class Traits(NamedTuple):
     kind: str
     precision: str
     tuning: str
+    loop: str  # pretraining or fine-tuning; a stack on transformers pretrains in its fine-tuning loop
     log2_active_params: float
     log2_sparsity: float
     log2_seq_len: float

@@ -170,6 +170,7 @@ class Training:
             shape.kind,
             "bf16" if setup.cluster.precision == "fp16" else setup.cluster.precision,
             setup.approach.tuning,
+            "pretraining" if setup.stage.pretrains and not setup.stack.behaviours.runs_transformers else "fine-tuning",
             math.log2(shape.active_params),
             math.log2(shape.total_params / shape.active_params),
             math.log2(self.work.options.seq_len),

@@ -36,15 +36,18 @@ def test_a_link_to_an_id_that_this_host_lacks_says_so():
 
 
 def test_a_teams_run_moves_estimates_near_it_and_not_others(team):
-    near, far = (
+    jobs = (
         {"model": "qwen3-8b", "gpu": "h200", "gpus": 16},
+        {"model": "llama-3.1-8b", "gpu": "h200", "gpus": 16},
         {"model": "deepseek-v3", "gpu": "tpu-v7", "gpus": 1024},
     )
-    before = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in (near, far)]
+    before = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in jobs]
     team(runs_csv=f"{RUNS}qwen3-8b,h200,16,4096,{0.7 * before[0]},our log\n")
-    after = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in (near, far)]
-    assert 0.7 <= after[0] / before[0] < 0.8
-    assert after[1] == pytest.approx(before[1], rel=0.01)
+    after = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in jobs]
+    same, near, far = (now / then for now, then in zip(after, before, strict=True))
+    assert same == pytest.approx(0.7)
+    assert 0.7 < near < 0.99
+    assert far == pytest.approx(1, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,25 @@ def test_which_stack_lists_only_those_that_can_run_the_job():
     assert all("qlora" in catalog.framework(name).tunings for name in found)
 
 
+def speeds_in_pretraining_and_sft(framework):
+    job = {"model": "qwen3-30b-a3b", "gpus": 16, "seq_len": 8192, "global_batch": 64, "packing": True}
+    return [
+        estimate(**job, framework=framework, stage=stage, tuning="full").benchmark_tokens_per_s_per_gpu
+        for stage in ("pretrain", "sft")
+    ]
+
+
+def test_a_stack_on_transformers_pretrains_as_fast_as_it_fine_tunes():
+    pretraining, sft = speeds_in_pretraining_and_sft("trl")
+    assert pretraining == pytest.approx(sft, rel=0.03)
+
+
+def test_megatrons_moe_fine_tuning_follows_its_own_slower_benchmarks():
+    """ms-swift's run of this model in Megatron reached about 5% MFU, a fraction of NVIDIA's pretraining recipes'."""
+    pretraining, sft = speeds_in_pretraining_and_sft("megatron")
+    assert sft < 0.8 * pretraining
+
+
 def test_qlora_leaves_fused_experts_in_16_bits():
     result = estimate(stage="sft", tuning="qlora", model="qwen3-30b-a3b", framework="trl", gpu="rtx-5090", gpus=1)
     assert (result.fits, result.memory_gib > 48 * 128 * 3 * 2048 * 768 * 2 / 2**30) == (False, True)
