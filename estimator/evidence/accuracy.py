@@ -94,12 +94,16 @@ def speed_error(named_framework: bool) -> Error:
 
 
 @cache
-def speed_error_on(framework: Framework, sparse: bool) -> Error:
-    """On jobs of one kind: with experts or without, and in a fine-tuning stack, a tuned one or an unnamed one."""
+def speed_error_on(framework: Framework, sparse: bool, pretrains: bool) -> Error:
+    """On jobs of one kind: with experts or without, and in a fine-tuning stack, a tuned one or an unnamed one.
+
+    Pretraining and post-training count apart, except in fine-tuning stacks, whose pretraining is hardly measured.
+    """
+    ordinary = framework.evidence == "ordinary"
 
     def alike(run: Run) -> bool:
-        same_stack = is_fine_tuning(run) == (framework.evidence != "tuned")
-        return same_stack and bool(catalog.model(run.model).architecture.moes) == sparse
+        same_use = is_fine_tuning(run) == ordinary and (ordinary or (run.stage == PRETRAIN.name) == pretrains)
+        return same_use and bool(catalog.model(run.model).architecture.moes) == sparse
 
     return _speed_error("Speed on such jobs", ["new_framework"] if framework.id == TYPICAL else SHUFFLES, alike)
 

@@ -228,8 +228,8 @@ def basis(result: Estimate) -> str:
     speed = f"{count(result.benchmark_tokens_per_s_per_gpu)} tokens/s on each GPU"
     if (result.working.speed and result.working.speed.measured) or setup.margins.vendor_mfu_pct:
         return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
-    sparse = bool(setup.model.architecture.moes)
-    error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error_on(setup.stack.behaviours, sparse)
+    kind = setup.stack.behaviours, bool(setup.model.architecture.moes), setup.stage.pretrains
+    error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error_on(*kind)
     return (
         f"{work}. We predict a steady {speed}. On {error.runs} benchmarks of broadly similar jobs that the fit had "
         f"not seen, its median error is {percent(error.median)}. The margins below come on top."

@@ -1,6 +1,7 @@
 from estimator import catalog, estimate
 from estimator.base.weighing import quantile
 from estimator.evidence import benchmarks as evidence
+from estimator.presentation.sentences import basis
 
 
 def test_each_sources_own_flop_count_reproduces_its_speed():
@@ -23,3 +24,19 @@ def test_benchmarks_and_anchors_are_in_the_same_order():
 
 def test_a_long_table_counts_once():
     assert quantile([1, 1, 1, 1, 5, 9], "aaaabc", 0.5) == 5
+
+
+def test_the_error_beside_an_answer_is_of_its_own_stage():
+    sparse = [run for run in catalog.runs() if run.is_benchmark and catalog.model(run.model).architecture.moes]
+    tuned = [run.stage for run in sparse if catalog.framework(run.framework).evidence == "tuned"]
+    for stage in ("pretrain", "sft"):
+        said = basis(estimate(model="qwen3-30b-a3b", framework="megatron", stage=stage))
+        assert f"On {tuned.count(stage)} benchmarks" in said
+
+
+def test_pretraining_in_a_fine_tuning_stack_quotes_that_stacks_error():
+    pretraining, sft = (
+        basis(estimate(model="qwen3-30b-a3b", framework="trl", stage=stage)).partition(" On ")[2]
+        for stage in ("pretrain", "sft")
+    )
+    assert pretraining == sft != ""
