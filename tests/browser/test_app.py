@@ -31,8 +31,10 @@ def enter(page, label, text):
 
 
 def settled(page):
+    """A section that is still unfolding scrolls under a click, and a scroll closes any open list."""
     page.wait_for_timeout(300)
     expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+    page.wait_for_function("document.getAnimations().every(one => one.playState != 'running')")
 
 
 def press(page, label, role="button"):
