@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from estimator import catalog
 from estimator.answer.fixes import OF_THE_CARD
 from estimator.answer.result import Estimate, estimate, on_other_counts
-from estimator.base.errors import InputError
+from estimator.base.errors import InputError, quoted
 from estimator.base.trail import Topic, formulas_of
 from estimator.planning.programme import QUOTE_KEYS, Quote
 from estimator.planning.timeline import ENDS, EXPECTED, Run, Total, calendar_hours, slots, summed
@@ -143,8 +143,8 @@ def term_of(quote: Quote, result: Estimate, usd_each: float, on_demand_usd: floa
 
 def offer_of(name: str, quote: Quote, entered: Offer, usd_each: float) -> Offer:
     kind = quote.kind or "on-demand"
-    if missing := [key for key in QUOTE_KEYS[kind][0] if key not in quote.typed]:
-        raise InputError("is needed", *missing)
+    if missing := [quoted(Quote.model_fields[key].title) for key in QUOTE_KEYS[kind][0] if key not in quote.typed]:
+        raise InputError(f"fill in {' and '.join(missing)}")
     alone = len(entered.runs) == 1 and entered.runs[0].entry.at_once == 1
     runs = [run._replace(result=_under(run.result, quote, usd_each, alone)) for run in entered.runs]
     listed = catalog.list_prices().get(runs[0].result.gpu or "")

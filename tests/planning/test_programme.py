@@ -102,7 +102,7 @@ def test_quotes_are_in_the_programmes_currency_and_a_faulty_one_is_named():
         ONE, quotes=[Quote(price=2), Quote(name="Half", kind="reserved", price=1)], currency="EUR", usd_per_currency=1.5
     )
     assert budget.offers[0].usd() == pytest.approx(3 * WORKED_GPU_HOURS)
-    assert budget.faults == ["'Half' is left out: gpus, days: is needed."]
+    assert budget.faults == ["'Half' is left out: fill in 'GPUs' and 'Term, days'."]
 
 
 @pytest.mark.parametrize("template", [pretraining_project, fine_tuning_project])
