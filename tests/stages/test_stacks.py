@@ -39,7 +39,7 @@ def test_a_stack_on_transformers_pretrains_as_fast_as_it_fine_tunes():
 
 
 def test_megatrons_moe_fine_tuning_follows_its_own_slower_benchmarks():
-    """ms-swift's run of this model in Megatron reached about 5% MFU, a fraction of NVIDIA's pretraining recipes'."""
+    """ms-swift's run of this model in Megatron took 9.6 s a step on 16 A800s, which is under 8% MFU."""
     pretraining, sft = speeds_in_pretraining_and_sft("megatron")
     assert sft < 0.8 * pretraining
 
