@@ -78,7 +78,7 @@ def _of_its_kind(worked: Calculation) -> str | None:
     setup, margins = worked.setup, worked.setup.margins
     if setup.stack.framework == TYPICAL or setup.stage.generates or margins.mfu_pct or margins.vendor_mfu_pct:
         return None
-    kind = job_kind(setup.model.architecture, setup.stage.name)
+    kind = job_kind(setup.model.architecture, setup.stage.pretrains)
     ratios = overestimates().get((setup.stack.framework, kind), [])
     if len(ratios) < FEWEST_OF_A_KIND or (middle := median(ratios)) <= FAR_FROM_A_RUN:
         return None

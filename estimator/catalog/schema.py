@@ -214,6 +214,10 @@ class Run(Setting):
         return self.framework, self.model, self.gpu
 
     @property
+    def pretrains(self) -> bool:
+        return self.stage == "pretrain"
+
+    @property
     def is_stated(self) -> bool:
         """Whether it says enough to be estimated: what it offloaded, and how long its sequences were."""
         return self.offload != "unstated" and self.packing

@@ -12,7 +12,6 @@ from estimator.base.weighing import quantile
 from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.catalog.schema import FinishedRun, Run
 from estimator.evidence.predictions import SHUFFLES, stored
-from estimator.scenario.stages import PRETRAIN
 
 BASELINE_MFU = 0.4
 FINE_TUNING = "Speed in fine-tuning stacks"
@@ -102,7 +101,7 @@ def speed_error_on(framework: Framework, sparse: bool, pretrains: bool) -> Error
     ordinary = framework.evidence == "ordinary"
 
     def alike(run: Run) -> bool:
-        same_use = is_fine_tuning(run) == ordinary and (ordinary or (run.stage == PRETRAIN.name) == pretrains)
+        same_use = is_fine_tuning(run) == ordinary and (ordinary or run.pretrains == pretrains)
         return same_use and bool(catalog.model(run.model).architecture.moes) == sparse
 
     return _speed_error("Speed on such jobs", ["new_framework"] if framework.id == TYPICAL else SHUFFLES, alike)
@@ -171,7 +170,7 @@ def errors() -> dict[str, list[Error]]:
             _speed_error(FINE_TUNING, SHUFFLES, is_fine_tuning),
             memory_error("Peak memory in fine-tuning stacks", is_fine_tuning),
             _speed_error("Speed in the other stacks", SHUFFLES, lambda run: not is_fine_tuning(run)),
-            _speed_error("Speed in pretraining", SHUFFLES, lambda run: run.stage == PRETRAIN.name),
+            _speed_error("Speed in pretraining", SHUFFLES, lambda run: run.pretrains),
         ],
         "Speed by kind of model, five folds": _split(SHUFFLES, lambda run: label(kind_of(run))),
         "Speed by GPU, five folds": _split(SHUFFLES, lambda run: catalog.accelerator(run.gpu).name),

@@ -107,8 +107,8 @@ def same_job(worked: Calculation) -> list[Run]:
     return list(filter(agrees, _by_job().get(job, [])))
 
 
-def job_kind(shape: Architecture, stage: str) -> str:
-    return f"{'MoE' if shape.moes else 'dense'} {'pretraining' if stage == 'pretrain' else 'post-training'}"
+def job_kind(shape: Architecture, pretrains: bool) -> str:
+    return f"{'MoE' if shape.moes else 'dense'} {'pretraining' if pretrains else 'post-training'}"
 
 
 @cache
@@ -117,7 +117,7 @@ def overestimates() -> dict[tuple[str, str], list[float]]:
     found: dict[tuple[str, str], list[float]] = {}
     for index, run in enumerate(catalog.runs()):
         if run.has_row and run.tokens_per_s_per_gpu and (predicted := stored().get(("runs", index, "predicted"))):
-            kind = job_kind(catalog.model(run.model).architecture, run.stage)
+            kind = job_kind(catalog.model(run.model).architecture, run.pretrains)
             found.setdefault((run.framework, kind), []).append(predicted / run.tokens_per_s_per_gpu)
     return found
 
