@@ -1,17 +1,16 @@
 """Where each input of the trail came from. An origin is claimed only if that source holds this very value."""
 
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from estimator.base.trail import Formula
 from estimator.calculation import Calculation
-from estimator.catalog.constants import ASSUMPTIONS, SOURCES
+from estimator.catalog.constants import ASSUMED, ASSUMPTIONS, SOURCES
 from estimator.scenario.setup import ASSUMPTION, CATALOG, DERIVED, FITTED, SEARCHED, TYPED, Chosen
 from estimator.step.correction import correction_for
 
 EARLIER = "an earlier step"
-Origins = dict[tuple[str, Any], str]  # by name and value
-_ASSUMED = {(name, one.value): ASSUMPTION if one.source == "assumed" else CATALOG for name, one in ASSUMPTIONS.items()}
+_ASSUMED = {name: ASSUMPTION if one.source == "assumed" else CATALOG for name, one in ASSUMPTIONS.items()}
 _CITED = {name: f"{source.title}, {source.url}" if source.url else source.title for name, source in SOURCES.items()}
 # The accelerator's column behind each of a job's hardware figures.
 _COLUMNS = {
@@ -45,29 +44,42 @@ def _late(worked: Calculation) -> dict[str, Chosen]:
     return late
 
 
-def _each(record: Any, origin: str) -> Origins:
-    return dict.fromkeys(zip(record._fields, record, strict=True), origin)
+class _Known(NamedTuple):
+    """By name: the value that was last given to it, and where that came from."""
+
+    values: dict[str, Any]
+    origins: dict[str, str]
+
+    def add(self, record: Any, origin: str) -> None:
+        self.values.update(zip(record._fields, record, strict=True))
+        self.origins.update(dict.fromkeys(record._fields, origin))
 
 
 @lru_cache(maxsize=64)
-def _of_constants(*fitted: Any) -> Origins:
-    return _ASSUMED | {pair: FITTED for record in fitted for pair in _each(record, FITTED)}
+def _of_constants(*fitted: Any) -> _Known:
+    known = _Known(dict(vars(ASSUMED)), dict(_ASSUMED))
+    for record in fitted:
+        known.add(record, FITTED)
+    return known
 
 
-def _sources(worked: Calculation) -> Origins:
+def _sources(worked: Calculation) -> _Known:
     setup, stage, placement = worked.setup, worked.stage, worked.placement
-    found = (_of_constants(stage.constants, stage.rl_constants) if stage else _ASSUMED).copy()
-    found["gpus", worked.gpus] = SEARCHED
-    found["total_params", setup.model.total_params] = CATALOG if setup.model.entry else TYPED
-    found |= _each(worked.work.model, CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED)
+    constants = _of_constants(stage.constants, stage.rl_constants) if stage else _of_constants()
+    values, origins = known = _Known(constants.values.copy(), constants.origins.copy())
+    known.add(worked.work.model, CATALOG if setup.model.entry else ASSUMPTION if setup.model.params else TYPED)
+    single: dict[str, tuple[Any, str]] = {"gpus": (worked.gpus, SEARCHED)}
+    single["total_params"] = setup.model.total_params, CATALOG if setup.model.entry else TYPED
     if stage and placement:
-        found |= _each(placement.layout, SEARCHED)
-        found["correction", correction_for(stage.fit, stage.traits(worked.gpus))] = FITTED
+        known.add(placement.layout, SEARCHED)
+        single["correction"] = correction_for(stage.fit, stage.traits(worked.gpus)), FITTED
         for name, column in _COLUMNS.items():
-            found[name, getattr(placement.job.hardware, name)] = ASSUMPTION if column in stage.gpu.assumed else CATALOG
-    found |= {(name, value): origin for name, (value, origin) in _late(worked).items()}
-    found.update(zip(setup.values.items(), map(setup.origins.__getitem__, setup.values), strict=True))
-    return found
+            single[name] = getattr(placement.job.hardware, name), ASSUMPTION if column in stage.gpu.assumed else CATALOG
+    for name, pair in (single | _late(worked)).items():
+        values[name], origins[name] = pair
+    values |= setup.values
+    origins |= setup.origins
+    return known
 
 
 @cache
@@ -81,15 +93,15 @@ def _blanks(formula: Formula) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def trail_of(worked: Calculation) -> list[dict[str, Any]]:
     """Every formula that ran, in order."""
-    known, trail = _sources(worked), []
+    (values, sources), trail = _sources(worked), []
     for formula, arguments, value in worked.calls:
         blank, derived = _blanks(formula)
         entry, inputs, origins = blank.copy(), derived.copy(), derived.copy()
-        for pair in zip(derived, arguments):  # noqa: B905  (`strict` would slow the trail by a fifth)
-            name, inputs[name] = pair
-            if origin := known.get(pair):
-                origins[name] = origin
+        for name, argument in zip(derived, arguments):  # noqa: B905  (`strict` would slow the trail by a fifth)
+            inputs[name] = argument
+            if values.get(name) == argument:
+                origins[name] = sources[name]
         entry["inputs"], entry["origins"], entry["value"] = inputs, origins, value
         trail.append(entry)
-        known[formula.name, value] = EARLIER
+        values[formula.name], sources[formula.name] = value, EARLIER
     return trail

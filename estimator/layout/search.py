@@ -3,7 +3,6 @@
 import math
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import accumulate, pairwise
 from threading import Lock
 from typing import Any, NamedTuple
@@ -48,21 +47,33 @@ _UNSEEN: Any = object()
 
 
 def search(jobs: Sequence[Job]) -> list[Found | None]:
-    """None for a job whose pins leave no layout.
+    """None for a job whose pins leave no layout."""
+    with _lock:
+        known = [_found.get(job, _UNSEEN) for job in jobs]
+    if not (unseen := [job for job, one in zip(jobs, known, strict=True) if one is _UNSEEN]):
+        return known
+    with recording(None):
+        searched = _choosing_the_loss(unseen)
+    with _lock:
+        _found.update(zip(unseen, searched, strict=True))
+        while len(_found) > CACHED_JOBS:
+            _found.popitem(last=False)
+    fresh = iter(searched)
+    return [next(fresh) if one is _UNSEEN else one for one in known]
 
-    A job weighs its headroom against speed. It keeps its stack's loss unless only a chunked one fits; with no such
-    loss, it is searched with a chunked one, which is no slower, and takes a plain one if that has headroom too.
-    """
-    found = _cached([_with_loss(job, LossCode.CHUNKED if job.limits.loss is None else job.limits.loss) for job in jobs])
-    again = [
+
+def _choosing_the_loss(jobs: list[Job]) -> list[Found | None]:
+    """A job keeps its stack's loss unless only a chunked one fits. With no such loss, it is searched with a chunked
+    one, which is no slower, and takes a plain one if that has headroom too."""
+    found = _best([_with_loss(job, LossCode.CHUNKED if job.limits.loss is None else job.limits.loss) for job in jobs])
+    if again := [
         n
         for n, (job, one) in enumerate(zip(jobs, found, strict=True))
         if one and not one.fits and job.pins.loss is None and job.limits.loss == LossCode.PLAIN
-    ]
-    for n, lighter in zip(again, _cached([_with_loss(jobs[n], LossCode.CHUNKED) for n in again]), strict=True):
-        found[n] = lighter
-    with recording(None):
-        return [one and _plain_if_free(job, one) for job, one in zip(jobs, found, strict=True)]
+    ]:
+        for n, lighter in zip(again, _best([_with_loss(jobs[n], LossCode.CHUNKED) for n in again]), strict=True):
+            found[n] = lighter
+    return [one and _plain_if_free(job, one) for job, one in zip(jobs, found, strict=True)]
 
 
 def _with_loss(job: Job, loss: LossCode) -> Job:
@@ -92,29 +103,20 @@ def _tightness_handicap(card_share: Num, headroom_share: Num) -> Num:
     return FULL_CARD_HANDICAP ** (past / maximum(headroom_share, 1e-9))
 
 
-def _cached(jobs: Sequence[Job]) -> list[Found | None]:
-    with _lock:
-        known = [_found.get(job, _UNSEEN) for job in jobs]
-    if not (unseen := [job for job, one in zip(jobs, known, strict=True) if one is _UNSEEN]):
-        return known
+def _best(jobs: list[Job]) -> list[Found | None]:
+    """Each job's loss is pinned. It weighs its headroom against speed."""
+    settled = [_settle(job, layout) if (layout := lone_candidate(job)) else None for job in jobs]
+    if all(settled):
+        return settled
     searched: dict[Job, Found | None] = {}
-    with recording(None):
-        for job in unseen:
-            if (layout := lone_candidate(job)) and (found := _settle(job, layout)):
-                searched[job] = found
-        for group in _passes([job for job in dict.fromkeys(unseen) if job not in searched]):
-            searched.update(zip(group, _search(group), strict=True))
-    with _lock:
-        _found.update(searched)
-        while len(_found) > CACHED_JOBS:
-            _found.popitem(last=False)
-    return [searched[job] if one is _UNSEEN else one for job, one in zip(jobs, known, strict=True)]
+    for group in _passes([*dict.fromkeys(job for job, one in zip(jobs, settled, strict=True) if not one)]):
+        searched.update(zip(group, _search(group), strict=True))
+    return [one or searched[job] for job, one in zip(jobs, settled, strict=True)]
 
 
 def forget() -> None:
     """Empty the caches, as benchmarks must."""
     enumerated.cache_clear()
-    _verdict.cache_clear()
     footprint.cache_clear()
     with _lock:
         _found.clear()
@@ -185,7 +187,6 @@ def _judged(job: Job, layout: Layout, needed: float, least_needed: float) -> Fou
     return Found(layout, needed <= capacity, needed <= room, least_needed <= room, needed)
 
 
-@lru_cache(maxsize=CACHED_JOBS)
 def _verdict(job: Job, layout: Layout) -> Found:
     needed = float(footprint(job, layout).memory.needed)
     return _judged(job, layout, needed, needed)
