@@ -14,7 +14,8 @@ from estimator.base.trail import recording
 from estimator.base.vocabulary import LossCode, RecomputeCode
 from estimator.layout.candidates import candidates, enumerated, lone_candidate
 from estimator.step.job import Job, Layout
-from estimator.step.memory import footprint, peak_of, resident_of
+from estimator.step.memory import footprint, peak_of
+from estimator.step.resident import resident_of
 from estimator.step.share import share_of
 from estimator.step.timing import step_of
 

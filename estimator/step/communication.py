@@ -257,16 +257,18 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
     of_experts = ring(share.expert_replicas, share.expert_shards) if anywhere(model.moe_layers) else 0
     round_trip = replica_seconds(dense, ring(share.dp * cp, tp), experts, of_experts)
     wait = latency(share.dp * cp, tp)
-    gather = gather_seconds(
-        gathers,
-        share.shards_gradients,
-        options.frozen,
-        options.mean_weight_bytes,
-        options.reference_passes,
-        round_trip,
-        model.layers,
-        wait,
-    )
+    gather: Num = 0
+    if anywhere(gathers + share.shards_gradients):
+        gather = gather_seconds(
+            gathers,
+            share.shards_gradients,
+            options.frozen,
+            options.mean_weight_bytes,
+            options.reference_passes,
+            round_trip,
+            model.layers,
+            wait,
+        )
     blocking = options.blocks_on_zero1 * share.shards_optimizer if anywhere(options.blocks_on_zero1) else 0
     reduce = reduce_seconds(
         maximum(gathers, share.shards_gradients * (1 - options.frozen)),

@@ -12,7 +12,7 @@ from estimator.base.arrays import Num, anywhere, ceil, maximum, minimum, where
 from estimator.base.lengths import Lengths
 from estimator.base.trail import Topic, formulas_of
 from estimator.step.job import Job, Layout
-from estimator.step.memory import score_bytes
+from estimator.step.resident import scores_of
 from estimator.step.share import Share, by_recompute
 
 formula = formulas_of(Topic.STEP)
@@ -319,7 +319,7 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
         options.unfused,
         model.unfused_bytes,
         fitted.unfused_reads,
-        score_bytes(options.eager_attention, model.attention_layers, model.heads, length),
+        scores_of(job, length),
     )
     logits = logit_traffic_bytes(model.vocab, model.output_heads, fitted.logit_reads)
     unpacked: Num = 0

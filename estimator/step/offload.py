@@ -7,7 +7,8 @@ from estimator.base.trail import Topic, formulas_of, recording
 from estimator.catalog.constants import ASSUMED
 from estimator.step.compute import Compute
 from estimator.step.job import Job, Layout
-from estimator.step.memory import resident_of, saved_bytes
+from estimator.step.memory import saved_bytes
+from estimator.step.resident import resident_of
 from estimator.step.share import Share, by_recompute
 
 formula = formulas_of(Topic.STEP)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from estimator.base.arrays import Num, ceil, floor, maximum, minimum, where
+from estimator.base.arrays import Num, anywhere, ceil, floor, maximum, minimum, where
 from estimator.base.trail import Topic, formulas_of
 from estimator.base.vocabulary import RecomputeCode, ShardingCode
 from estimator.step.job import Job, Layout
@@ -121,11 +121,12 @@ def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
     sequences = replica_sequences(layout.global_batch, replicas)
     count = micro_batches(sequences, layout.micro_batch)
     layers = layer_share(model.layers, parts)
-    shards = expert_shards(layout.ep, tp)
-    copies = expert_replicas(gpus, parts, shards)
     embeddings = held_embeddings(model.embedding_params, model.vocab, model.hidden, tp, parts)
     dense = held_dense(model.dense_params, layers, tp, embeddings)
-    experts = held_experts(model.expert_params, layers, shards)
+    sparse = anywhere(model.moe_layers)
+    shards = expert_shards(layout.ep, tp) if sparse else 1
+    copies = expert_replicas(gpus, parts, shards) if sparse else 1
+    experts = held_experts(model.expert_params, layers, shards) if sparse else 0
     sharded = sharded_params(dense, replicas, cp, experts, copies)
     trained = held_trained(options.frozen, options.adapter_params, layers, tp, dense, experts)
     return Share(

@@ -57,3 +57,28 @@ def test_working_that_the_search_did_first_is_in_every_trail_once():
     first.trail[0]["inputs"].clear()
     first.trail[0]["origins"].clear()
     assert estimate(**job).trail == second.trail != first.trail
+
+
+@pytest.mark.parametrize(
+    ("term", "change"),
+    [
+        ("frozen_bytes", {"tuning": "lora"}),
+        ("score_bytes", {"attention": "eager"}),
+        ("eager_bytes", {"kernels": "stock"}),
+        ("gathered_bytes", {"sharding": "fsdp"}),
+        ("gather_seconds", {"sharding": "zero2"}),
+        ("held_experts", {"model": "qwen3-30b-a3b"}),
+    ],
+)
+def test_a_term_is_in_the_trail_only_where_it_applies(term, change):
+    job = {"stage": "sft", "model": "llama-3.1-8b", "gpus": 8, "tp": 1, "pp": 1, "sharding": "zero1"}
+    assert term not in steps(**job)
+    assert steps(**job | change)[term]["value"] > 0
+
+
+def test_an_input_that_only_shares_a_name_claims_no_origin():
+    """Without packing, memory is sized by the longest example, which here is below the typed sequence length."""
+    job = {"stage": "sft", "seq_len": 4096, "example_len": 500, "gpus": 8}
+    packed, unpacked = steps(**job)["peak_tokens"], steps(**job, packing=False, padding="longest")["peak_tokens"]
+    assert (packed["inputs"]["seq_len"], packed["origins"]["seq_len"]) == (4096, "typed")
+    assert (unpacked["inputs"]["seq_len"], unpacked["origins"]["seq_len"]) == (500, "derived")

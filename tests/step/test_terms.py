@@ -3,7 +3,7 @@
 import pytest
 
 from estimator.step import communication as comm
-from estimator.step import compute, memory, offload, timing
+from estimator.step import compute, memory, offload, resident, timing
 
 COMPUTE = [
     (compute.micro_tokens, (16, 8, 4096, 2), 4096),  # 2 sequences, halved by CP
@@ -68,24 +68,24 @@ STEP = [
     (timing.modelled_seconds, (10, 2, 3, 1.5), 21),
 ]
 MEMORY = [
-    (memory.frozen_bytes, (1, 0, 8e9, 1e9, 20e9, 0.5, 2, 2, 1, 1), 3.5e9 + 2e9 + 40e9),  # experts stay in 16 bits
-    (memory.share_bytes, (0, 0, 8e9, 1e9, 4, 1), 16e9),
-    (memory.gradients_bytes, (1, 0, 8e9, 1e9, 4, 1, 1), 4e9),
-    (memory.peak_tokens, (4, 2, 8192, 2, 2), 4096),
-    (memory.eager_bytes, (1, 1e6, 0, 1e5, 1, 2e5, 0), 1.4e6 + 4e5),
-    (memory.score_bytes, (1, 32, 32, 1000), 6_144_000),  # FP32 and BF16 copies of every score
-    (memory.stored_bytes, (4e6, 1e6, 1, 2, 8, 0.5, 1e6, 0), 4e6),
+    (resident.frozen_bytes, (1, 0, 8e9, 1e9, 20e9, 0.5, 2, 2, 1, 1), 3.5e9 + 2e9 + 40e9),  # experts stay in 16 bits
+    (resident.share_bytes, (0, 0, 8e9, 1e9, 4, 1), 16e9),
+    (resident.gradients_bytes, (1, 0, 8e9, 1e9, 4, 1, 1), 4e9),
+    (resident.peak_tokens, (4, 2, 8192, 2, 2), 4096),
+    (resident.eager_bytes, (1, 1e6, 0, 1e5, 1, 2e5, 0), 1.4e6 + 4e5),
+    (resident.score_bytes, (1, 32, 32, 1000), 6_144_000),  # FP32 and BF16 copies of every score
+    (resident.stored_bytes, (4e6, 1e6, 1, 2, 8, 0.5, 1e6, 0), 4e6),
     (memory.saved_bytes, (1000, 1, 4000, 32, 0, 0), 256e6),  # each layer's input
     (memory.kept_bytes, (1000, 1, 4e6, 0, 256e6, 1, 32), 8e6),  # offloaded, one layer's stays
-    (memory.in_flight, (32, 4, 3), 5),
+    (resident.in_flight, (32, 4, 3), 5),
     (memory.activations_bytes, (1e9, 4, 1000, 3.2e6, 32, 1), 4.1e9),
     (memory.loss_bytes, (8000, 1e5, 1, 1, 0, 10, 1000), 8e9),
     (memory.loss_bytes, (8000, 1e5, 1, 1, 1, 10, 1000), 1e9),
     (memory.logits_bytes, (1e9, 8e9, 3e9), 6e9),
     (memory.optimizer_bytes, (1e9, 4, 8, 0.5, 1e9, 0, 1, 0), 12e9 + 3e9),
-    (memory.gathered_bytes, (1, 2, 8e9, 0, 32, 2, 0, 1e9, 0.5), 2e9 + 2e9),
+    (resident.gathered_bytes, (1, 2, 8e9, 0, 32, 2, 0, 1e9, 0.5), 2e9 + 2e9),
     (memory.host_bytes, (8, 1, 1e9, 8, 1, 0, 0, 0, 0, 1), 128e9),
-    (memory.buffers_bytes, (1e9, 8, 1000, 4.8e6, 48), 1.2e9),
+    (resident.buffers_bytes, (1e9, 8, 1000, 4.8e6, 48), 1.2e9),
     (memory.runtime_bytes, (100 * 2**30, 1, 0.01), 2 * 2**30),
 ]
 
