@@ -62,7 +62,7 @@ def limits():
             "A training config",
             f"{formats.MAX_JOB_BYTES // MB} MB and {formats.MAX_YAML_NODES:,} values; {MAX_FILES} files at once",
         ],
-        ["A log; a `tokenizer.json`", f"{formats.MAX_LOG_BYTES // MB} MB; {formats.MAX_TOKENIZER_BYTES // MB} MB"],
+        ["A log; a `tokenizer.json`", f"{formats.MAX_LOG_BYTES // MB} MB; {datasets.MAX_TOKENIZER_BYTES // MB} MB"],
         ["A dataset", f"none, but 200 MB on a page; it is sampled past {datasets.WHOLE_UP_TO_BYTES // MB} MB"],
         ["A batch", f"{records.MAX_FILE_BYTES // MB} MB; a JSON line, {records.MAX_LINE_LENGTH:,} characters"],
         ["A team's catalog file", f"{files.MAX_FILE_BYTES // MB} MB; {evidence.MAX_TEAM_RUNS:,} measured runs"],

@@ -14,8 +14,6 @@ from estimator.base.figures import duration, usd
 from estimator.base.parsing import money
 from estimator.cli.output import export, lines, say, warn
 from estimator.exports.data import Named, named, runs_of, to_csv, to_json, totals_of
-from estimator.exports.launch import launch_of, write_into
-from estimator.exports.memo import to_memo
 from estimator.planning import programme as programmes
 from estimator.planning import size
 from estimator.planning.budget import budget_of, of_one_job
@@ -59,6 +57,7 @@ def _data(entries: Sequence[Named]) -> dict[str, Callable[[], bytes]]:
 
 
 def _export_job(arguments: Namespace, result: Estimate, offer: Reservation | None) -> None:
+    from estimator.exports.memo import to_memo
     from estimator.exports.report import to_report
     from estimator.exports.workbook import to_workbook
 
@@ -168,6 +167,7 @@ def plan(arguments: Namespace) -> int:
 
 
 def programme(arguments: Namespace) -> None:
+    from estimator.exports.memo import to_memo
     from estimator.exports.programme_workbook import to_workbook
 
     if programmes.is_link(arguments.file):
@@ -207,6 +207,8 @@ def read(arguments: Namespace) -> None:
 
 
 def launch(arguments: Namespace) -> None:
+    from estimator.exports.launch import launch_of, write_into
+
     scenario, terms, notes = _given(arguments.words)
     if terms.typed:
         raise InputError("belongs to the plan command", next(iter(terms.typed)))

@@ -18,6 +18,7 @@ MIN_TOKENS_PER_CP_RANK = 2048
 MAX_MICRO_BATCH, MAX_MICRO_TOKENS = 256, 2**16
 FEW_GPUS = 32  # up to here, micro-batches of 3, 6, 12 and so on are tried too
 MANY_ADAPTER_PARAMS = 10**8  # past this, their optimizer state is worth sharding
+_ANY_BATCH = Batch(1, "ragged")
 
 
 class Space(NamedTuple):
@@ -68,7 +69,7 @@ def _space(job: Job) -> Space:
 
 def candidates(job: Job) -> np.ndarray:
     """One row per candidate, in the columns of Layout. There are none where the pins do not suit the GPU count."""
-    return enumerated(_space(job))
+    return _enumerated(_space(job))
 
 
 def lone_candidate(job: Job) -> Layout | None:
@@ -139,20 +140,26 @@ def _global_batch(batch: Batch, dp: Num, micro_batch: Num) -> Num:
 
 
 @lru_cache(maxsize=96)
-def enumerated(space: Space) -> np.ndarray:
-    gpus, batch, pins = space.gpus, space.batch, space.pins
+def _grid(space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """What no batch changes: the axes, the shardings, and for each pair its replicas and whether it is worth trying."""
+    pins = space.pins
     axes = np.fromiter(chain.from_iterable(_axes(space)), float).reshape(-1, 5)
-    sizes = _micro_batches(space)
-    shardings = space.limits.shardings if pins.sharding is None else (pins.sharding,)
-    # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
-    micro_batch, sharding = np.array(sizes)[:, None, None], np.array(shardings)
+    sharding = np.array(space.limits.shardings if pins.sharding is None else (pins.sharding,))
     tp, pp, _, cp, ep = axes.T[:, :, None]
     split = tp * pp * cp
-    dp = np.where(sharding == ShardingCode.LAYERS, 1, gpus / split)
+    dp = np.where(sharding == ShardingCode.LAYERS, 1, space.gpus / split)
+    worth = _worth_trying(space, sharding, pp, split * ep, dp * cp) if pins.sharding is None else dp > 0
+    return axes, sharding, dp, worth
 
-    keep = batch.sequences % dp == 0 if batch.rule == "pinned" else dp > 0
-    if pins.sharding is None:
-        keep = keep & _worth_trying(space, sharding, pp, split * ep, dp * cp)
+
+@lru_cache(maxsize=96)
+def _enumerated(space: Space) -> np.ndarray:
+    batch, pins, sizes = space.batch, space.pins, _micro_batches(space)
+    # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
+    axes, sharding, dp, keep = _grid(space._replace(batch=_ANY_BATCH))
+    micro_batch, cp = np.array(sizes)[:, None, None], axes[:, Layout._fields.index("cp"), None]
+    if batch.rule == "pinned":
+        keep = keep & (batch.sequences % dp == 0)
     if not pins.micro_batch:
         share = np.ceil(batch.sequences / dp) if batch.rule == "ragged" else batch.sequences / dp
         useful = (micro_batch <= share) | (batch.rule == "accumulated")
@@ -160,7 +167,7 @@ def enumerated(space: Space) -> np.ndarray:
             useful = useful & (share % micro_batch == 0)
         keep = keep & ((micro_batch == sizes[0]) | useful & (micro_batch * space.seq_len / cp <= MAX_MICRO_TOKENS))
 
-    kept_size, kept_axes, kept_sharding = np.nonzero(keep.reshape(len(sizes), len(axes), len(shardings)))
+    kept_size, kept_axes, kept_sharding = np.nonzero(keep.reshape(len(sizes), len(axes), len(sharding)))
     micro_batches = micro_batch.flat[kept_size]
     batches = _global_batch(batch, dp[kept_axes, kept_sharding], micro_batches)
     rows = np.zeros((len(Layout._fields), len(kept_axes)))
@@ -169,3 +176,8 @@ def enumerated(space: Space) -> np.ndarray:
     ):
         column[:] = values
     return rows.T
+
+
+def forget_candidates() -> None:
+    _grid.cache_clear()
+    _enumerated.cache_clear()

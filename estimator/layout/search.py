@@ -12,7 +12,7 @@ import numpy as np
 from estimator.base.arrays import Num, maximum, stack, take
 from estimator.base.trail import recording
 from estimator.base.vocabulary import LossCode, RecomputeCode
-from estimator.layout.candidates import candidates, enumerated, lone_candidate
+from estimator.layout.candidates import candidates, forget_candidates, lone_candidate
 from estimator.step.job import Job, Layout
 from estimator.step.memory import footprint, peak_of
 from estimator.step.resident import resident_of
@@ -117,7 +117,7 @@ def _best(jobs: list[Job]) -> list[Found | None]:
 
 def forget() -> None:
     """Empty the caches, as benchmarks must."""
-    enumerated.cache_clear()
+    forget_candidates()
     footprint.cache_clear()
     with _lock:
         _found.clear()

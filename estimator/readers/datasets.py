@@ -21,6 +21,7 @@ WHOLE_UP_TO_BYTES = 24 * tables.MB  # a larger file is sampled for as much
 SAMPLED_PLACES = 96
 TOKENIZED_BYTES = 3 * tables.MB  # the rest of the sample goes by the bytes to a token found in these
 MAX_ROW_BYTES = 20 * tables.MB
+MAX_TOKENIZER_BYTES = 50 * tables.MB
 BYTES_PER_TOKEN = 4  # assumed, without a tokenizer
 TOKENS_PER_MESSAGE = 4  # assumed, for a chat template's own
 

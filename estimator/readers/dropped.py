@@ -4,8 +4,9 @@ from typing import Any, BinaryIO
 
 from estimator.base.errors import InputError, quoted
 from estimator.readers import datasets
+from estimator.readers.datasets import MAX_TOKENIZER_BYTES
 from estimator.readers.files import MAX_FILES, counting_from, merged
-from estimator.readers.formats import MAX_TOKENIZER_BYTES, head_of, is_tokenizer, read_file
+from estimator.readers.formats import head_of, is_tokenizer, read_file
 from estimator.readers.reading import Reading
 from estimator.scenario import links
 from estimator.scenario.scenario import Scenario

@@ -9,7 +9,7 @@ from estimator.base import tables
 from estimator.base.errors import InputError, quoted
 from estimator.base.lengths import Lengths
 from estimator.readers import datasets
-from estimator.readers.formats import MAX_TOKENIZER_BYTES, read_file
+from estimator.readers.datasets import MAX_TOKENIZER_BYTES
 from estimator.readers.hub import fetch
 from estimator.readers.reading import Reading
 from estimator.scenario.gaps import unmet
@@ -126,6 +126,8 @@ def counting_from(data: bytes) -> datasets.Counting:
 
 
 def read_path(path: str | Path, counting: datasets.Counting | None = None) -> Reading:
+    from estimator.readers.formats import read_file  # most commands read no file, and start sooner without
+
     try:
         with open(path, "rb") as file:
             return read_file(Path(path).name, file, counting)

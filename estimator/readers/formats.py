@@ -21,7 +21,6 @@ from estimator.scenario.scenario import Scenario
 
 MAX_JOB_BYTES = 1 * tables.MB
 MAX_LOG_BYTES = 20 * tables.MB
-MAX_TOKENIZER_BYTES = 50 * tables.MB
 MAX_YAML_NODES = 50_000  # with every alias written out
 HEAD_BYTES = 2**18
 _UNKNOWN = "this is not a training config, a dataset, a log, a tokenizer.json or a model's config.json that we read"

@@ -10,9 +10,10 @@ import streamlit as st
 
 from estimator.base.errors import InputError, quoted
 from estimator.presentation.rows import Marked, shown
+from estimator.readers.datasets import MAX_TOKENIZER_BYTES
 from estimator.readers.dropped import Dropped
 from estimator.readers.files import counting_from
-from estimator.readers.formats import MAX_TOKENIZER_BYTES, head_of, is_export
+from estimator.readers.formats import head_of, is_export
 from estimator.readers.hub import fetch
 from estimator.readers.records import read_saved
 from estimator.scenario import links
