@@ -102,7 +102,7 @@ def beside(other):
         "A pinned estimate, with its trail": (timed(f"estimate(**{PINNED}).trail", 25), 101, 0.5),
         **{f"An estimate, {name}": (timed(f"estimate(**{job})", 9), 51, 1) for name, job in JOBS.items()},
         "A plan over the catalog": (timed(f"plan(**{PLANNED})", 1), 21, 0.5),
-        "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 7, 0.5),
+        "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 15, 0.5),
     }
     for name, (run, turns, target) in cases.items():
         pairs = [(run(ROOT), run(other)) for _ in range(turns)]
