@@ -13,6 +13,8 @@ from estimator.planning.programme import Entry, Programme, Quote, Settings
 from estimator.planning.quotes import Offer, offer_of, ranked
 from estimator.planning.timeline import P90, Run
 from estimator.scenario import links
+from estimator.scenario.form import in_labels
+from estimator.scenario.scenario import Scenario
 
 AS_ENTERED = "Each run's own GPUs and rate"
 
@@ -87,7 +89,8 @@ def budget_of(programme: Programme) -> Budget:
         try:
             offers.append(offer_of(name_of(quote, number), quote, entered, money.usd_each))
         except InputError as error:
-            faults.append(f"{quoted(name_of(quote, number))} is left out: {error}.")
+            fault = f"{quoted(name_of(quote, number))} is left out: {in_labels(error, Quote, Scenario)}"
+            faults.append(fault if fault.endswith((".", "?")) else f"{fault}.")
     return Budget(programme._replace(entries=tuple(run.entry for run in runs)), entered, offers, money, faults)
 
 

@@ -14,7 +14,7 @@ from estimator.base.parsing import LOWER, Count, Currency, Day, Lines, Name, Num
 from estimator.planning.terms import MAX_PRICE
 from estimator.readers import records
 from estimator.scenario import links
-from estimator.scenario.form import Form, field
+from estimator.scenario.form import Form, field, in_labels
 from estimator.scenario.keys import MAX_GPUS, PATHS
 
 PAGE = "compare"
@@ -123,7 +123,7 @@ def open_keys(keys: Mapping[str, str]) -> tuple[Programme, list[str]]:
 
     def sound(form: type[links.AnyForm], fields: Mapping[str, Any], whose: str) -> links.AnyForm:
         kept, refusals = links.sound(form, fields)
-        notes.extend(f"Dropped from {whose}: {error}." for error in refusals)
+        notes.extend(f"Dropped from {whose}: {in_labels(error, form)}." for error in refusals)
         return kept
 
     for number in range(1, MAX_RUNS + 1):

@@ -1,5 +1,7 @@
 """What an estimate says, in plain text."""
 
+from collections.abc import Sequence
+
 from estimator import catalog
 from estimator.answer.result import Estimate
 from estimator.base.figures import count, digits, duration, gib, percent
@@ -321,6 +323,10 @@ def recipe_setting(recipe: Recipe) -> str:
     axes = " · ".join(f"{axis.upper()} {size}" for axis, size in recipes.axes_of(recipe).items())
     how = "memory measured without real collectives" if recipe.evidence == "simulated-group" else "measured"
     return f"{recipe.gpus:,} GPU{'s' * (recipe.gpus > 1)}, {axes}, up to {recipe.seq_len:,} tokens ({how})"
+
+
+def left_out(labels: Sequence[str]) -> str:
+    return f"This answer leaves out what you typed for {', '.join(labels)}." if labels else ""
 
 
 def slack(days_left: float | None) -> str:

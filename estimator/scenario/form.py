@@ -1,6 +1,7 @@
 """How a key is declared, and how typed keys are validated."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cached_property
@@ -74,6 +75,18 @@ class Form(BaseModel):
     def typed(self) -> dict[str, Any]:
         """The fields that were given."""
         return {name: value for name, value in self.__dict__.items() if value is not None and name != "auto"}
+
+
+def in_labels(error: InputError, *forms: type[Form]) -> str:
+    """Its message with each field's label in place of its key. The first form that has the field names it."""
+
+    def label(name: str) -> str:
+        return next((form.model_fields[name].title for form in forms if name in form.model_fields), None) or name
+
+    text = str(error)
+    if error.fields:
+        text = text.replace(f"{', '.join(error.fields)}: ", f"{', '.join(map(label, error.fields))}: ", 1)
+    return re.sub(r"(?<![\w'])[a-z]+_\w+", lambda key: label(key[0]), text)
 
 
 def form_of(records: Iterable[Any]) -> Any:

@@ -121,10 +121,7 @@ def messages(draft: Draft) -> None:
         if draft.gave_way:
             st.button("Put back", size="small", on_click=draft.edit, kwargs=draft.gave_way)
         if names := [name for name in draft.rejected if name not in PATHS]:
-            say(
-                "error",
-                f"This answer leaves out what you typed for {', '.join(str(FIELDS[name].title) for name in names)}.",
-            )
+            say("error", sentences.left_out([str(FIELDS[name].title) for name in names]))
             widgets.grid(draft, [name for name in names if name != "price"])
 
 

@@ -41,6 +41,7 @@ def show() -> None:
             programme_inputs.settings(state)
     with output:
         say("warning", *state.notes, TOO_LONG * too_long)
+        say("error", sentences.left_out([one.label for one in state.rejected.values() if one.label]))
         if not state.programme.entries:
             return say("prompt", EMPTY)
         try:

@@ -9,10 +9,10 @@ from estimator.answer.editing import edit_of, shelved
 from estimator.answer.result import Estimate
 from estimator.base.errors import InputError
 from estimator.planning import terms as plans
-from estimator.planning.programme import Place, Quote, Settings
 from estimator.planning.terms import Terms
 from estimator.readers.dropped import Dropped
 from estimator.scenario import links
+from estimator.scenario.form import in_labels
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.setup import Setup
 from estimator.ui import browser
@@ -20,23 +20,11 @@ from estimator.ui.address import address_of
 
 FIELDS = Scenario.model_fields | Terms.model_fields
 ROW = "row"  # a key of the URL: the run of the programme that is being edited
-_TITLES = {
-    name: one.title
-    for fields in (Place.model_fields, Quote.model_fields, Settings.model_fields, FIELDS)
-    for name, one in fields.items()
-}
 _METHOD = {"stage", "tuning", "placement", "preference_loss", "teacher_mode", "packing", "turns", "owned"}
 
 
 def labelled(error: InputError) -> str:
-    """With each field's label in place of its key."""
-    lead = ", ".join(error.fields)
-    text = (
-        str(error).replace(f"{lead}: ", f"{', '.join(_TITLES.get(name) or name for name in error.fields)}: ", 1)
-        if lead
-        else str(error)
-    )
-    return re.sub(r"(?<![\w'])[a-z]+_\w+", lambda key: _TITLES.get(key[0]) or key[0], text)
+    return in_labels(error, Terms, Scenario)
 
 
 class Draft:

@@ -1,7 +1,7 @@
 """The programme in hand. The visitor's own browser keeps it across tabs and reloads; the server stores nothing."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import streamlit as st
@@ -15,17 +15,26 @@ from estimator.presentation import sentences
 UNDOS = 20
 
 
+class Rejected(NamedTuple):
+    """What was entered in a field and is not used."""
+
+    entered: Any
+    label: str
+    reason: str
+
+
 class InHand:
     def __init__(self) -> None:
         self.programme = Programme()
         self.earlier: list[Programme] = []
         self.notes: list[str] = []
+        self.rejected: dict[str, Rejected] = {}  # by widget; those go by position, so a new programme has none
         self.changed_at = 0.0
         self.opened = False  # from a link, and not changed since
         self.removed: tuple[int, str] | None = None  # the place and name of a run that was removed just now
 
     def set(self, programme: Programme, notes: list[str] | None = None, opened: bool = False) -> None:
-        self.notes, self.removed, self.opened = notes or [], None, opened
+        self.notes, self.rejected, self.removed, self.opened = notes or [], {}, None, opened
         if programme != self.programme:
             self.earlier = [*self.earlier[-UNDOS:], self.programme]
         self.programme, self.changed_at = programme, max(time.time(), self.changed_at + 0.001)
@@ -61,7 +70,7 @@ class InHand:
                 except InputError:
                     theirs = self.programme
                 if at > self.changed_at:
-                    self.programme, self.changed_at, self.opened = theirs, at, False
+                    self.programme, self.changed_at, self.opened, self.rejected = theirs, at, False, {}
                 elif theirs.entries and self.earlier == [Programme()]:
                     self.earlier = [theirs]
                     self.notes.append("This link has replaced the programme that you had in hand. Undo brings it back.")

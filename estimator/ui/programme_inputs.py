@@ -14,13 +14,14 @@ from estimator.planning.budget import name_of
 from estimator.planning.programme import KINDS, MAX_NAME_LENGTH, QUOTE_KEYS, Entry, Place, Quote, Settings
 from estimator.planning.templates import fine_tuning_project, pretraining_project
 from estimator.scenario import links
-from estimator.scenario.form import Form
+from estimator.scenario.form import Form, in_labels
 from estimator.scenario.resolve import DEFAULT_GPU
+from estimator.scenario.scenario import Scenario
 from estimator.ui import widgets
 from estimator.ui.address import address_of
 from estimator.ui.draft import draft_of, labelled
 from estimator.ui.elements import folded, literal, popup, row, say
-from estimator.ui.in_hand import InHand
+from estimator.ui.in_hand import InHand, Rejected
 
 TEMPLATES = {
     "A pretraining project": (links.PRETRAINING, pretraining_project),
@@ -41,10 +42,27 @@ def editing(state: InHand, change: Callable[..., None]) -> Callable[..., None]:
     return changed
 
 
-def _bound(state: InHand, name: str, value: Any, change: Callable[[Any], None]) -> dict[str, Any]:
-    if st.session_state.get(key := f"compare.{name}", ...) != value:
-        st.session_state[key] = value
-    return {"key": key, "on_change": editing(state, lambda: change(st.session_state[key]))}
+def _bound(
+    state: InHand, name: str, value: Any, change: Callable[[Any], None], label: str = "", form: type[Form] = Scenario
+) -> dict[str, Any]:
+    """A widget's key and callback, with its value set. A bad value stays in it, while other fields are edited too."""
+    key, shown = f"compare.{name}", state.rejected[name].entered if name in state.rejected else value
+    if st.session_state.get(key, ...) != shown:
+        st.session_state[key] = shown
+
+    def changed() -> None:
+        rejected = {other: one for other, one in state.rejected.items() if other != name}
+        try:
+            change(st.session_state[key])
+        except InputError as error:
+            rejected[name] = Rejected(st.session_state[key], label, in_labels(error, form))
+        state.rejected = rejected
+
+    return {"key": key, "on_change": editing(state, changed)}
+
+
+def _mark(state: InHand, *names: str) -> None:
+    say("error", *(f"Not used. {state.rejected[name].reason}" for name in names if name in state.rejected))
 
 
 def _texts(state: InHand, key: str, form: Form, names: tuple[str, ...], keep: Callable[[Any], None]) -> None:
@@ -53,13 +71,13 @@ def _texts(state: InHand, key: str, form: Form, names: tuple[str, ...], keep: Ca
     def change(name: str, text: str) -> None:
         keep(form.parse(form.typed | {name: text}))
 
-    for start in range(0, len(names), 2):
-        for column, name in zip(st.columns(2, wrap=False), names[start : start + 2], strict=False):
+    for pair in (names[start : start + 2] for start in range(0, len(names), 2)):
+        for column, name in zip(st.columns(2, wrap=False), pair, strict=False):
             field, value = type(form).model_fields[name], form.typed.get(name)
-            bound = _bound(
-                state, f"{key}.{name}", "" if value is None else links.as_text(name, value), partial(change, name)
-            )
+            text = "" if value is None else links.as_text(name, value)
+            bound = _bound(state, f"{key}.{name}", text, partial(change, name), str(field.title), type(form))
             column.text_input(str(field.title), help=literal(field.description or ""), autocomplete="off", **bound)
+        _mark(state, *(f"{key}.{name}" for name in pair))
 
 
 def _remove(state: InHand, position: int, among: int) -> None:
@@ -143,6 +161,7 @@ def runs(state: InHand) -> None:
             _run(state, position, entry)
         _removed(state, len(state.programme.entries))
     st.text_input("Paste a link to add it", autocomplete="off", **_bound(state, "link", "", partial(_paste, state)))
+    _mark(state, "link")
     with row():
         scaled = "Scaled from the scenario on the Pretraining or Post-training page. Its proportions are only a start."
         add = editing(state, lambda: _template(state, st.session_state["compare.template"]))
@@ -178,6 +197,8 @@ def _quote(state: InHand, position: int, quote: Quote) -> None:
     pick(left, "kind", KINDS)
     pick(right, "gpu", gpus)
     needed, optional = QUOTE_KEYS[quote.kind or "on-demand"]
+    for name in Quote.model_fields.keys() - {"name", *needed, *optional}:  # of another kind, and so out of sight
+        state.rejected.pop(f"{key}.{name}", None)
     _texts(state, key, quote, ("name", *needed, *optional), keep)
 
 

@@ -103,6 +103,9 @@ def test_quotes_are_in_the_programmes_currency_and_a_faulty_one_is_named():
     )
     assert budget.offers[0].usd() == pytest.approx(3 * WORKED_GPU_HOURS)
     assert budget.faults == ["'Half' is left out: fill in 'GPUs' and 'Term, days'."]
+    assert worked(ONE, quotes=[Quote(name="Odd", gpu="abacus", price=1)]).faults == [
+        "'Odd' is left out: Accelerator: 'abacus' is not in this host's catalog."
+    ]
 
 
 @pytest.mark.parametrize("template", [pretraining_project, fine_tuning_project])
@@ -134,7 +137,7 @@ def test_a_reservations_export_opens_with_its_offer():
 
 def test_what_is_dropped_or_past_the_limit_is_named():
     opened, notes = programme.open_link("/compare?" + urlencode({"s1": "/a", "repeat1": "-1", "s31": "/b"}))
-    assert (opened.entries, "repeat" in notes[0], "'s31'" in notes[1]) == ((Entry("Scenario 1", "/a"),), True, True)
+    assert (opened.entries, "Repeats" in notes[0], "'s31'" in notes[1]) == ((Entry("Scenario 1", "/a"),), True, True)
     with pytest.raises(InputError, match="limit of 30 runs"):
         programme.read_saved(b"{}\n" * 31)
     with pytest.raises(InputError, match="is not a link to"):

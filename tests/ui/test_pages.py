@@ -13,7 +13,7 @@ from estimator.base.figures import usd
 from estimator.evidence.benchmarks import benchmarks
 from estimator.exports.data import named, to_json
 from estimator.scenario.keys import GROUPS
-from tests.samples import AXOLOTL, DATASET, LLAMA_CONFIG, WORKED, WORKED_LINK
+from tests.samples import AXOLOTL, DATASET, LLAMA_CONFIG, WORKED, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import ROOT
 
 TABS = ("Which stack?", "Time and cost", "Memory and layout", "Speed", "Why this number", "More figures")
@@ -257,11 +257,34 @@ def test_a_plan_follows_its_job_from_post_training_back_to_pretraining():
 def test_a_programme_refuses_what_is_no_scenario_and_undoes_a_removal():
     page = Page("/compare").set("link", "https://example.com/?q=gpus")
     assert ("is not a link to" in page.text, page.cards) == (True, {})
+    assert page.app.get_by_key("compare.link").value == "https://example.com/?q=gpus"
     for gpus in range(1, 8):
         page.set("link", WORKED_LINK.replace("512", str(64 * gpus)))
     assert page.set("repeat0", 12).cards["Cost"] == usd(18 * estimate(**WORKED).cost_usd)
     assert "s7" not in page.press("✕").keys
     assert page.press("Undo").keys["repeat1"] == "12"
+
+
+def test_a_programmes_bad_value_stays_at_its_field_until_it_is_mended_or_its_quote_goes():
+    page, opened = Page("/compare").set("link", WORKED_LINK), {"compare.quotes": True}
+
+    def enter(field, text):
+        page.run(**opened).app.get_by_key(f"compare.quote0.{field}").set_value(text)
+        return page.run(**opened)
+
+    page.run(**opened).press("Add a quote")
+    enter("price", "2")
+    enter("price", "cheap")
+    assert "Not used. Rate per GPU-hour: 'cheap' is not" in enter("name", "Acme").text
+    assert "leaves out what you typed for Rate per GPU-hour." in page.text
+    assert page.app.get_by_key("compare.quote0.price").value == "cheap"
+    assert page.cards["Cost"] == usd(2 * WORKED_GPU_HOURS)
+    assert "Not used" not in enter("price", "3").text
+    assert page.cards["Cost"] == usd(3 * WORKED_GPU_HOURS)
+    enter("kind", "reserved")
+    assert "Not used. Term, days" in enter("days", "-1").text
+    assert "Term, days" not in enter("kind", "on-demand").text
+    assert "Not used" not in enter("price", "dear").press("Remove it").text
 
 
 def test_calibration_gives_the_error_of_the_selection_in_its_link():
