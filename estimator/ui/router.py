@@ -7,6 +7,8 @@ therefore calls `ensure` first, which routes the visit if that has happened.
 from html import escape
 from pathlib import Path
 
+# Plotly uses pandas as soon as anything has begun to import it. Left for later, a chart in another thread would fail.
+import pandas  # noqa: F401
 import streamlit as st
 
 from estimator import catalog

@@ -3,6 +3,8 @@
 import html
 import json
 import re
+import subprocess
+import sys
 from urllib.parse import parse_qsl
 
 import pytest
@@ -285,6 +287,12 @@ def test_a_programmes_bad_value_stays_at_its_field_until_it_is_mended_or_its_quo
     assert "Not used. Term, days" in enter("days", "-1").text
     assert "Term, days" not in enter("kind", "on-demand").text
     assert "Not used" not in enter("price", "dear").press("Remove it").text
+
+
+def test_pandas_is_loaded_before_any_page_can_draw_a_chart():
+    """On a cold server, a second visitor's chart fails on a pandas that the first one's thread has half imported."""
+    script = "import sys, estimator.ui.router; sys.modules['pandas'].Series"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
 
 
 def test_calibration_gives_the_error_of_the_selection_in_its_link():
