@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from math import log2
 from typing import NamedTuple
 
-from estimator.base.trail import Calls, recording
-from estimator.base.trail import Step as TrailStep
+from estimator.base.trail import FormulaCall, recording
 from estimator.budget.bill import Extras, extras_of
 from estimator.budget.outlook import Outlook, outlook_of
 from estimator.budget.reliability import interruptions
-from estimator.budget.speed import Speed, done_share, speed_of
+from estimator.budget.speed import Measurement, Speed, done_share, speed_of
 from estimator.budget.totals import Amounts, Totals, range_of, totals_of
 from estimator.catalog.fitted import Fit
 from estimator.layout.search import search
@@ -24,12 +23,12 @@ GPUS_WITH_A_PEAK_ALONE = 8  # post-training, where no card is known to size the 
 
 
 class Prepared(NamedTuple):
-    """As far as the search. With a typed peak there is no stage."""
+    """An estimate up to the layout search, which can then run for many jobs at once."""
 
     setup: Setup
     work: Work
-    stage: Training | None
-    calls: Calls
+    stage: Training | None  # None where a peak was typed in place of a card
+    calls: list[FormulaCall]
 
 
 class Scale(NamedTuple):
@@ -40,33 +39,42 @@ class Scale(NamedTuple):
 
 
 class Calculation(NamedTuple):
-    """Everything worked out on the way. With a typed peak there is no stage; with a typed MFU, no outlook or range."""
+    """The internal interface to an estimate: all that warnings, pages, charts and exports may know of it.
 
-    setup: Setup
-    work: Work
+    `stage`, `placement`, `step` and `speed` are None where a peak was typed in place of a card. `outlook`,
+    `interruptions`, `p10` and `p90` are None beside a typed MFU.
+    """
+
+    setup: Setup  # the inputs, with their defaults chosen
+    work: Work  # the tokens, and the FLOPs and bytes of each
     scale: Scale
     gpus: int
     stage: Training | None
-    placement: Placement | None
-    step: Step | None
+    placement: Placement | None  # the layout on those GPUs, and whether it fits
+    step: Step | None  # one step's time and memory
     speed: Speed | None
-    outlook: Outlook | None
+    outlook: Outlook | None  # what a real project keeps of that speed
     totals: Totals
     interruptions: float | None
     p10: Amounts | None
     p90: Amounts | None
     done_share: float
-    extras: Extras
-    calls: Calls
+    extras: Extras  # energy, storage and other costs
+    calls: list[FormulaCall]  # every formula that ran, in order
 
     @property
-    def steps(self) -> list[TrailStep]:
-        return [*map(TrailStep._make, self.calls)]
+    def trained_tokens(self) -> float:
+        return self.work.tokens.trained
+
+    @property
+    def measurement(self) -> Measurement | None:
+        """Return the measured speed that the estimate rests on, if there is one."""
+        return self.speed.measured if self.speed else None
 
 
 def prepare(setup: Setup, fit: Fit, global_batch: float | None = None) -> Prepared:
     phases, gpu = PHASES[setup.stage.phases], setup.cluster.accelerator
-    calls: Calls = []
+    calls: list[FormulaCall] = []
     with recording(calls):
         tokens = phases.tokens(setup, global_batch)
         work = work_of(setup, fit, tokens, phases.passes(setup, tokens))
@@ -86,7 +94,7 @@ def search_together(prepared: Sequence[Prepared]) -> None:
 def finish(prepared: Prepared) -> Calculation:
     setup, work, stage, _ = prepared
     with recording(None):
-        placement = sizing.place(stage) if stage else None
+        placement = sizing.place(stage).with_origins() if stage else None
     if stage and placement and setup.rollouts.steps:  # its tokens follow from the batch, which is now settled
         setup, work, stage, _ = prepared = prepare(setup, stage.fit, placement.layout.global_batch)
     gpus = placement.gpus if placement else setup.cluster.gpus or _gpus_for_a_peak(setup, work)
@@ -102,10 +110,25 @@ def finish(prepared: Prepared) -> Calculation:
         totals = totals_of(setup, work, gpus, outlook.mfu_pct if outlook else setup.margins.mfu_pct or 0, done)
         extras = extras_of(setup, work, totals.expected)
         if outlook:
-            stops = interruptions(totals.running_hours, outlook.reliability.mtbf_hours)
+            stops = interruptions(running_hours=totals.running_hours, mtbf_hours=outlook.reliability.mtbf_hours)
             p10, p90 = range_of(totals, outlook.spread)
     return Calculation(
-        setup, work, scale, gpus, stage, placement, step, speed, outlook, totals, stops, p10, p90, done, extras, calls
+        setup=setup,
+        work=work,
+        scale=scale,
+        gpus=gpus,
+        stage=stage,
+        placement=placement,
+        step=step,
+        speed=speed,
+        outlook=outlook,
+        totals=totals,
+        interruptions=stops,
+        p10=p10,
+        p90=p90,
+        done_share=done,
+        extras=extras,
+        calls=calls,
     )
 
 
@@ -118,8 +141,8 @@ def _gpus_for_a_peak(setup: Setup, work: Work) -> int:
 def _scale(setup: Setup, work: Work) -> Scale:
     active, from_scratch = setup.model.active_params, setup.stage.pretrains and not setup.workload.from_checkpoint
     return Scale(
-        flops.petaflop_days(work.total_flops),
-        flops.inference_flops_per_token(active),
-        flops.tokens_per_param(work.tokens.per_epoch, active),
-        flops.chinchilla_tokens(active) if from_scratch else None,
+        flops.petaflop_days(total_flops=work.total_flops),
+        flops.inference_flops_per_token(active_params=active),
+        flops.tokens_per_param(tokens=work.tokens.per_epoch, active_params=active),
+        flops.chinchilla_tokens(active_params=active) if from_scratch else None,
     )

@@ -12,7 +12,7 @@ from estimator.catalog import files
 from estimator.evidence import benchmarks as evidence
 from estimator.planning import programme
 from estimator.planning.terms import Terms
-from estimator.readers import datasets, formats, hub, records
+from estimator.readers import carriers, datasets, formats, hub, records
 from estimator.readers.files import MAX_FILES
 from estimator.scenario import links
 from estimator.scenario.scenario import FROZEN, Scenario
@@ -46,10 +46,19 @@ def fields(form):
     return table(["Key", "Values", "Label and meaning"], *rows)
 
 
+def usage(command):
+    words = [
+        f"[{one.opts[0]}{'' if one.is_flag else ' ' + one.metavar}]"
+        if one.param_type_name == "option"
+        else one.metavar or one.name
+        for one in command.params
+    ]
+    return " ".join([command.name, *words])
+
+
 def commands():
-    parsers = next(action for action in cli.parser()._actions if action.choices).choices.values()
-    usages = [(" ".join(one.format_usage().replace("[-h]", "").split()[2:]), one.description) for one in parsers]
-    return table(["Command", "Does"], *([f"`{usage}`", does] for usage, does in usages))
+    rows = ([f"`{usage(one)}`", one.help.splitlines()[0]] for one in cli.commands.commands.values())
+    return table(["Command", "Does"], *rows)
 
 
 def limits():
@@ -60,7 +69,7 @@ def limits():
         ["A fetch from Hugging Face", f"{hub.TIMEOUT_SECONDS} seconds"],
         [
             "A training config",
-            f"{formats.MAX_JOB_BYTES // MB} MB and {formats.MAX_YAML_NODES:,} values; {MAX_FILES} files at once",
+            f"{formats.MAX_JOB_BYTES // MB} MB and {carriers.MAX_VALUES:,} values; {MAX_FILES} files at once",
         ],
         ["A log; a `tokenizer.json`", f"{formats.MAX_LOG_BYTES // MB} MB; {datasets.MAX_TOKENIZER_BYTES // MB} MB"],
         ["A dataset", f"none, but 200 MB on a page; it is sampled past {datasets.WHOLE_UP_TO_BYTES // MB} MB"],
@@ -78,7 +87,7 @@ def fresh():
         "limits": limits(),
         "place": code(programme.Place.model_fields),
         "quote": code(programme.Quote.model_fields),
-        "settings": code(programme.Settings.model_fields),
+        "settings": code(programme.ProgrammeSettings.model_fields),
         "frameworks": code(catalog.all_frameworks()),
         "frozen": code(FROZEN),
         "families": code(sorted(families.FAMILIES)),

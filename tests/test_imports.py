@@ -10,7 +10,8 @@ import estimator
 from tests.server import ROOT
 
 LAYERS = (
-    *("base", "architecture", "catalog", "scenario", "readers", "step", "layout", "stages", "budget", "calculation"),
+    *("base", "architecture", "catalog", "scenario", "stacks", "readers", "step", "layout", "stages", "budget"),
+    "calculation",
     *("evidence", "calibration", "answer", "planning", "presentation", "charts", "exports", "ui", "launcher", "cli"),
 )
 ALLOWED = {

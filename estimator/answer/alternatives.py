@@ -32,13 +32,13 @@ def _seconds_per_token(stage: Training, placement: Placement) -> float:
     return step.seconds / step.tokens
 
 
-def _layout_under(worked: Calculation, kind: str, **rules: Any) -> tuple[Alternative, Placement] | None:
-    """What the search picks on the same GPUs, by other rules."""
-    stage, own = worked.stage, worked.placement
-    if not (stage and own and own.fits) or worked.setup.margins.mfu_pct:
+def _layout_under(calculation: Calculation, kind: str, stage: Training | None) -> tuple[Alternative, Placement] | None:
+    """Find what the search picks on the same GPUs for `stage`, which is the job's own under other rules."""
+    own = calculation.placement
+    if not (stage and own and own.fits) or calculation.setup.margins.mfu_pct:
         return None
     with recording(None):
-        found = placements(stage.loosened(**rules), [own.gpus], stage.pins)
+        found = placements(stage, [own.gpus], stage.pins)
     if not (found and (other := found[0]).needed_bytes <= other.job.hardware.capacity_bytes):
         return None
     changes = {name: value for name, value in other.layout.fields().items() if name in LAYOUT} | {"gpus": other.gpus}
@@ -48,27 +48,31 @@ def _layout_under(worked: Calculation, kind: str, **rules: Any) -> tuple[Alterna
     return Alternative(f"A {kind} layout, {used}", changes | pools, saved), other
 
 
-def tight_layout(worked: Calculation) -> Alternative | None:
+def tight_layout(calculation: Calculation) -> Alternative | None:
     """The layout that gives up what headroom is left, where that is much faster."""
-    kind = "tight" if worked.placement and worked.placement.has_headroom else "tighter"
-    found = _layout_under(worked, kind, headroom_share=0)
+    kind = "tight" if calculation.placement and calculation.placement.has_headroom else "tighter"
+    found = _layout_under(calculation, kind, calculation.stage and calculation.stage.with_headroom(0))
     return found[0] if found and found[0].saved_share >= WORTH_SHOWING else None
 
 
-def safe_layout(worked: Calculation) -> Alternative | None:
+def safe_layout(calculation: Calculation) -> Alternative | None:
     """The fastest with headroom, where the search gave some of that up for speed."""
-    own = worked.placement
+    own = calculation.placement
     if not (own and own.can_spare) or own.has_headroom:
         return None
-    found = _layout_under(worked, "safe", limits=own.job.limits._replace(allows_tight=False))
+    found = _layout_under(
+        calculation,
+        "safe",
+        calculation.stage and calculation.stage.with_limits(own.job.limits._replace(allows_tight=False)),
+    )
     most_needed = own.needed_bytes - WORTH_FREEING * own.job.hardware.capacity_bytes
     return found[0] if found and found[1].has_headroom and found[1].needed_bytes <= most_needed else None
 
 
-def fewer_gpus(worked: Calculation) -> Alternative | None:
+def fewer_gpus(calculation: Calculation) -> Alternative | None:
     """A rounder count a little below an awkward one, where that finishes sooner."""
-    stage, own, gpus = worked.stage, worked.placement, worked.setup.cluster.gpus
-    if not (stage and own and gpus) or gpus // (gpus & -gpus) <= 3 or worked.setup.margins.mfu_pct:
+    stage, own, gpus = calculation.stage, calculation.placement, calculation.setup.cluster.gpus
+    if not (stage and own and gpus) or gpus // (gpus & -gpus) <= 3 or calculation.setup.margins.mfu_pct:
         return None
     rounded = {gpus >> bits << bits for bits in range(gpus.bit_length())}
     counts = sorted(count for count in rounded if FEWEST_KEPT * gpus <= count < gpus)[:3]

@@ -7,11 +7,11 @@ from estimator.answer import speed_cautions, stack_cautions
 from estimator.answer.alternatives import fewer_gpus
 from estimator.architecture.blocks import Attention
 from estimator.base.figures import count, gib, percent, rate
+from estimator.base.origins import FROM_LINK, TYPED
 from estimator.base.vocabulary import label
 from estimator.budget.spread import derivation
 from estimator.calculation import Calculation
 from estimator.catalog.schema import GIB
-from estimator.scenario.setup import FROM_LINK, TYPED
 
 FEW_STEPS = 25
 RAISED_BATCH = 4  # times the default
@@ -30,7 +30,7 @@ _FIGURES = {
 }
 
 
-def warnings_of(working: Calculation) -> list[str]:
+def warnings_of(calculation: Calculation) -> list[str]:
     checks = (
         _fit,
         stack_cautions.of_the_stack,
@@ -45,11 +45,11 @@ def warnings_of(working: Calculation) -> list[str]:
         _workload,
         _inputs,
     )
-    return [sentence for check in checks for sentence in check(working)]
+    return [sentence for check in checks for sentence in check(calculation)]
 
 
-def _fit(working: Calculation) -> Iterator[str]:
-    if not (placement := working.placement):
+def _fit(calculation: Calculation) -> Iterator[str]:
+    if not (placement := calculation.placement):
         return
     needed, card = placement.needed_bytes / GIB, placement.job.hardware.capacity_bytes / GIB
     if not placement.fits:
@@ -67,13 +67,13 @@ def _fit(working: Calculation) -> Iterator[str]:
         )
 
 
-def _count(working: Calculation) -> Iterator[str]:
-    if fewer := fewer_gpus(working):
-        yield f"{working.gpus:,} GPUs split badly. Fewer would be faster: {fewer.label} take {fewer.gain}."
+def _count(calculation: Calculation) -> Iterator[str]:
+    if fewer := fewer_gpus(calculation):
+        yield f"{calculation.gpus:,} GPUs split badly. Fewer would be faster: {fewer.label} take {fewer.gain}."
 
 
-def _slips(working: Calculation) -> Iterator[str]:
-    setup, shape = working.setup, working.setup.model.architecture
+def _slips(calculation: Calculation) -> Iterator[str]:
+    setup, shape = calculation.setup, calculation.setup.model.architecture
     batch, length = setup.stack.global_batch or 0, setup.workload.seq_len
     if batch > length and batch * length > TOKENS_NOT_SEQUENCES:
         yield (
@@ -97,39 +97,39 @@ def _slips(working: Calculation) -> Iterator[str]:
         yield f"The {count(shape.vision.total_params)} vision tower is left out. Give images per example to count it."
 
 
-def _evidence(working: Calculation) -> Iterator[str]:
-    setup = working.setup
-    if working.outlook and (thin := working.outlook.spread.thin):
+def _evidence(calculation: Calculation) -> Iterator[str]:
+    setup = calculation.setup
+    if calculation.outlook and (thin := calculation.outlook.spread.thin):
         yield f"Far from any measurement, so the range is wider: {'; '.join(thin)}."
-    if assumed := assumed_figures(working):
+    if assumed := assumed_figures(calculation):
         yield f"Assumed, not sourced, for the {setup.gpu_name}: its {', '.join(assumed)}."
-    if working.outlook and working.speed and not working.speed.measured and (derived := derivation(setup)):
+    if calculation.outlook and calculation.speed and not calculation.speed.measured and (derived := derivation(setup)):
         yield f"{derived}, not measured, so the range is wider."
-    if setup.model.params and working.stage:
+    if setup.model.params and calculation.stage:
         yield f"Speed and memory use a typical shape for {count(setup.model.params)} parameters."
 
 
-def assumed_figures(working: Calculation) -> list[str]:
+def assumed_figures(calculation: Calculation) -> list[str]:
     """Those of the accelerator's assumed figures that bear on this estimate."""
-    setup = working.setup
-    if not (setup.cluster.accelerator and working.placement):
+    setup = calculation.setup
+    if not (setup.cluster.accelerator and calculation.placement):
         return []
-    predicted, bits = not setup.margins.mfu_pct, working.work.options.matmul_bits
-    networked = working.gpus > working.placement.job.hardware.domain
+    predicted, bits = not setup.margins.mfu_pct, calculation.work.options.matmul_bits
+    networked = calculation.gpus > calculation.placement.job.hardware.domain
     matters = {
         "memory_gb_s": predicted,
         "fp8_tflops": predicted and bits == 8,
         "fp16_tflops": predicted and setup.cluster.precision == "fp16",
         "fp4_tflops": predicted and bits == 4,
-        "scale_up_gb_s": predicted and working.gpus > 1,
+        "scale_up_gb_s": predicted and calculation.gpus > 1,
         "network_gbit_per_gpu": predicted and networked and setup.origins["network_gbit_per_node"] != TYPED,
     }
     assumed = setup.cluster.accelerator.assumed.split()
     return [words for name, words in _FIGURES.items() if name in assumed and matters.get(name, True)]
 
 
-def _workload(working: Calculation) -> Iterator[str]:
-    setup, work = working.setup, working.work
+def _workload(calculation: Calculation) -> Iterator[str]:
+    setup, work = calculation.setup, calculation.work
     if (left_out := 1 - work.flops_per_token / work.exact_flops_per_token) > LEFT_OUT_FLOPS:
         yield (
             f"The {label(setup.workload.flops)} count leaves out {percent(left_out)} of the exact FLOPs at this length."
@@ -144,11 +144,16 @@ def _workload(working: Calculation) -> Iterator[str]:
         yield f"{percent(cut)} of examples are cut at {setup.workload.seq_len:,}, losing {percent(lost)} of the tokens."
     if work.tokens.padding > 1.01:
         yield f"Without packing, {percent(1 - 1 / work.tokens.padding)} of the work is padding."
-    if working.step and not setup.stage.generates and (steps := work.tokens.trained / working.step.tokens) < FEW_STEPS:
+    if (
+        calculation.step
+        and not setup.stage.generates
+        and (steps := work.tokens.trained / calculation.step.tokens) < FEW_STEPS
+    ):
         few = f"only about {round(steps)} optimizer steps" if steps >= 1.5 else "one optimizer step at most"
-        yield f"This is {few}, at {count(working.step.tokens)} tokens a step; a smaller global batch would give more."
-    if (placement := working.placement) and working.stage and placement.job.batch.rule == "about":
-        usual, raised = working.stage.usual_batch(setup), placement.layout.global_batch
+        each = count(calculation.step.tokens)
+        yield f"This is {few}, at {each} tokens a step; a smaller global batch would give more."
+    if (placement := calculation.placement) and calculation.stage and placement.job.batch.rule == "about":
+        usual, raised = calculation.stage.usual_batch(setup), placement.layout.global_batch
         if raised > RAISED_BATCH * usual or raised > placement.job.batch.sequences:
             yield (
                 f"To give every replica work, the batch is raised from {usual:,} to {raised:,} sequences, which may "
@@ -156,9 +161,9 @@ def _workload(working: Calculation) -> Iterator[str]:
             )
 
 
-def _inputs(working: Calculation) -> Iterator[str]:
-    setup = working.setup
-    yield from catalog.team_doubts()
+def _inputs(calculation: Calculation) -> Iterator[str]:
+    setup = calculation.setup
+    yield from catalog.team_ambiguities()
     if setup.origins.get("price") == FROM_LINK:
         listed = catalog.list_prices().get(setup.cluster.gpu or "")
         today = f"the median list price is now {rate(listed.median)}" if listed else "this host lists none"

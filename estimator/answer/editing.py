@@ -43,11 +43,14 @@ def edit_of(scenario: Scenario, shown: Estimate | None, changes: dict[str, Any])
     return Edit(result, stale, notes)
 
 
-def shelved(scenario: Scenario, shelf: dict[str, Any]) -> tuple[Scenario, dict[str, Any]]:
-    """Without what was typed for another method, and with what comes back from the shelf; and the new shelf."""
-    fields, stage = shelf | scenario.typed, stage_of(scenario.typed)
-    unused = ["tokens"] * stage.generates + ["tuning"] * stage.pretrains
+def for_its_method(scenario: Scenario, hidden: dict[str, Any]) -> tuple[Scenario, dict[str, Any]]:
+    """Hide the keys that were typed for another method, and bring back the hidden ones that apply again. Return the
+    scenario, and the keys that are now hidden."""
+    fields, stage = hidden | scenario.typed, stage_of(scenario.typed)
+    unused = (["tokens"] if stage.generates else []) + (["tuning"] if stage.pretrains else [])
     with suppress(InputError):
-        unused += [one.name for one in resolve(Scenario.parse(fields | dict.fromkeys(unused))).unused if one.shelved]
-    shelf = {name: fields[name] for name in unused if name in fields}
-    return scenario.but(**fields | dict.fromkeys(shelf)), shelf
+        unused += [
+            one.name for one in resolve(Scenario.parse(fields | dict.fromkeys(unused))).unused if one.of_another_method
+        ]
+    hidden = {name: fields[name] for name in unused if name in fields}
+    return scenario.but(**fields | dict.fromkeys(hidden)), hidden

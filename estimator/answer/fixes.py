@@ -63,11 +63,11 @@ def speedups(result: Estimate) -> list[Alternative]:
 
 
 def _steady_hours(result: Estimate) -> float:
-    return result.working.work.tokens.trained / (result.benchmark_tokens_per_s_per_gpu or 1)
+    return result.calculation.trained_tokens / (result.benchmark_tokens_per_s_per_gpu or 1)
 
 
 def _ladders(result: Estimate) -> Iterator[list[Fix]]:
-    setup, stage = result.setup, result.working.stage
+    setup, stage = result.setup, result.calculation.stage
     if not stage:
         return
     if setup.stack.recompute in ("none", "selective"):

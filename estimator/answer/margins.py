@@ -16,17 +16,19 @@ class Margin(NamedTuple):
     cost_usd: float | None
 
 
-def margins_of(working: Calculation) -> list[Margin]:
-    setup, totals, outlook = working.setup, working.totals, working.outlook
-    margins, running, tokens = setup.margins, totals.running_hours, working.work.tokens.trained
+def margins_of(calculation: Calculation) -> list[Margin]:
+    setup, totals, outlook = calculation.setup, calculation.totals, calculation.outlook
+    margins, running, tokens = setup.margins, totals.running_hours, calculation.work.tokens.trained
     rows: list[Margin] = []
 
     def add(name: str, covers: str, held_hours: float) -> None:
         wall, _, dollars = amounts_of(setup, totals.billed_gpus, held_hours, 0)
         rows.append(Margin(name, covers, wall, dollars))
 
-    if outlook and (speed := working.speed):
-        steady = schedule.running_hours(tokens, working.gpus, speed.benchmark)
+    if outlook and (speed := calculation.speed):
+        steady = schedule.running_hours(
+            trained_tokens=tokens, gpus=calculation.gpus, tokens_per_s_per_gpu=speed.benchmark
+        )
         basis = "A tuned job" if has_shortfall(setup) else f"As people run {setup.stack.behaviours.name}"
         add(
             *(
@@ -51,7 +53,7 @@ def margins_of(working: Calculation) -> list[Margin]:
             )
         else:
             add(f"Planning factor {percent(factor)}", "Shortfall and upkeep, as typed", steady / factor)
-        expected = working.interruptions or 0
+        expected = calculation.interruptions or 0
         stops = f"Checkpoints, and {digits(expected, 2) if expected >= 0.1 else 'hardly any'} expected interruptions"
         add(
             f"Goodput {digits(100 * outlook.reliability.goodput)}%",
@@ -62,7 +64,13 @@ def margins_of(working: Calculation) -> list[Margin]:
             add(
                 f"Start-up {digits(margins.startup_minutes)} min",
                 "Loading and compiling",
-                schedule.held_hours(0, margins.startup_minutes, running, 0, 0),
+                schedule.held_hours(
+                    elapsed_hours=0,
+                    startup_minutes=margins.startup_minutes,
+                    running_hours=running,
+                    done_share=0,
+                    runtime_buffer_pct=0,
+                ),
             )
     else:
         add("At the typed MFU", "End to end, so it includes failures and start-up", running)
@@ -71,7 +79,13 @@ def margins_of(working: Calculation) -> list[Margin]:
         add(
             "Progress so far",
             "The time spent, and the rest at this run's pace",
-            schedule.held_hours(so_far, 0, running, working.done_share, 0),
+            schedule.held_hours(
+                elapsed_hours=so_far,
+                startup_minutes=0,
+                running_hours=running,
+                done_share=calculation.done_share,
+                runtime_buffer_pct=0,
+            ),
         )
     if margins.runtime_buffer_pct:
         add(
@@ -89,7 +103,7 @@ def margins_of(working: Calculation) -> list[Margin]:
             )
         )
     rows[-1] = rows[-1]._replace(covers=f"{rows[-1].covers}. This is the estimate")
-    if p90 := working.p90:
+    if p90 := calculation.p90:
         rows.append(
             Margin("P90", "Our error, and how projects differ. This is the budget", p90.wall_hours, p90.cost_usd)
         )

@@ -9,8 +9,8 @@ from typing import Any
 from estimator.answer.cautions import warnings_of
 from estimator.answer.origins import trail_of
 from estimator.base.errors import InputError, quoted
+from estimator.base.origins import plain
 from estimator.calculation import Calculation, Prepared, calculate, finish, prepare, search_together
-from estimator.catalog.frameworks import TYPICAL
 from estimator.catalog.schema import GIB, Recipe
 from estimator.evidence.benchmarks import current_fit
 from estimator.layout import recipes
@@ -60,35 +60,35 @@ class Estimate:
     cost_usd: float | None
     cost_usd_p10: float | None
     cost_usd_p90: float | None
-    working: Calculation = field(repr=False, compare=False)  # for this package's own use; no part of the public API
-    notes: Sequence[str] = field(default=(), repr=False)  # on the link that it was opened from
-    framework: str = TYPICAL
-    trained_params: float | None = None
-    host_memory_gib: float | None = None
-    vision_params: float | None = None
-    remaining_hours: float | None = None
-    remaining_hours_p10: float | None = None
-    remaining_hours_p90: float | None = None
-    finish_date: str | None = None
-    finish_date_p90: str | None = None
-    energy_kwh: float | None = None
-    co2_kg: float | None = None
-    storage_usd: float | None = None
-    total_usd: float | None = None
+    framework: str
+    trained_params: float
+    host_memory_gib: float | None
+    vision_params: float | None
+    remaining_hours: float | None
+    remaining_hours_p10: float | None
+    remaining_hours_p90: float | None
+    finish_date: str | None
+    finish_date_p90: str | None
+    energy_kwh: float | None
+    co2_kg: float | None
+    storage_usd: float | None
+    total_usd: float | None
+    calculation: Calculation = field(repr=False, compare=False)  # for this package's own use; no part of the public API
+    notes: Sequence[str] = field(repr=False)  # on the link or the files that it was opened from
 
     @property
     def setup(self) -> Setup:
         """Like `working`, no part of the public API."""
-        return self.working.setup
+        return self.calculation.setup
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self.notes, *warnings_of(self.working)]
+        return [*self.notes, *warnings_of(self.calculation)]
 
     @cached_property
     def scenario(self) -> Scenario:
         """With its chosen defaults frozen, as its link carries it."""
-        return self.working.setup.frozen()
+        return self.calculation.setup.frozen()
 
     @cached_property
     def link(self) -> str:
@@ -97,7 +97,7 @@ class Estimate:
     @cached_property
     def trail(self) -> list[dict[str, Any]]:
         """Every formula that ran, in order, with where each of its inputs came from."""
-        return trail_of(self.working)
+        return trail_of(self.calculation)
 
     def noting(self, notes: Sequence[str]) -> "Estimate":
         return replace(self, notes=[*notes, *self.notes]) if notes else self
@@ -113,15 +113,15 @@ class Estimate:
 FIGURES = [one.name for one in fields(Estimate) if one.repr]
 
 
-def verifying_recipe(working: Calculation) -> Recipe | None:
-    placement = working.placement
+def verifying_recipe(calculation: Calculation) -> Recipe | None:
+    placement = calculation.placement
     if not (placement and placement.fits):
         return None
     return next(
         (
             r
-            for r in recipes.covering(working.setup)
-            if recipes.verifies(r, working.setup, working.gpus, placement.layout)
+            for r in recipes.covering(calculation.setup)
+            if recipes.verifies(r, calculation.setup, calculation.gpus, placement.layout)
         ),
         None,
     )
@@ -133,9 +133,9 @@ def day_after(start: str, hours: float) -> str:
     return (first + timedelta(days=min(hours // 24, (date.max - first).days))).isoformat()
 
 
-def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
-    model, work, totals = worked.setup.model, worked.work, worked.totals
-    known = worked.scale._asdict() | {
+def result_of(calculation: Calculation, notes: Sequence[str] = ()) -> Estimate:
+    model, work, totals = calculation.setup.model, calculation.work, calculation.totals
+    known = calculation.scale._asdict() | {
         "total_params": model.total_params,
         "active_params": model.active_params,
         "forward_matmul_flops_per_token": 2 * model.active_params
@@ -143,40 +143,40 @@ def result_of(worked: Calculation, notes: Sequence[str] = ()) -> Estimate:
         else model.architecture.forward_matmul_flops_per_token,
         "flops_per_token": work.flops_per_token,
         "total_flops": work.total_flops,
-        "gpu": worked.setup.cluster.gpu,
-        "gpus": worked.gpus,
+        "gpu": calculation.setup.cluster.gpu,
+        "gpus": calculation.gpus,
         "vision_params": model.architecture.vision and model.architecture.vision.total_params,
-        "framework": worked.setup.stack.framework,
+        "framework": calculation.setup.stack.framework,
         "trained_params": work.options.adapter_params if work.options.frozen else model.total_params,
-        "verified": verifying_recipe(worked) is not None,
+        "verified": verifying_recipe(calculation) is not None,
         "tokens_per_s_per_gpu": totals.tokens_per_s_per_gpu,
         "mfu_pct": totals.mfu_pct,
         "achieved_tflops_per_gpu": totals.achieved_tflops,
         "cluster_tflops": totals.cluster_tflops,
-        "interruptions": worked.interruptions,
-        "price": worked.setup.cluster.price,
+        "interruptions": calculation.interruptions,
+        "price": calculation.setup.cluster.price,
     }
-    for suffix, amounts in (("", totals.expected), ("_p10", worked.p10), ("_p90", worked.p90)):
+    for suffix, amounts in (("", totals.expected), ("_p10", calculation.p10), ("_p90", calculation.p90)):
         known |= {name + suffix: value for name, value in amounts._asdict().items()} if amounts else {}
         if amounts and totals.spent:
             known[f"remaining_hours{suffix}"] = max(0, amounts.wall_hours - totals.spent.wall_hours)
-    if start := worked.setup.progress.start_date:
+    if start := calculation.setup.progress.start_date:
         known["finish_date"] = day_after(start, totals.expected.wall_hours)
-        known["finish_date_p90"] = worked.p90 and day_after(start, worked.p90.wall_hours)
-    known |= {name: getattr(worked.extras, name) for name in ("energy_kwh", "co2_kg", "storage_usd", "total_usd")}
-    if worked.placement and worked.step and worked.speed:
-        memory = worked.step.memory
+        known["finish_date_p90"] = calculation.p90 and day_after(start, calculation.p90.wall_hours)
+    known |= {name: getattr(calculation.extras, name) for name in ("energy_kwh", "co2_kg", "storage_usd", "total_usd")}
+    if calculation.placement and calculation.step and calculation.speed:
+        memory = calculation.step.memory
         known |= {
-            "layout": worked.placement.layout.fields(),
-            "fits": worked.placement.fits,
+            "layout": calculation.placement.layout.fields(),
+            "fits": calculation.placement.fits,
             "memory_gib": memory.allocated / GIB,
             "memory_reserved_gib": (memory.allocated + memory.slack) / GIB,
             "host_memory_gib": memory.host / GIB,
-            "benchmark_tokens_per_s_per_gpu": worked.speed.benchmark,
-            "step_seconds": worked.speed.step_seconds,
+            "benchmark_tokens_per_s_per_gpu": calculation.speed.benchmark,
+            "step_seconds": calculation.speed.step_seconds,
         }
-    values: dict[str, Any] = dict.fromkeys(FIGURES) | known
-    return Estimate(**values, working=worked, notes=notes)
+    values: dict[str, Any] = {name: plain(known.get(name)) for name in FIGURES}
+    return Estimate(**values, calculation=calculation, notes=notes)
 
 
 def scenario_of_call(start: Scenario | str | None, fields: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
@@ -209,18 +209,14 @@ def edited(scenario: Scenario, changes: Mapping[str, Any]) -> tuple[Scenario, li
     ]:
         note = f"The measurement was set aside, since it was of a job with another {KEYS[changed[0]].title.lower()}."
         return after.but(**dict.fromkeys(("pilot_gpus", *measured))), [note]
-    if (
-        "gpus" not in changes
-        or after.gpus == before.gpus
-        or not (before.working.speed and before.working.speed.measured)
-    ):
+    if "gpus" not in changes or after.gpus == before.gpus or not (before.calculation.measurement):
         return after, []
     return after.but(**on_other_counts(before)), []
 
 
 def on_other_counts(result: Estimate) -> dict[str, Any]:
     """The edits that tie a measurement to the count that it was taken on. Progress is of that count alone."""
-    measured = result.working.speed and result.working.speed.measured
+    measured = result.calculation.measurement
     if not (measured and measured.key):
         return {}
     kept = {"pilot_tokens_per_s_per_gpu": measured.speed} if measured.key == "elapsed_hours" else {}

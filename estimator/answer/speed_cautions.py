@@ -18,43 +18,47 @@ FEWEST_OF_A_KIND = 3
 SLIP_WITHIN = 3  # a slip is named if mending it brings the speed within this factor of the prediction
 
 
-def of_a_typed_mfu(worked: Calculation) -> Iterator[str]:
-    setup, work = worked.setup, worked.work
+def of_a_typed_mfu(calculation: Calculation) -> Iterator[str]:
+    setup, work = calculation.setup, calculation.work
     if not (typed := setup.margins.mfu_pct or setup.margins.vendor_mfu_pct):
         return
     if typed < 1:
         yield f"An MFU of {digits(typed)} means {digits(typed)}%, not {digits(100 * typed)}%."
-    if worked.speed and typed > HOPEFUL_MFU * (
-        tuned := mfu_pct(worked.speed.predicted, work.flops_per_token, setup.cluster.peak_tflops)
+    if calculation.speed and typed > HOPEFUL_MFU * (
+        tuned := mfu_pct(
+            planned_speed=calculation.speed.predicted,
+            flops_per_token=work.flops_per_token,
+            peak_tflops=setup.cluster.peak_tflops,
+        )
     ):
         yield f"The typed MFU is well above the {percent(tuned / 100)} predicted for a tuned benchmark of this job."
 
 
-def _likely_slip(measured: Measurement, worked: Calculation) -> str:
+def _likely_slip(measured: Measurement, calculation: Calculation) -> str:
     """Each slip, with the factor by which mending it would change the speed."""
-    seconds, slips = worked.setup.margins.pilot_step_seconds, dict[str, float]()
+    seconds, slips = calculation.setup.margins.pilot_step_seconds, dict[str, float]()
     if measured.key == "pilot_tokens_per_s":
         slips["it is the rate per GPU, type it as that"] = measured.gpus
-        slips["it counts sequences a second, multiply it by their length"] = worked.work.options.seq_len
+        slips["it counts sequences a second, multiply it by their length"] = calculation.work.options.seq_len
     elif measured.key == "pilot_tokens_per_s_per_gpu":
         slips["it is the rate of all the GPUs together, type it as that"] = 1 / measured.gpus
-    elif seconds and worked.step:
+    elif seconds and calculation.step:
         slips["it is in milliseconds, divide it by 1,000"] = 1000
         slips["it is steps a second, type its inverse"] = seconds**2
-        slips["it is one micro-batch's time, type the whole step's"] = 1 / worked.step.training.micro_batches
+        slips["it is one micro-batch's time, type the whole step's"] = 1 / calculation.step.training.micro_batches
     mended = {slip: abs(math.log(measured.speed * factor / measured.predicted)) for slip, factor in slips.items()}
     best = min(mended, key=mended.__getitem__, default=None)
     return f"If {best}." if best and mended[best] < math.log(SLIP_WITHIN) else "Check its units and its GPU count."
 
 
-def of_a_measurement(worked: Calculation) -> Iterator[str]:
-    measured = worked.speed and worked.speed.measured
+def of_a_measurement(calculation: Calculation) -> Iterator[str]:
+    measured = calculation.measurement
     if measured and not OwnRun({}, measured.speed, measured.predicted).is_believed:
         yield (
             f"The measurement comes to {count(measured.speed)} tokens/s on each GPU, where we predict "
-            f"{count(measured.predicted)}. {_likely_slip(measured, worked)}"
+            f"{count(measured.predicted)}. {_likely_slip(measured, calculation)}"
         )
-    for run in own_runs(worked.stage) if worked.stage else ():
+    for run in own_runs(calculation.stage) if calculation.stage else ():
         if not run.is_believed:
             yield (
                 f"Your team's run of this job, at {count(run.speed)} tokens/s per GPU, is too far from the predicted "
@@ -62,9 +66,9 @@ def of_a_measurement(worked: Calculation) -> Iterator[str]:
             )
 
 
-def _of_this_job(worked: Calculation, predicted: float) -> str | None:
+def _of_this_job(calculation: Calculation, predicted: float) -> str | None:
     run = min(
-        same_job(worked), key=lambda run: abs(math.log((run.tokens_per_s_per_gpu or 0) / predicted)), default=None
+        same_job(calculation), key=lambda run: abs(math.log((run.tokens_per_s_per_gpu or 0) / predicted)), default=None
     )
     if not run or 1 / FAR_FROM_A_RUN <= (run.tokens_per_s_per_gpu or 0) / predicted <= FAR_FROM_A_RUN:
         return None
@@ -74,8 +78,8 @@ def _of_this_job(worked: Calculation, predicted: float) -> str | None:
     )
 
 
-def _of_its_kind(worked: Calculation) -> str | None:
-    setup, margins = worked.setup, worked.setup.margins
+def _of_its_kind(calculation: Calculation) -> str | None:
+    setup, margins = calculation.setup, calculation.setup.margins
     if setup.stack.framework == TYPICAL or setup.stage.generates or margins.mfu_pct or margins.vendor_mfu_pct:
         return None
     kind = job_kind(setup.model.architecture, setup.stage.pretrains)
@@ -89,8 +93,8 @@ def _of_its_kind(worked: Calculation) -> str | None:
     )
 
 
-def of_published_runs(worked: Calculation) -> Iterator[str]:
-    if not (speed := worked.speed) or speed.measured:
+def of_published_runs(calculation: Calculation) -> Iterator[str]:
+    if not (speed := calculation.speed) or speed.measured:
         return
-    if doubt := _of_this_job(worked, speed.predicted) or _of_its_kind(worked):
+    if doubt := _of_this_job(calculation, speed.predicted) or _of_its_kind(calculation):
         yield f"{doubt} Run a pilot before you commit."

@@ -43,16 +43,16 @@ def _outside(framework: Framework, layout: Layout) -> list[str]:
     ]
 
 
-def missing(worked: Calculation) -> list[str]:
+def missing(calculation: Calculation) -> list[str]:
     """All that the job and its layout need and its own stack does not have."""
-    framework, placement = worked.setup.stack.behaviours, worked.placement
-    return lacks(framework, worked.setup) + (_outside(framework, placement.layout) if placement else [])
+    framework, placement = calculation.setup.stack.behaviours, calculation.placement
+    return lacks(framework, calculation.setup) + (_outside(framework, placement.layout) if placement else [])
 
 
-def of_the_stack(worked: Calculation) -> Iterator[str]:
-    setup, placement = worked.setup, worked.placement
+def of_the_stack(calculation: Calculation) -> Iterator[str]:
+    setup, placement = calculation.setup, calculation.placement
     stack, name = setup.stack, setup.stack.behaviours.name
-    if absent := missing(worked):
+    if absent := missing(calculation):
         yield f"{name} has no {' and no '.join(absent)}. This is estimated as if it had, and may not launch."
     if (
         placement
@@ -65,18 +65,18 @@ def of_the_stack(worked: Calculation) -> Iterator[str]:
     if (
         setup.approach.tuning == "qlora"
         and setup.model.architecture.moes
-        and worked.work.options.expert_weight_bytes == 2
+        and calculation.work.options.expert_weight_bytes == 2
     ):
         yield (
-            f"{name} leaves the experts in 16 bits under QLoRA: {gib(2 * worked.work.model.expert_params / GIB)} "
+            f"{name} leaves the experts in 16 bits under QLoRA: {gib(2 * calculation.work.model.expert_params / GIB)} "
             "of them."
         )
-    if worked.work.options.loops_experts:
+    if calculation.work.options.loops_experts:
         yield "transformers 4 runs experts one at a time, which is many times slower than version 5."
 
 
-def of_the_hardware(worked: Calculation) -> Iterator[str]:
-    cluster, margins = worked.setup.cluster, worked.setup.margins
+def of_the_hardware(calculation: Calculation) -> Iterator[str]:
+    cluster, margins = calculation.setup.cluster, calculation.setup.margins
     if not (gpu := cluster.accelerator):
         return
     if cluster.precision == "nvfp4" and not gpu.has_nvfp4:
@@ -84,18 +84,18 @@ def of_the_hardware(worked: Calculation) -> Iterator[str]:
     gain = (gpu.peak_tflops(cluster.precision) or 0) / gpu.bf16_tflops
     if (margins.mfu_pct or margins.vendor_mfu_pct or 0) > 100 * gain:
         yield f"The typed MFU is past the {gpu.name}'s peak, which at {label(cluster.precision)} is {percent(gain)}."
-    if gpu.devices > 1 and worked.placement:
+    if gpu.devices > 1 and calculation.placement:
         yield (
             f"Each {gpu.name} is {gpu.devices} devices. Layout and memory are per device; count and price, per package."
         )
-    if worked.setup.bill.electricity_per_kwh and not gpu.board_watts:
+    if calculation.setup.bill.electricity_per_kwh and not gpu.board_watts:
         yield f"The catalog has no board power for the {gpu.name}, so electricity is left out."
 
 
-def of_the_pins(worked: Calculation) -> Iterator[str]:
-    if not (placement := worked.placement):
+def of_the_pins(calculation: Calculation) -> Iterator[str]:
+    if not (placement := calculation.placement):
         return
-    pins, layout, layers = placement.job.pins, placement.layout, worked.setup.model.architecture.layers
+    pins, layout, layers = placement.job.pins, placement.layout, calculation.setup.model.architecture.layers
     with recording(None):
         share = int(share_of(placement.job, layout).replica_sequences) if pins.micro_batch else 0
     if (pins.micro_batch or 0) > share:

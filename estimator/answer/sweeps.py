@@ -25,11 +25,12 @@ class AtMfu(NamedTuple):
 
 def against_mfu(result: Estimate) -> list[AtMfu]:
     """Around the scenario's own MFU, up to the hardware's peak."""
-    working, setup = result.working, result.setup
-    peak_pct = 100 * (working.placement.job.hardware.precision_gain if working.placement else 1)
+    calculation, setup = result.calculation, result.setup
+    peak_pct = 100 * (calculation.placement.job.hardware.precision_gain if calculation.placement else 1)
     mfus = (result.mfu_pct * multiple for multiple in MFU_MULTIPLES)
     points = [
-        AtMfu(mfu, *totals_of(setup, working.work, result.gpus, mfu, working.done_share).expected) for mfu in mfus
+        AtMfu(mfu, *totals_of(setup, calculation.work, result.gpus, mfu, calculation.done_share).expected)
+        for mfu in mfus
     ]
     return [point for point in points if point.mfu_pct <= max(peak_pct, result.mfu_pct)]
 
@@ -50,7 +51,7 @@ def tunings(result: Estimate, same_workload: bool) -> list[Estimate]:
     """Full tuning, LoRA and QLoRA, each on the GPUs and layout that it needs, at its predicted speed."""
     setup, scenario = result.setup, result.scenario
     changes = dict.fromkeys(
-        ("gpus", "generation_gpus", *LAYOUT, *PILOT, *PROGRESS, *["mfu_pct"] * bool(setup.cluster.accelerator))
+        ("gpus", "generation_gpus", *LAYOUT, *PILOT, *PROGRESS, *(["mfu_pct"] if setup.cluster.accelerator else []))
     )
     if same_workload:
         changes |= {name: value for name, value in scenario.auto.items() if name in WORKLOAD}

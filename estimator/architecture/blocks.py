@@ -433,7 +433,7 @@ class Moe(Block):
     def adaptable(self, hidden: int) -> list[Matrix]:
         found = _mlp_matrices(hidden, self.shared_width, self.gated)
         found += [Matrix(hidden, self.latent), Matrix(self.latent, hidden)] if self.latent else []
-        return found + [Matrix(hidden, 1)] * self.shared_gate
+        return found + ([Matrix(hidden, 1)] if self.shared_gate else [])
 
     def expert_matrices(self, hidden: int) -> list[Matrix]:
         return _mlp_matrices(self.latent or hidden, self.width, self.gated)

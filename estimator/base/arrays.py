@@ -1,6 +1,6 @@
 """The few functions that formulas use. Each takes plain numbers or NumPy arrays.
 
-Plain numbers stay plain, which keeps a single estimate several times faster than NumPy's scalars would.
+Plain numbers stay plain, so that no NumPy scalar reaches a result.
 """
 
 import math
@@ -66,15 +66,13 @@ log2 = _either(np.log2, math.log2)
 
 
 def take(columns: Record, rows: NDArray[Any] | slice) -> Record:
-    """Some rows of a named tuple of columns. A plain number stands for every row."""
-    return tuple.__new__(type(columns), [column[rows] if type(column) is ndarray else column for column in columns])
+    """Select rows of a named tuple of columns. A plain number stands for every row."""
+    return type(columns)(*(column[rows] if type(column) is ndarray else column for column in columns))
 
 
 def stack(records: Sequence[Record]) -> Record:
-    """Named tuples of numbers as one named tuple of columns. A column with one value throughout stays plain."""
-    first = records[0]
-    if all(record is first for record in records):
-        return first
-    columns = np.array(records, dtype=float).T.copy()
-    varies = (columns != columns[:, :1]).any(axis=1)
-    return tuple.__new__(type(first), [c if v else x for c, v, x in zip(columns, varies, first, strict=True)])
+    """Turn named tuples of numbers into one named tuple of columns. A column with one value throughout stays plain."""
+    columns = zip(*records, strict=True)
+    return type(records[0])(
+        *(np.array(column, dtype=float) if len(set(column)) > 1 else column[0] for column in columns)
+    )

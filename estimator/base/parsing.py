@@ -5,9 +5,10 @@ import re
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import partial
 from typing import Annotated, Any
 
+from dateutil import parser
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from estimator.base.errors import quoted
@@ -21,23 +22,7 @@ _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
 _WORDS = {"thousand": "e3", "million": "e6", "billion": "e9", "bn": "e9", "trillion": "e12"}
 _WORD = re.compile(rf" ?({'|'.join(_WORDS)})$")
 _BINARY = _DECIMAL | {"k": 2**10, "m": 2**20}
-_DAY_FORMATS = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%m/%d/%Y",
-    "%d/%m/%Y",
-    "%m/%d/%y",
-    "%d/%m/%y",
-    "%d-%b-%y",
-    "%d-%b-%Y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-)
-_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b-%y", "%b %Y", "%B %Y")
+_NO_DATE = (datetime(1804, 1, 1), datetime(1808, 3, 2))  # a part that a text lacks differs between these two
 
 
 def number(value: Any, sign: str = "", suffixes: dict[str, int] = _DECIMAL) -> float:
@@ -57,8 +42,6 @@ def number(value: Any, sign: str = "", suffixes: dict[str, int] = _DECIMAL) -> f
 
 
 def whole(value: Any, suffixes: dict[str, int] = _DECIMAL) -> int:
-    if type(value) is int and abs(value) <= 2**53:  # as a float holds it
-        return value
     result = number(value, suffixes=suffixes)
     if not result.is_integer():
         raise ValueError(f"{quoted(value)} is not a whole number")
@@ -69,19 +52,23 @@ def name(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-@lru_cache(maxsize=256)  # a price list repeats a few dates, and each format is slow to try
-def _dates(text: str, formats: tuple[str, ...]) -> frozenset[date]:
+def _dates(text: str, needs_day: bool) -> set[date]:
+    """List the dates that a text can mean. With slashes or dashes, either the day or the month may come first."""
+    year_first, dotted = bool(re.match(r"\d{4}", text)), "." in text.split()[0]
     found = set()
-    for pattern in formats:
-        try:
-            found.add(datetime.strptime(re.sub(r"[ T]\d?\d:\d\d.*", "", text.strip()), pattern).date())
-        except ValueError:
-            continue
-    return frozenset(day for day in found if day.year >= 1990)
+    for day_first in (False,) if year_first else (True,) if dotted else (False, True):
+        with suppress(ValueError, OverflowError):
+            one, other = (
+                parser.parse(text, default=default, dayfirst=day_first, ignoretz=True).date() for default in _NO_DATE
+            )
+            if one.year >= 1990 and (one == other if needs_day else one.month == other.month):
+                found.add(one)
+    return found
 
 
-def _one_date(value: Any, formats: tuple[str, ...], wanted: str) -> date:
-    found = _dates(str(value)[:40], formats)
+def _one_date(value: Any, wanted: str) -> date:
+    text = re.sub(r"^([A-Za-z]{3}-\d\d)$", r"1-\1" if wanted == "YYYY-MM" else r"\1", str(value).strip()[:40])  # Jun-25
+    found = _dates(text, wanted == "YYYY-MM-DD") if text and not text.isdecimal() else set()
     if len(found) != 1:
         raise ValueError(f"{quoted(value)} is {'ambiguous' if found else 'not a date'}; write it as {wanted}")
     return min(found)
@@ -89,14 +76,14 @@ def _one_date(value: Any, formats: tuple[str, ...], wanted: str) -> date:
 
 def day(value: Any) -> str:
     """YYYY-MM-DD, also from the forms that spreadsheets rewrite it to."""
-    return _one_date(value, _DAY_FORMATS, "YYYY-MM-DD").isoformat()
+    return _one_date(value, "YYYY-MM-DD").isoformat()
 
 
 def month(value: Any) -> str:
     """YYYY-MM, also from the forms that spreadsheets rewrite it to."""
     if isinstance(value, str) and re.fullmatch(r"20\d\d-(0[1-9]|1[0-2])", value):
         return value
-    return _one_date(value, _MONTH_FORMATS + _DAY_FORMATS, "YYYY-MM").isoformat()[:7]
+    return _one_date(value, "YYYY-MM").isoformat()[:7]
 
 
 def cost_lines(text: str) -> dict[str, float]:

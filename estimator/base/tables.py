@@ -38,18 +38,30 @@ def text_of(data: bytes, limit_bytes: int) -> str:
     return str(match)
 
 
+def start_of(data: bytes) -> str:
+    """Return the text of a file's first bytes, without the last character if the cut may have split it."""
+    return text_of(data[:-4] + re.sub(rb"[\xc0-\xf7][\x80-\xbf]*\Z", b"", data[-4:]), len(data))
+
+
 def column_name(heading: str) -> str:
     return "_".join(heading.lower().split())
 
 
-Doubt = Callable[[str], None]  # is told of what may be misread; if it returns, the likeliest reading is taken
+# It is given a sentence on a value that may be misread. If it returns, the likeliest reading is taken.
+OnAmbiguity = Callable[[str], None]
 
 
-def refuse(doubt: str) -> None:
-    raise InputError(doubt)
+def refuse(ambiguity: str) -> None:
+    raise InputError(ambiguity)
 
 
-class Row(NamedTuple):
+class Header(NamedTuple):
+    line: int  # counted from 0
+    delimiter: str
+    columns: list[str]
+
+
+class TableRow(NamedTuple):
     line: int
     cells: list[str]
     header: list[str]
@@ -59,7 +71,9 @@ class Row(NamedTuple):
     def is_totals(self) -> bool:
         return self.cells[0].lower().rstrip(":") in _TOTALS
 
-    def values(self, numeric: Callable[[str], bool] = lambda _: True, doubt: Doubt = refuse) -> dict[str, str]:
+    def values(
+        self, numeric: Callable[[str], bool] = lambda _: True, on_ambiguity: OnAmbiguity = refuse
+    ) -> dict[str, str]:
         """The cells that are not blank, by column, with decimal commas read where the file uses them."""
         if self.is_totals:
             raise InputError("this is a row of totals; remove it")
@@ -71,14 +85,14 @@ class Row(NamedTuple):
             if cell and not column and (place or not cell.isdecimal())
         ]
         if unnamed:  # a first column of row numbers, as pandas writes it, is passed over
-            doubt(f"{quoted(unnamed[0])} stands under a blank heading; name its column, or remove it")
+            on_ambiguity(f"{quoted(unnamed[0])} stands under a blank heading; name its column, or remove it")
         return {
-            column: self._plain(column, cell, doubt) if self.delimiter != "," and numeric(column) else cell
+            column: self._plain(column, cell, on_ambiguity) if self.delimiter != "," and numeric(column) else cell
             for column, cell in zip(self.header, self.cells, strict=False)
             if cell and column and column not in REMARKS
         }
 
-    def _plain(self, column: str, cell: str, doubt: Doubt) -> str:
+    def _plain(self, column: str, cell: str, on_ambiguity: OnAmbiguity) -> str:
         if self.delimiter == ";" and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell):
             raise InputError(
                 f"{cell} is ambiguous in a file with semicolons; write it with no thousands separator, "
@@ -86,7 +100,7 @@ class Row(NamedTuple):
                 column,
             )
         if re.search("price|usd|_pct|epochs|seconds", column) and re.fullmatch(r"\$? ?[1-9]\d{0,2},\d{3}", cell):
-            doubt(f"{column}: {cell} is ambiguous; write it with a decimal point, or with no separator")
+            on_ambiguity(f"{column}: {cell} is ambiguous; write it with a decimal point, or with no separator")
             return cell.replace(",", ".")
         if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
             return cell
@@ -95,12 +109,16 @@ class Row(NamedTuple):
         return cell
 
 
-def rows(text: str, columns: Collection[str], doubt: Doubt = refuse) -> Iterator[Row]:
+def rows(text: str, columns: Collection[str], on_ambiguity: OnAmbiguity = refuse) -> Iterator[TableRow]:
     """The rows under the header, which is the first line that names the most of `columns`.
 
     Titles above it, blank rows and repeats of the header are passed over.
     """
-    first, delimiter, header = _header(text, columns)
+    if not text:
+        raise InputError("the file is empty")
+    if not (found := header_of(text, columns)):
+        raise InputError(f"no header row names a column such as {', '.join(islice(columns, 4))}")
+    first, delimiter, header = found
     if twice := sorted({name for name in header if name and header.count(name) > 1}):
         raise InputError(f"the header has the column {quoted(twice[0])} twice")
     lines, line = io.StringIO(text, newline=None).readlines(), first + 1
@@ -112,11 +130,11 @@ def rows(text: str, columns: Collection[str], doubt: Doubt = refuse) -> Iterator
         except csv.Error as error:
             raise InputError(f"row {line + 1} is not CSV: {error}") from None
         if taken > 1 and not _is_closed(parse(lines[line : line + taken], strict=True)):
-            doubt(f"row {line + 1} opens a quote that is never closed")
+            on_ambiguity(f"row {line + 1} opens a quote that is never closed")
             raw, taken = next(parse([lines[line]])), 1
         line, cells = line + taken, [cell.strip() for cell in raw]
         if any(cells) and not (column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header):
-            yield Row(line, cells, header, delimiter)
+            yield TableRow(line, cells, header, delimiter)
 
 
 def _is_closed(strict_reader: Iterator[list[str]]) -> bool:
@@ -126,16 +144,13 @@ def _is_closed(strict_reader: Iterator[list[str]]) -> bool:
         return False
 
 
-def _header(text: str, columns: Collection[str]) -> tuple[int, str, list[str]]:
+def header_of(text: str, columns: Collection[str]) -> Header | None:
+    """Find a table's header and its dialect: the first line and the delimiter that name the most of `columns`."""
     options = [
-        (index, delimiter, [column_name(cell) for cell in cells])
+        Header(index, delimiter, [column_name(cell) for cell in cells])
         for index, line in enumerate(islice(io.StringIO(text[:200_000], newline=None), HEADER_WITHIN_LINES))
         for delimiter in ",;\t|"
         for cells in csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
+        if any(column_name(cell) in columns for cell in cells)
     ]
-    best = max(options, key=lambda option: sum(name in columns for name in option[2]), default=None)
-    if best is None:
-        raise InputError("the file is empty")
-    if not any(name in columns for name in best[2]):
-        raise InputError(f"no header row names a column such as {', '.join(islice(columns, 4))}")
-    return best
+    return max(options, key=lambda option: sum(name in columns for name in option.columns), default=None)

@@ -1,24 +1,26 @@
 """Formulas that can show their own working.
 
-A formula is a function whose body is a docstring and one `return`. The trail displays that returned expression
-itself, so there is no second copy to drift. An argument is named after the formula or input that it comes from,
-which is how the trail knows its origin.
+A formula is a function whose body is a docstring and one `return`, and whose arguments are passed by name. The trail
+displays that returned expression itself, so there is no second copy to drift.
 """
 
 import ast
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum
 from functools import cached_property, partial, wraps
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
+from estimator.base.origins import EARLIER_STEP, origin_of, plain, sourced
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Topic(Enum):
-    """The plain steps of the way from tokens to a budget. Each formula belongs to one."""
+    """The plain steps on the way from tokens to a budget. Each formula belongs to one."""
 
     TOKENS = "Tokens to train on"
     FLOPS = "Work for each token"
@@ -35,7 +37,7 @@ class Formula:
     def __init__(self, function: Callable[..., Any], topic: Topic, label: str, unit: str, source: str) -> None:
         self.function, self.topic, self.label, self.unit, self.source = function, topic, label, unit, source
         self.name = function.__name__
-        self.arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
+        self.arguments = tuple(inspect.signature(function).parameters)
         self.note = " ".join((function.__doc__ or "").split())
         self.place = f"{function.__module__.replace('.', '/')}.py"
 
@@ -51,78 +53,71 @@ class Formula:
         raise TypeError(f"formula {self.name} must be a single return statement")
 
 
-class Step(NamedTuple):
-    """One recorded call of a formula."""
+class FormulaCall(NamedTuple):
+    """One recorded call of a formula. Its arguments still carry their origins."""
 
     formula: Formula
-    arguments: tuple[float, ...]
+    arguments: dict[str, float]
     value: float
 
     @property
     def inputs(self) -> dict[str, float]:
-        return dict(zip(self.formula.arguments, self.arguments, strict=True))
+        return {name: plain(self.arguments[name]) for name in self.formula.arguments}
+
+    @property
+    def origins(self) -> dict[str, str]:
+        return {name: origin_of(self.arguments[name]) for name in self.formula.arguments}
 
     def substituted(self, show: Callable[[float], str]) -> str:
-        """The expression with each argument's number in place of its name."""
-        numbers: Mapping[str, float] = self.inputs
+        """Write the expression with each argument's number in place of its name."""
         return re.sub(
             r"\b[a-z_]\w*",
-            lambda name: show(numbers[name[0]]) if name[0] in numbers else name[0],
+            lambda name: show(self.arguments[name[0]]) if name[0] in self.arguments else name[0],
             self.formula.expression,
         )
 
 
 FORMULAS: dict[str, Formula] = {}
-Calls = list[tuple[Formula, tuple[float, ...], float]]  # each a Step's fields: a plain tuple is quicker to make
-_steps: ContextVar[Calls | None] = ContextVar("steps", default=None)
+_record: ContextVar[list[FormulaCall] | None] = ContextVar("record", default=None)
 
 
 def _named(name: str) -> Formula:
     return FORMULAS[name]
 
 
-class Marker(Protocol):
+class FormulaDecorator(Protocol):
     def __call__(self, label: str, unit: str, source: str = ...) -> Callable[[Function], Function]: ...
 
 
-def formulas_of(topic: Topic) -> Marker:
-    """A module's `@formula`."""
+def formulas_of(topic: Topic) -> FormulaDecorator:
+    """Make the `@formula` decorator of a module, whose formulas all belong to one topic."""
     return partial(_formula, topic)
 
 
 def _formula(topic: Topic, label: str, unit: str, source: str = "definition") -> Callable[[Function], Function]:
-    """Mark a function as a formula. `source` is an id in catalogs/sources.toml. Call it positionally."""
+    """Mark a function as a formula. `source` is an id in catalogs/sources.toml."""
 
     def decorate(function: Function) -> Function:
-        known = FORMULAS[function.__name__] = Formula(function, topic, label, unit, source)
-        current = _steps.get
+        formula = FORMULAS[function.__name__] = Formula(function, topic, label, unit, source)
 
         @wraps(function)
-        def call(*arguments: Any) -> Any:
-            value = function(*arguments)
-            if (steps := current()) is not None:
-                steps.append((known, arguments, value))
-            return value
+        def call(**arguments: Any) -> Any:
+            value = function(**arguments)
+            if (calls := _record.get()) is None:
+                return value
+            calls.append(FormulaCall(formula, arguments, plain(value)))
+            return sourced(value, EARLIER_STEP)
 
         return cast(Function, call)
 
     return decorate
 
 
-class recording:
-    """Append every formula called inside to `steps`; None suspends the record."""
-
-    def __init__(self, steps: Calls | None) -> None:
-        self.steps = steps
-
-    def __enter__(self) -> None:
-        self.token = _steps.set(self.steps)
-
-    def __exit__(self, *_: object) -> None:
-        _steps.reset(self.token)
-
-
-def again(calls: Calls) -> None:
-    """Record calls that were made earlier, for a result that was cached."""
-    if (steps := _steps.get()) is not None:
-        steps += calls
+@contextmanager
+def recording(calls: list[FormulaCall] | None) -> Iterator[None]:
+    """Append to `calls` every formula that is called inside this block. None suspends the record."""
+    token = _record.set(calls)
+    try:
+        yield
+    finally:
+        _record.reset(token)

@@ -73,7 +73,7 @@ Recompute = Annotated[Literal["none", "selective", "full"], SPELT]
 Optimizer = Annotated[Literal["adamw", "adamw-bf16", "adamw-8bit", "muon"], SPELT]
 Loss = Annotated[Literal["plain", "chunked"], SPELT]
 Routing = Annotated[Literal["real", "balanced"], SPELT]
-Placement = Annotated[Literal["colocated", "async"], SPELT]
+EnginePlacement = Annotated[Literal["colocated", "async"], SPELT]
 
 
 class Code(IntEnum):

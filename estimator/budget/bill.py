@@ -23,16 +23,34 @@ def extras_of(setup: Setup, work: Work, amounts: Amounts) -> Extras:
     bill, gpu, each = setup.bill, setup.cluster.accelerator, setup.money.usd_each
     energy = emitted = electricity = storage = total = None
     if gpu and gpu.board_watts:
-        energy = cost.energy_kwh(amounts.gpu_hours, gpu.board_watts, bill.pue)
-        emitted = cost.co2_kg(energy, bill.grid_g_per_kwh)
+        energy = cost.energy_kwh(gpu_hours=amounts.gpu_hours, board_watts=gpu.board_watts, pue=bill.pue)
+        emitted = cost.co2_kg(energy_kwh=energy, grid_g_per_kwh=bill.grid_g_per_kwh)
         if bill.electricity_per_kwh is not None:
-            electricity = cost.electricity_usd(energy, bill.electricity_per_kwh, each)
+            electricity = cost.electricity_usd(
+                energy_kwh=energy, electricity_per_kwh=bill.electricity_per_kwh, usd_per_currency=each
+            )
     if bill.storage_per_tb_month is not None:
         size = checkpoint_size(setup, work.options)
         storage = cost.storage_usd(
-            bill.checkpoints_kept or 0, size, amounts.wall_hours, bill.storage_per_tb_month, each
+            checkpoints_kept=bill.checkpoints_kept or 0,
+            checkpoint_gb=size,
+            wall_hours=amounts.wall_hours,
+            storage_per_tb_month=bill.storage_per_tb_month,
+            usd_per_currency=each,
         )
     other = {name: amount * each for name, amount in cost_lines(bill.other_costs or "").items()}
     if amounts.cost_usd is not None or (setup.cluster.owned and (electricity is not None or storage or other)):
-        total = cost.total_usd(amounts.cost_usd or 0, electricity or 0, storage or 0, sum(other.values()))
-    return Extras(energy, emitted, electricity, storage, other, total)
+        total = cost.total_usd(
+            cost_usd=amounts.cost_usd or 0,
+            electricity_usd=electricity or 0,
+            storage_usd=storage or 0,
+            other_usd=sum(other.values()),
+        )
+    return Extras(
+        energy_kwh=energy,
+        co2_kg=emitted,
+        electricity_usd=electricity,
+        storage_usd=storage,
+        other_usd=other,
+        total_usd=total,
+    )

@@ -6,17 +6,18 @@ formula = formulas_of(Topic.COST)
 
 
 @formula("GPUs billed", "GPU")
-def billed_gpus(gpus: float, reward_gpus: float) -> float:
+def billed_gpus(*, gpus: float, reward_gpus: float) -> float:
     return gpus + reward_gpus
 
 
 @formula("GPU-hours", "GPU-hour")
-def gpu_hours(billed_gpus: float, held_hours: float) -> float:
+def gpu_hours(*, billed_gpus: float, held_hours: float) -> float:
     return billed_gpus * held_hours
 
 
 @formula("GPU-hours, worked from FLOPs instead", "GPU-hour")
 def gpu_hours_from_flops(
+    *,
     total_flops: float,
     achieved_tflops: float,
     gpus: float,
@@ -30,28 +31,29 @@ def gpu_hours_from_flops(
 
 
 @formula("Cost", "USD")
-def cost_usd(gpu_hours: float, price: float, cost_buffer_pct: float) -> float:
+def cost_usd(*, gpu_hours: float, price: float, cost_buffer_pct: float) -> float:
     return gpu_hours * price * (1 + cost_buffer_pct / 100)
 
 
 @formula("Energy", "kWh", "llama-1")
-def energy_kwh(gpu_hours: float, board_watts: float, pue: float) -> float:
+def energy_kwh(*, gpu_hours: float, board_watts: float, pue: float) -> float:
     """As model cards report it: every GPU at its rated power, and nothing for its host."""
     return gpu_hours * board_watts / 1000 * pue
 
 
 @formula("Emissions", "kg CO₂", "llama-1")
-def co2_kg(energy_kwh: float, grid_g_per_kwh: float) -> float:
+def co2_kg(*, energy_kwh: float, grid_g_per_kwh: float) -> float:
     return energy_kwh * grid_g_per_kwh / 1000
 
 
 @formula("Electricity", "USD")
-def electricity_usd(energy_kwh: float, electricity_per_kwh: float, usd_per_currency: float) -> float:
+def electricity_usd(*, energy_kwh: float, electricity_per_kwh: float, usd_per_currency: float) -> float:
     return energy_kwh * electricity_per_kwh * usd_per_currency
 
 
 @formula("Storage of checkpoints", "USD")
 def storage_usd(
+    *,
     checkpoints_kept: float,
     checkpoint_gb: float,
     wall_hours: float,
@@ -62,25 +64,29 @@ def storage_usd(
 
 
 @formula("The whole bill", "USD")
-def total_usd(cost_usd: float, electricity_usd: float, storage_usd: float, other_usd: float) -> float:
+def total_usd(*, cost_usd: float, electricity_usd: float, storage_usd: float, other_usd: float) -> float:
     return cost_usd + electricity_usd + storage_usd + other_usd
 
 
 @formula("GPU-hours at P10", "GPU-hour", "derived")
-def gpu_hours_p10(gpu_hours: float, p10_factor: float) -> float:
+def gpu_hours_p10(*, gpu_hours: float, p10_factor: float) -> float:
+    """The estimate times the low end of the range."""
     return gpu_hours * p10_factor
 
 
 @formula("GPU-hours at P90", "GPU-hour", "derived")
-def gpu_hours_p90(gpu_hours: float, p90_factor: float) -> float:
+def gpu_hours_p90(*, gpu_hours: float, p90_factor: float) -> float:
+    """The estimate times the high end of the range."""
     return gpu_hours * p90_factor
 
 
 @formula("Cost at P10", "USD", "derived")
-def cost_usd_p10(cost_usd: float, p10_factor: float) -> float:
+def cost_usd_p10(*, cost_usd: float, p10_factor: float) -> float:
+    """The cost follows the hours, since the range says nothing of the price."""
     return cost_usd * p10_factor
 
 
 @formula("Cost at P90: the budget", "USD", "derived")
-def cost_usd_p90(cost_usd: float, p90_factor: float) -> float:
+def cost_usd_p90(*, cost_usd: float, p90_factor: float) -> float:
+    """The cost follows the hours, since the range says nothing of the price."""
     return cost_usd * p90_factor

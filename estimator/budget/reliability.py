@@ -21,6 +21,7 @@ class Reliability(NamedTuple):
 
 @formula("Size of a checkpoint", "GB", "bloom")
 def checkpoint_gb(
+    *,
     frozen: float,
     adapter_params: float,
     total_params: float,
@@ -33,24 +34,24 @@ def checkpoint_gb(
 
 
 @formula("Saving a checkpoint", "s", "bloom")
-def save_seconds(checkpoint_gb: float, gpus: float, save_gb_s_per_gpu: float, storage_gb_s: float) -> float:
+def save_seconds(*, checkpoint_gb: float, gpus: float, save_gb_s_per_gpu: float, storage_gb_s: float) -> float:
     return checkpoint_gb / minimum(gpus * save_gb_s_per_gpu, storage_gb_s)
 
 
 @formula("Time between failures", "h", "meta-reliability")
-def mtbf_hours(mtbf_gpu_hours: float, gpus: float, preemptions_per_day: float) -> float:
+def mtbf_hours(*, mtbf_gpu_hours: float, gpus: float, preemptions_per_day: float) -> float:
     """A pre-emption stops a job as a failure does."""
     return 1 / (gpus / mtbf_gpu_hours + preemptions_per_day / 24)
 
 
 @formula("Best checkpoint interval", "h", "meta-reliability")
-def interval_hours(save_seconds: float, mtbf_hours: float) -> float:
-    """Young and Daly's."""
+def interval_hours(*, save_seconds: float, mtbf_hours: float) -> float:
+    """Young and Daly's interval, which balances the time spent saving against the work lost to a failure."""
     return sqrt(2 * save_seconds / 3600 * mtbf_hours)
 
 
 @formula("Goodput", "share", "meta-reliability")
-def goodput(save_seconds: float, interval_hours: float, restart_minutes: float, mtbf_hours: float) -> float:
+def goodput(*, save_seconds: float, interval_hours: float, restart_minutes: float, mtbf_hours: float) -> float:
     """A failure costs a restart and half an interval. Meta's formula to first order, in a form that stays above 0."""
     return 1 / (
         (1 + save_seconds / 3600 / interval_hours) * (1 + (restart_minutes / 60 + interval_hours / 2) / mtbf_hours)
@@ -58,20 +59,36 @@ def goodput(save_seconds: float, interval_hours: float, restart_minutes: float, 
 
 
 @formula("Expected interruptions", "interruption", "meta-reliability")
-def interruptions(running_hours: float, mtbf_hours: float) -> float:
+def interruptions(*, running_hours: float, mtbf_hours: float) -> float:
     return running_hours / mtbf_hours
 
 
 def checkpoint_size(setup: Setup, options: TrainingOptions) -> float:
-    state = ASSUMED.checkpoint_weight_bytes, options.master_bytes, options.moment_bytes
     return setup.margins.checkpoint_gb or checkpoint_gb(
-        options.frozen, max(1, options.adapter_params), setup.model.total_params, *state
+        frozen=options.frozen,
+        adapter_params=max(1, options.adapter_params),
+        total_params=setup.model.total_params,
+        checkpoint_weight_bytes=ASSUMED.checkpoint_weight_bytes,
+        master_bytes=options.master_bytes,
+        moment_bytes=options.moment_bytes,
     )
 
 
 def reliability_of(setup: Setup, options: TrainingOptions, gpus: int) -> Reliability:
     margins, size = setup.margins, checkpoint_size(setup, options)
-    save = margins.save_seconds or save_seconds(size, gpus, ASSUMED.save_gb_s_per_gpu, ASSUMED.storage_gb_s)
-    between = mtbf_hours(margins.mtbf_gpu_hours, gpus, margins.preemptions_per_day or 0)
-    interval = interval_hours(save, between)
-    return Reliability(size, save, between, interval, goodput(save, interval, margins.restart_minutes, between))
+    save = margins.save_seconds or save_seconds(
+        checkpoint_gb=size, gpus=gpus, save_gb_s_per_gpu=ASSUMED.save_gb_s_per_gpu, storage_gb_s=ASSUMED.storage_gb_s
+    )
+    between = mtbf_hours(
+        mtbf_gpu_hours=margins.mtbf_gpu_hours, gpus=gpus, preemptions_per_day=margins.preemptions_per_day or 0
+    )
+    interval = interval_hours(save_seconds=save, mtbf_hours=between)
+    return Reliability(
+        size,
+        save,
+        between,
+        interval,
+        goodput(
+            save_seconds=save, interval_hours=interval, restart_minutes=margins.restart_minutes, mtbf_hours=between
+        ),
+    )

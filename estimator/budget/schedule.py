@@ -6,50 +6,52 @@ formula = formulas_of(Topic.TIME)
 
 
 @formula("MFU", "%")
-def mfu_pct(planned_speed: float, flops_per_token: float, peak_tflops: float) -> float:
+def mfu_pct(*, planned_speed: float, flops_per_token: float, peak_tflops: float) -> float:
     """Of the dense BF16 peak, at any precision. Recomputation is never counted."""
     return 100 * planned_speed * flops_per_token / (peak_tflops * 1e12)
 
 
 @formula("Achieved per GPU", "TFLOP/s")
-def achieved_tflops(peak_tflops: float, mfu_pct: float) -> float:
+def achieved_tflops(*, peak_tflops: float, mfu_pct: float) -> float:
     return peak_tflops * mfu_pct / 100
 
 
 @formula("Achieved by the cluster", "TFLOP/s")
-def cluster_tflops(achieved_tflops: float, gpus: float) -> float:
+def cluster_tflops(*, achieved_tflops: float, gpus: float) -> float:
     return achieved_tflops * gpus
 
 
 @formula("Unit check: TFLOP/s per GPU over FLOPs per token", "token/s/GPU")
-def tokens_per_s_per_gpu(achieved_tflops: float, flops_per_token: float) -> float:
+def tokens_per_s_per_gpu(*, achieved_tflops: float, flops_per_token: float) -> float:
     return achieved_tflops * 1e12 / flops_per_token
 
 
 @formula("Running time", "h")
-def running_hours(trained_tokens: float, gpus: float, tokens_per_s_per_gpu: float) -> float:
+def running_hours(*, trained_tokens: float, gpus: float, tokens_per_s_per_gpu: float) -> float:
     return trained_tokens / (gpus * tokens_per_s_per_gpu) / 3600
 
 
 @formula("Hours that the GPUs are held", "h")
 def held_hours(
-    elapsed_hours: float, startup_minutes: float, running_hours: float, done_share: float, runtime_buffer_pct: float
+    *, elapsed_hours: float, startup_minutes: float, running_hours: float, done_share: float, runtime_buffer_pct: float
 ) -> float:
     """A typed MFU is end to end, so has no start-up; nor has a run under way. The buffer is on what is left."""
     return elapsed_hours + (startup_minutes / 60 + running_hours * (1 - done_share)) * (1 + runtime_buffer_pct / 100)
 
 
 @formula("Wall time", "h")
-def wall_hours(held_hours: float, preemptions_per_day: float, preemption_wait_minutes: float) -> float:
+def wall_hours(*, held_hours: float, preemptions_per_day: float, preemption_wait_minutes: float) -> float:
     """The waits to get pre-empted GPUs back are not billed."""
     return held_hours * (1 + preemptions_per_day * preemption_wait_minutes / 1440)
 
 
 @formula("Wall time at P10", "h", "derived")
-def wall_hours_p10(wall_hours: float, p10_factor: float) -> float:
+def wall_hours_p10(*, wall_hours: float, p10_factor: float) -> float:
+    """The estimate times the low end of the range."""
     return wall_hours * p10_factor
 
 
 @formula("Wall time at P90", "h", "derived")
-def wall_hours_p90(wall_hours: float, p90_factor: float) -> float:
+def wall_hours_p90(*, wall_hours: float, p90_factor: float) -> float:
+    """The estimate times the high end of the range."""
     return wall_hours * p90_factor

@@ -29,41 +29,47 @@ _UNSTATED = {
 
 
 @formula("Predicted speed", "token/s/GPU", "derived")
-def predicted_speed(step_tokens: float, predicted_seconds: float, gpus: float) -> float:
+def predicted_speed(*, step_tokens: float, predicted_seconds: float, gpus: float) -> float:
+    """The tokens of one step, over the GPU-seconds that it takes."""
     return step_tokens / (predicted_seconds * gpus)
 
 
 @formula("Speed at the hardware's peak", "token/s/GPU")
-def peak_speed(peak_flops: float, precision_gain: float, exact_flops_per_token: float) -> float:
+def peak_speed(*, peak_flops: float, precision_gain: float, exact_flops_per_token: float) -> float:
     return peak_flops * precision_gain / exact_flops_per_token
 
 
 @formula("The pilot's speed", "token/s")
-def pilot_tokens_per_s(step_tokens: float, pilot_step_seconds: float) -> float:
+def pilot_tokens_per_s(*, step_tokens: float, pilot_step_seconds: float) -> float:
     return step_tokens / pilot_step_seconds
 
 
 @formula("Speed rescaled to the pilot", "token/s/GPU")
 def piloted_speed(
-    predicted_speed: float, pilot_tokens_per_s: float, pilot_gpus: float, predicted_for_pilot: float, peak_speed: float
+    *,
+    predicted_speed: float,
+    pilot_tokens_per_s: float,
+    pilot_gpus: float,
+    predicted_for_pilot: float,
+    peak_speed: float,
 ) -> float:
     """By as much as the pilot differed from what is predicted on its own GPU count."""
     return minimum(peak_speed, predicted_speed * pilot_tokens_per_s / (pilot_gpus * predicted_for_pilot))
 
 
 @formula("Speed at the vendor's MFU", "token/s/GPU")
-def vendor_speed(peak_tflops: float, vendor_mfu_pct: float, flops_per_token: float) -> float:
+def vendor_speed(*, peak_tflops: float, vendor_mfu_pct: float, flops_per_token: float) -> float:
     return peak_tflops * 1e12 * vendor_mfu_pct / 100 / flops_per_token
 
 
 @formula("Step time at benchmark speed", "s")
-def step_seconds(step_tokens: float, benchmark_speed: float, gpus: float) -> float:
+def step_seconds(*, step_tokens: float, benchmark_speed: float, gpus: float) -> float:
     return step_tokens / (benchmark_speed * gpus)
 
 
 @formula("Speed so far", "token/s/GPU")
 def observed_speed(
-    done_share: float, trained_tokens: float, gpus: float, elapsed_hours: float, startup_minutes: float
+    *, done_share: float, trained_tokens: float, gpus: float, elapsed_hours: float, startup_minutes: float
 ) -> float:
     """Start-up is taken off, but never more than half of the time."""
     return (
@@ -137,7 +143,8 @@ def _measured(stage: Training, gpus: int, step: Step, observed: float | None) ->
         return (
             "pilot_step_seconds",
             count,
-            pilot_tokens_per_s(step.tokens * follows, margins.pilot_step_seconds) / count,
+            pilot_tokens_per_s(step_tokens=step.tokens * follows, pilot_step_seconds=margins.pilot_step_seconds)
+            / count,
         )
     if observed:
         return "elapsed_hours", gpus, observed
@@ -149,11 +156,21 @@ def _measured(stage: Training, gpus: int, step: Step, observed: float | None) ->
 
 def speed_of(stage: Training, placement: Placement, step: Step, done: float) -> Speed:
     setup, work, gpus = stage.setup, stage.work, placement.gpus
-    speed = predicted = predicted_speed(step.tokens, step.seconds, gpus)
-    peak = peak_speed(stage.gpu.bf16_tflops * 1e12, placement.job.hardware.precision_gain, work.exact_flops_per_token)
+    speed = predicted = predicted_speed(step_tokens=step.tokens, predicted_seconds=step.seconds, gpus=gpus)
+    peak = peak_speed(
+        peak_flops=stage.gpu.figure("bf16_tflops", 1e12),
+        precision_gain=placement.job.hardware.precision_gain,
+        exact_flops_per_token=work.exact_flops_per_token,
+    )
     observed = measured = None
     if done and (elapsed := held_so_far(setup)):
-        observed = observed_speed(done, work.tokens.trained, gpus, elapsed, setup.margins.startup_minutes or 0)
+        observed = observed_speed(
+            done_share=done,
+            trained_tokens=work.tokens.trained,
+            gpus=gpus,
+            elapsed_hours=elapsed,
+            startup_minutes=setup.margins.startup_minutes or 0,
+        )
     if found := _measured(stage, gpus, step, observed):
         key, count, each = found
         if each > peak and key:
@@ -163,10 +180,27 @@ def speed_of(stage: Training, placement: Placement, step: Step, done: float) -> 
                 key,
             )
         measured = Measurement(key, count, each, predicted if count == gpus else _predicted_on(stage, count))
-        speed = piloted_speed(predicted, each * count, count, measured.predicted, peak)
+        speed = piloted_speed(
+            predicted_speed=predicted,
+            pilot_tokens_per_s=each * count,
+            pilot_gpus=count,
+            predicted_for_pilot=measured.predicted,
+            peak_speed=peak,
+        )
     elif setup.margins.vendor_mfu_pct:
-        speed = vendor_speed(setup.cluster.peak_tflops, setup.margins.vendor_mfu_pct, work.flops_per_token)
-    return Speed(speed, predicted, peak, step_seconds(step.tokens, speed, gpus), measured, observed)
+        speed = vendor_speed(
+            peak_tflops=setup.cluster.peak_tflops,
+            vendor_mfu_pct=setup.margins.vendor_mfu_pct,
+            flops_per_token=work.flops_per_token,
+        )
+    return Speed(
+        benchmark=speed,
+        predicted=predicted,
+        peak=peak,
+        step_seconds=step_seconds(step_tokens=step.tokens, benchmark_speed=speed, gpus=gpus),
+        measured=measured,
+        observed=observed,
+    )
 
 
 def held_so_far(setup: Setup) -> float | None:
@@ -180,8 +214,8 @@ def held_so_far(setup: Setup) -> float | None:
 def _predicted_on(stage: Training, gpus: int) -> float:
     """With the job's pins where that count can keep them."""
     with recording(None):
-        found = placements(stage, [gpus], stage.pins) or placements(stage.loosened(limits=Limits()), [gpus], Pins())
+        found = placements(stage, [gpus], stage.pins) or placements(stage.with_limits(Limits()), [gpus], Pins())
         if not found:
             raise InputError(f"this job has no layout on {gpus:,} GPUs", "pilot_gpus")
         step = stage.step(found[0])
-        return predicted_speed(step.tokens, step.seconds, gpus)
+        return predicted_speed(step_tokens=step.tokens, predicted_seconds=step.seconds, gpus=gpus)

@@ -36,6 +36,7 @@ class Spread(NamedTuple):
 
 @formula("The job's own risk", "standard deviation of log time", "derived")
 def risk_spread(
+    *,
     speed_spread: float,
     doublings: float,
     spread_per_doubling: float,
@@ -58,14 +59,14 @@ def risk_spread(
 
 
 @formula("P90 over the central estimate", "factor", "derived")
-def p90_factor(spread_above: float, risk_weight: float, risk_spread: float) -> float:
+def p90_factor(*, spread_above: float, risk_weight: float, risk_spread: float) -> float:
     """1.2816 standard deviations is the normal distribution's 90th percentile."""
     return exp(1.2816 * sqrt(spread_above**2 + (risk_weight * risk_spread) ** 2))
 
 
 @formula("P10 over the central estimate", "factor", "derived")
 def p10_factor(
-    spread_below: float, risk_weight: float, risk_spread: float, planned_speed: float, fastest_speed: float
+    *, spread_below: float, risk_weight: float, risk_spread: float, planned_speed: float, fastest_speed: float
 ) -> float:
     """No project beats the hardware's peak, nor a speed that was measured on its own GPUs."""
     return maximum(
@@ -86,18 +87,29 @@ def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, projects: Pr
     doublings += max(0, log2(pace.running_hours / stage.fit.pretraining.longest_hours))
     startup = 0 if speed.observed else stage.setup.margins.startup_minutes / 60
     risk = risk_spread(
-        error,
-        doublings,
-        ASSUMED.spread_per_doubling,
-        int(derived),
-        ASSUMED.derived_spread,
-        pace.goodput,
-        startup / (startup + pace.running_hours) / 2,
+        speed_spread=error,
+        doublings=doublings,
+        spread_per_doubling=ASSUMED.spread_per_doubling,
+        derived=int(derived),
+        derived_spread=ASSUMED.derived_spread,
+        goodput=pace.goodput,
+        startup_share=startup / (startup + pace.running_hours) / 2,
     )
     fastest = speed.benchmark if measured and measured.gpus == gpus and measured.key != "elapsed_hours" else speed.peak
     weight = 1 if measured or stage.setup.stage.generates else projects.risk_weight  # no finished run tests those
-    high = p90_factor(above, weight, risk)
-    return Spread(p10_factor(below, weight, risk, pace.planned_speed, fastest), high, thin, risk)
+    high = p90_factor(spread_above=above, risk_weight=weight, risk_spread=risk)
+    return Spread(
+        p10_factor(
+            spread_below=below,
+            risk_weight=weight,
+            risk_spread=risk,
+            planned_speed=pace.planned_speed,
+            fastest_speed=fastest,
+        ),
+        high,
+        thin,
+        risk,
+    )
 
 
 def similar_runs(stage: Training) -> float:

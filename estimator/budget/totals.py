@@ -29,28 +29,58 @@ class Totals(NamedTuple):
 
 def amounts_of(setup: Setup, billed_gpus: float, held_hours: float, cost_buffer_pct: float) -> Amounts:
     margins, price = setup.margins, setup.cluster.price
-    wall = schedule.wall_hours(held_hours, margins.preemptions_per_day or 0, margins.preemption_wait_minutes or 0)
-    hours = cost.gpu_hours(billed_gpus, held_hours)
-    return Amounts(wall, hours, None if price is None else cost.cost_usd(hours, price, cost_buffer_pct))
+    wall = schedule.wall_hours(
+        held_hours=held_hours,
+        preemptions_per_day=margins.preemptions_per_day or 0,
+        preemption_wait_minutes=margins.preemption_wait_minutes or 0,
+    )
+    hours = cost.gpu_hours(billed_gpus=billed_gpus, held_hours=held_hours)
+    return Amounts(
+        wall,
+        hours,
+        None if price is None else cost.cost_usd(gpu_hours=hours, price=price, cost_buffer_pct=cost_buffer_pct),
+    )
 
 
 def totals_of(setup: Setup, work: Work, gpus: int, mfu_pct: float, done_share: float = 0) -> Totals:
     margins = setup.margins
     startup, buffer = 0 if done_share else margins.startup_minutes or 0, margins.runtime_buffer_pct
-    achieved = schedule.achieved_tflops(setup.cluster.peak_tflops, mfu_pct)
-    together = schedule.cluster_tflops(achieved, gpus)
-    rate = schedule.tokens_per_s_per_gpu(achieved, work.flops_per_token)
-    running = schedule.running_hours(work.tokens.trained, gpus, rate)
+    achieved = schedule.achieved_tflops(peak_tflops=setup.cluster.peak_tflops, mfu_pct=mfu_pct)
+    together = schedule.cluster_tflops(achieved_tflops=achieved, gpus=gpus)
+    rate = schedule.tokens_per_s_per_gpu(achieved_tflops=achieved, flops_per_token=work.flops_per_token)
+    running = schedule.running_hours(trained_tokens=work.tokens.trained, gpus=gpus, tokens_per_s_per_gpu=rate)
     elapsed = held_so_far(setup) or running * done_share
-    held = schedule.held_hours(elapsed, startup, running, done_share, buffer)
-    billed = cost.billed_gpus(gpus, setup.rollouts.reward_gpus or 0)
+    held = schedule.held_hours(
+        elapsed_hours=elapsed,
+        startup_minutes=startup,
+        running_hours=running,
+        done_share=done_share,
+        runtime_buffer_pct=buffer,
+    )
+    billed = cost.billed_gpus(gpus=gpus, reward_gpus=setup.rollouts.reward_gpus or 0)
     expected, spent = amounts_of(setup, billed, held, margins.cost_buffer_pct), None
     if done_share:
         with recording(None):
             spent = amounts_of(setup, billed, elapsed, 0)
     else:
-        cost.gpu_hours_from_flops(work.total_flops, achieved, gpus, billed, startup, buffer)
-    return Totals(mfu_pct, achieved, together, rate, running, billed, expected, spent)
+        cost.gpu_hours_from_flops(
+            total_flops=work.total_flops,
+            achieved_tflops=achieved,
+            gpus=gpus,
+            billed_gpus=billed,
+            startup_minutes=startup,
+            runtime_buffer_pct=buffer,
+        )
+    return Totals(
+        mfu_pct=mfu_pct,
+        achieved_tflops=achieved,
+        cluster_tflops=together,
+        tokens_per_s_per_gpu=rate,
+        running_hours=running,
+        billed_gpus=billed,
+        expected=expected,
+        spent=spent,
+    )
 
 
 def range_of(totals: Totals, spread: Spread) -> tuple[Amounts, Amounts]:
@@ -60,9 +90,13 @@ def range_of(totals: Totals, spread: Spread) -> tuple[Amounts, Amounts]:
     low, high = (1 + (factor - 1) * left if totals.spent else factor for factor in (spread.low, spread.high))
     return (
         Amounts(
-            schedule.wall_hours_p10(wall, low), cost.gpu_hours_p10(hours, low), usd and cost.cost_usd_p10(usd, low)
+            schedule.wall_hours_p10(wall_hours=wall, p10_factor=low),
+            cost.gpu_hours_p10(gpu_hours=hours, p10_factor=low),
+            usd and cost.cost_usd_p10(cost_usd=usd, p10_factor=low),
         ),
         Amounts(
-            schedule.wall_hours_p90(wall, high), cost.gpu_hours_p90(hours, high), usd and cost.cost_usd_p90(usd, high)
+            schedule.wall_hours_p90(wall_hours=wall, p90_factor=high),
+            cost.gpu_hours_p90(gpu_hours=hours, p90_factor=high),
+            usd and cost.cost_usd_p90(cost_usd=usd, p90_factor=high),
         ),
     )

@@ -14,10 +14,10 @@ from estimator.budget.totals import Amounts
 from estimator.calculation import calculate
 from estimator.calibration import folds
 from estimator.calibration.finished import Implied, fit_finished, implied_by, others
-from estimator.calibration.inputs import inputs_hash
 from estimator.calibration.rl import fit_rl
+from estimator.calibration.staleness import evidence_hash, in_sample
 from estimator.calibration.training import fit_training
-from estimator.catalog.fitted import FIT_FILE, Fit, Spreads
+from estimator.catalog.fitted import FIT_FILE, Fit, Spreads, shipped
 from estimator.catalog.schema import Run
 from estimator.evidence import predictions
 from estimator.evidence.measured import setup_of, speed_on
@@ -35,11 +35,12 @@ def calibrate(progress: Callable[[int, int], None]) -> None:
             cells |= found
             progress(done, len(every))
     cells |= _rl_predictions(whole.result()) | _unnamed_predictions(whole.result())
-    fit = replace(fit_rl(catalog.rl_runs(), whole.result()), spreads=_spreads(cells), inputs_hash=inputs_hash())
+    fit = replace(fit_rl(catalog.rl_runs(), whole.result()), spreads=_spreads(cells), inputs_hash=evidence_hash())
     implied = [implied_by(run, fit) for run in catalog.finished_runs() if run.is_complete]
     cells |= _finished_predictions(implied, fit)
     FIT_FILE.write_text(fit_finished(implied, fit).to_json(), encoding="utf-8")
-    predictions.write(cells, fit.inputs_hash)
+    shipped.cache_clear()
+    predictions.write(cells | in_sample(shipped()), fit.inputs_hash)
 
 
 def _rl_predictions(fit: Fit) -> Cells:
@@ -61,9 +62,13 @@ def _finished_predictions(implied: Sequence[Implied], fit: Fit) -> Cells:
     """Both the planning factor and the width of the range are fitted without the run."""
     cells: Cells = {}
     for row in implied:
-        worked = calculate(setup_of(row.run.fields), fit_finished(others(implied, row), fit))
+        calculation = calculate(setup_of(row.run.fields), fit_finished(others(implied, row), fit))
         index = catalog.finished_runs().index(row.run)
-        for column, amounts in (("predicted", worked.totals.expected), ("p10", worked.p10), ("p90", worked.p90)):
+        for column, amounts in (
+            ("predicted", calculation.totals.expected),
+            ("p10", calculation.p10),
+            ("p90", calculation.p90),
+        ):
             cells["finished_runs", index, column] = cast(Amounts, amounts).gpu_hours
     return cells
 

@@ -34,10 +34,20 @@ class Implied(NamedTuple):
 
 
 def implied_by(run: FinishedRun, fit: Fit) -> Implied:
-    worked = calculate(setup_of(run.fields | {"planning_factor_pct": 100}), fit)
-    factor, risk = worked.totals.expected.gpu_hours / (run.gpu_hours or 0), cast(Outlook, worked.outlook).spread.risk
-    features = features_of(cast(Training, worked.stage), worked.gpus, cast(Speed, worked.speed))
-    return Implied(run, factor, features, has_shortfall(worked.setup), risk, cast(Placement, worked.placement).fits)
+    calculation = calculate(setup_of(run.fields | {"planning_factor_pct": 100}), fit)
+    factor, risk = (
+        calculation.totals.expected.gpu_hours / (run.gpu_hours or 0),
+        cast(Outlook, calculation.outlook).spread.risk,
+    )
+    features = features_of(cast(Training, calculation.stage), calculation.gpus, cast(Speed, calculation.speed))
+    return Implied(
+        run=run,
+        factor=factor,
+        features=features,
+        has_shortfall=has_shortfall(calculation.setup),
+        risk=risk,
+        fits=cast(Placement, calculation.placement).fits,
+    )
 
 
 def _central(rows: Sequence[Implied], prior_factor: float, fits_upkeep: bool) -> Projects:

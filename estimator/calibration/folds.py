@@ -76,10 +76,12 @@ def predict(fold: Fold) -> Cells:
 
 
 def _figures(run: Run, fold: Fold, fit: Fit) -> dict[str, float]:
-    working = calculate(setup_of(run.fields | ({"framework": TYPICAL} if fold.column == "new_framework" else {})), fit)
-    figures = {fold.column: cast(Speed, working.speed).benchmark}
-    if fold.column == SHUFFLES[0] and run.states_memory and working.step:
-        memory = working.step.memory
+    calculation = calculate(
+        setup_of(run.fields | ({"framework": TYPICAL} if fold.column == "new_framework" else {})), fit
+    )
+    figures = {fold.column: cast(Speed, calculation.speed).benchmark}
+    if fold.column == SHUFFLES[0] and run.states_memory and calculation.step:
+        memory = calculation.step.memory
         figures["memory_gib"] = float(
             run.comparable_peak(memory.allocated / GIB, (memory.allocated + memory.slack) / GIB)
         )

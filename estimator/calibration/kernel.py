@@ -36,12 +36,12 @@ def fit_kernel(anchors: Sequence[Anchor]) -> Kernel:
         parts = np.array(kernel.variances)[:, None] * np.exp(-weights @ distances)
         factor = cho_factor(parts.sum(axis=0).reshape(size, size) + kernel.noise * np.eye(size))
         inverse = cho_solve(factor, np.eye(size))
-        pulls = inverse @ residuals
-        pressure = (inverse - np.outer(pulls, pulls)) / 2
+        coefficients = inverse @ residuals
+        pressure = (inverse - np.outer(coefficients, coefficients)) / 2
         pressed = parts * pressure.ravel()
         slope = [*pressed.sum(axis=1), *(-weights * (pressed @ distances.T)).ravel(), kernel.noise * pressure.trace()]
         away = (logs - centre) / PRIOR_SPREAD
-        loss = residuals @ pulls / 2 + np.log(factor[0].diagonal()).sum() + away @ away / 2
+        loss = residuals @ coefficients / 2 + np.log(factor[0].diagonal()).sum() + away @ away / 2
         return loss, slope + away / PRIOR_SPREAD
 
     bounds = [(log - 5, log + 5) for log in centre]

@@ -12,16 +12,19 @@ from typing import NamedTuple, TypeVar
 from estimator.base.errors import InputError, quoted
 from estimator.base.paths import CATALOGS
 from estimator.catalog import names
-from estimator.catalog.files import AnyRow, CatalogError, doubts, read_rows
+from estimator.catalog.files import MAX_REPORTED, AnyRow, CatalogError, read_rows
 from estimator.catalog.frameworks import Framework, shipped_frameworks
 from estimator.catalog.names import meant, spellings_of_model, squeezed
-from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Row, Run
+from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Run
 
 TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
 TEAM_FILES = ("accelerators.csv", "models.json", "prices.csv", "runs.csv")
 
 Entry = TypeVar("Entry", Model, Accelerator)
 Named = TypeVar("Named", Model, Accelerator, Framework)
+
+
+_ambiguities: dict[Path, dict[str, None]] = {}  # by the team's file, noted as it is read
 
 
 class ListPrice(NamedTuple):
@@ -43,15 +46,21 @@ def team_rows(name: str, schema: type[AnyRow], check: Callable[[AnyRow], object]
     tables = [path for path in Path(folder).iterdir() if path.suffix.lower() in (".csv", ".json", ".xlsx", ".xls")]
     if unknown := [path.name for path in tables if path.name.lower() not in TEAM_FILES and path.name[0] not in ".~"]:
         raise CatalogError(f"{min(unknown)}: a catalog folder holds only {', '.join(TEAM_FILES)}")
-    return [row for path in tables if path.name.lower() == name for row in read_rows(path, schema, True, check)]
+    rows: list[AnyRow] = []
+    for path in (path for path in tables if path.name.lower() == name):
+        rows += read_rows(path, schema, True, check, _ambiguities.setdefault(path, {}).setdefault)
+    return rows
 
 
-@cache
-def team_doubts() -> list[str]:
-    schemas: dict[str, type[Row]] = {"accelerators.csv": Accelerator, "prices.csv": Price, "runs.csv": Run}
-    paths = sorted(Path(folder).iterdir()) if (folder := os.environ.get(TEAM_VARIABLE)) else []
+def team_ambiguities() -> list[str]:
+    """Name each value in the team's tables that may have been misread. Its folder opens all the same."""
+    accelerators(), list_prices(), all_frameworks()  # each reads its table, unless it has already
+    folder = os.environ.get(TEAM_VARIABLE)
     return [
-        doubt for path in paths if path.name.lower() in schemas for doubt in doubts(path, schemas[path.name.lower()])
+        f"Check your team's {path.name}: {ambiguity}."
+        for path, found in sorted(_ambiguities.items())
+        if folder and path.parent == Path(folder)
+        for ambiguity in list(found)[:MAX_REPORTED]
     ]
 
 
@@ -138,7 +147,14 @@ def list_prices() -> dict[str, ListPrice]:
             rates = [row.usd_per_gpu_hour for row in rows]
             newest = max((row.as_of for row in rows if row.as_of), default=None)
             providers = len({row.provider for row in rows})
-            found[gpu] = ListPrice(round(median(rates), 4), min(rates), max(rates), providers, newest, rows[0].team)
+            found[gpu] = ListPrice(
+                median=round(median(rates), 4),
+                low=min(rates),
+                high=max(rates),
+                providers=providers,
+                as_of=newest,
+                team=rows[0].team,
+            )
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from estimator.base.origins import ASSUMPTION, CATALOG, sourced
 from estimator.base.paths import CATALOGS
 
 
@@ -46,6 +47,9 @@ class Prior(_Entry):
     ] = {}  # the spread of each one's factor
     traced: float | None = None  # its value in transformers' own model code, which is derived and never fitted
 
+    def within_bounds(self, value: float) -> float:
+        return min(max(value, self.bounds[0]), self.bounds[1])
+
 
 Entry = TypeVar("Entry", bound=_Entry)
 
@@ -57,7 +61,12 @@ def _read(name: str, schema: type[Entry]) -> dict[str, Entry]:
 
 SOURCES = _read("sources.toml", Citation)
 ASSUMPTIONS = _read("assumptions.toml", Assumption)
-ASSUMED = SimpleNamespace(**{name: assumption.value for name, assumption in ASSUMPTIONS.items()})
+ASSUMED = SimpleNamespace(
+    **{
+        name: sourced(one.value, ASSUMPTION if one.source == "assumed" else CATALOG)
+        for name, one in ASSUMPTIONS.items()
+    }
+)
 SCALING_LAWS = _read("scaling_laws.toml", ScalingLaw)
 MEMORY_PRIORS = _read("priors/memory.toml", Prior)
 SPEED_PRIORS = _read("priors/speed.toml", Prior)

@@ -22,13 +22,17 @@ class CatalogError(InputError):
 
 
 def read_rows(
-    path: Path, schema: type[AnyRow], team: bool = False, check: Callable[[AnyRow], object] = lambda _: None
+    path: Path,
+    schema: type[AnyRow],
+    team: bool = False,
+    check: Callable[[AnyRow], object] = lambda _: None,
+    on_ambiguity: tables.OnAmbiguity = tables.refuse,
 ) -> list[AnyRow]:
-    """`check` raises InputError for a row that is well formed but cannot be used."""
+    """Read a catalog file. `check` raises InputError for a row that is well formed but cannot be used."""
     found, faults = [], []
     try:
         text = tables.text_of(tables.read_bytes(path, MAX_FILE_BYTES), MAX_FILE_BYTES)
-        for place, values in _entries(text) if path.suffix == ".json" else _table(text, schema):
+        for place, values in _entries(text) if path.suffix == ".json" else _table(text, schema, on_ambiguity):
             try:
                 found.append(schema.checked(values() | {"team": team}))
                 check(found[-1])
@@ -47,25 +51,18 @@ def read_rows(
     return found
 
 
-def _table(text: str, schema: type[Row]) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
-    """Released team folders hold what is doubted here, so it is read, and `doubts` names it."""
-    for row in tables.rows(text, schema.model_fields, lambda _: None):
-        yield f"row {row.line}", partial(row.values, _is_numeric, lambda _: None)
+def _table(
+    text: str, schema: type[Row], on_ambiguity: tables.OnAmbiguity
+) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:
+    def in_row(line: int, ambiguity: str) -> None:
+        on_ambiguity(f"row {line}, {ambiguity}")
+
+    for row in tables.rows(text, schema.model_fields, on_ambiguity):
+        yield f"row {row.line}", partial(row.values, _is_numeric, partial(in_row, row.line))
 
 
 def _is_numeric(column: str) -> bool:
     return column not in _WORDS
-
-
-def doubts(path: Path, schema: type[Row]) -> list[str]:
-    """What a table that has been read may not mean."""
-    found: list[str] = []
-    for row in tables.rows(
-        tables.text_of(tables.read_bytes(path, MAX_FILE_BYTES), MAX_FILE_BYTES), schema.model_fields, found.append
-    ):
-        row.values(_is_numeric, (own := list[str]()).append)
-        found += [f"row {row.line}, {doubt}" for doubt in own]
-    return [f"Check your team's {path.name}: {doubt}." for doubt in found[:MAX_REPORTED]]
 
 
 def _entries(text: str) -> Iterator[tuple[str, Callable[[], dict[str, Any]]]]:

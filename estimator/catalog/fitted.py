@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from pydantic import TypeAdapter
 
+from estimator.base.origins import CATALOG, FITTED, sourced
 from estimator.base.paths import CATALOGS
 from estimator.catalog.constants import MEMORY_PRIORS, PRIORS, RL_PRIORS, SPEED_PRIORS
 from estimator.catalog.frameworks import Framework
@@ -32,12 +33,12 @@ else:
     Constants = namedtuple("Constants", [*MEMORY_PRIORS, *SPEED_PRIORS])
     RlConstants = namedtuple("RlConstants", RL_PRIORS)
 
-TRACED = {name: prior.traced for name, prior in PRIORS.items() if prior.traced is not None}
+TRACED = {name: sourced(prior.traced, CATALOG) for name, prior in PRIORS.items() if prior.traced is not None}
 Some = TypeVar("Some", bound=Constants)
 
 
 def constants_of(kind: type[Some], values: Mapping[str, Any]) -> Some:
-    return tuple.__new__(kind, [values[name] for name in cast(Any, kind)._fields])
+    return cast(Any, kind)(**values)
 
 
 class Traits(NamedTuple):
@@ -159,7 +160,7 @@ class Fit:
         for level in levels(framework, gpu).values():
             factors = self.factors.get(level, {})
             values |= {name: values[name] * factor for name, factor in factors.items() if name in values}
-        return {name: min(max(value, PRIORS[name].bounds[0]), PRIORS[name].bounds[1]) for name, value in values.items()}
+        return {name: sourced(PRIORS[name].within_bounds(value), FITTED) for name, value in values.items()}
 
     @cached_property
     def _known(self) -> dict[tuple[str, ...], Any]:

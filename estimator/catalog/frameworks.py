@@ -57,9 +57,6 @@ class Framework(BaseModel):
     quantizes_experts: bool = True
     double_quantization: bool = True
 
-    def __hash__(self) -> int:
-        return hash(self.id)  # cheap, for each cache look-up
-
     @property
     def family(self) -> str:
         return self.based_on or self.id
@@ -70,5 +67,6 @@ class Framework(BaseModel):
 
 @cache
 def shipped_frameworks() -> dict[str, Framework]:
-    rows = tomllib.loads((CATALOGS / "frameworks.toml").read_text(encoding="utf-8"))
-    return {name: Framework(**rows.get(row.get("based_on"), {}) | row | {"id": name}) for name, row in rows.items()}
+    paths = sorted((CATALOGS / "stacks").glob("*.toml"), key=lambda path: (path.stem != TYPICAL, path.stem))
+    rows = {path.stem: tomllib.loads(path.read_text(encoding="utf-8")) for path in paths}
+    return {name: Framework(**rows.get(row.get("based_on", ""), {}) | row | {"id": name}) for name, row in rows.items()}

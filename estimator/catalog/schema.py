@@ -18,11 +18,12 @@ from pydantic import (
 from estimator.architecture.stored import Stored
 from estimator.base import vocabulary as words
 from estimator.base.errors import InputError, describe
+from estimator.base.origins import ASSUMPTION, CATALOG, sourced
 from estimator.base.parsing import LOWER, Count, Day, Month, Number, Switch, Usd
 from estimator.base.vocabulary import (
+    EnginePlacement,
     Loss,
     Optimizer,
-    Placement,
     Precision,
     Recompute,
     Routing,
@@ -113,6 +114,13 @@ class Accelerator(Row):
     current: Switch = True
     assumed: Annotated[str, AfterValidator(_names_figures)] = ""  # columns whose figure has no source
 
+    def figure(self, column: str, scale: float = 1) -> float:
+        """Return a column's figure in other units, marked as from the catalog or as assumed."""
+        return sourced(getattr(self, column) * scale, self.origin_of(column))
+
+    def origin_of(self, column: str) -> str:
+        return ASSUMPTION if column in self.assumed.split() else CATALOG
+
     @property
     def capacity_bytes(self) -> float:
         return self.driver_memory_mib * 2**20 if self.driver_memory_mib else OFFERED_SHARE * self.memory_gb * GIB
@@ -144,7 +152,7 @@ def _offloaded(value: Any) -> Any:
     return value
 
 
-class Setting(Row):
+class StatedJob(Row):
     """A job and as much of its layout as the source states."""
 
     stage: StageName = "pretrain"
@@ -165,7 +173,7 @@ class Setting(Row):
     offload: Annotated[words.Offload | Literal["unstated"], BeforeValidator(_offloaded)] = "none"
 
 
-class Recipe(Setting):
+class Recipe(StatedJob):
     evidence: Literal["measured", "simulated-group", "documented", "config-default"]
 
     @property
@@ -173,7 +181,7 @@ class Recipe(Setting):
         return self.offload == "none" and self.evidence in ("measured", "simulated-group")
 
 
-class Run(Setting):
+class Run(StatedJob):
     """A measured training speed, peak memory or both."""
 
     mtp_depth: Depth | None = None
@@ -252,9 +260,13 @@ class Run(Setting):
     @cached_property
     def fields(self) -> dict[str, Any]:
         """As scenario fields. A stated layout leaves out the axes that it does not use."""
-        names = {*Setting.model_fields, "mtp_depth", "precision", "global_batch", "vp", "optimizer", "loss"}
+        names = {*StatedJob.model_fields, "mtp_depth", "precision", "global_batch", "vp", "optimizer", "loss"}
         names |= {"routing", "software_date", "offload_activations", "kernels", "attention", "lora_targets"}
-        names -= {"source", *["offload"] * (self.offload == "unstated"), *["framework"] * (not self.has_row)}
+        names -= {
+            "source",
+            *(["offload"] if self.offload == "unstated" else []),
+            *(["framework"] if not self.has_row else []),
+        }
         unused = dict.fromkeys(("tp", "pp", "vp", "cp", "ep"), 1) if self.tp or self.sharding else {}
         return unused | self.model_dump(include=names, exclude_none=True) | {"tokens": 1e10}
 
@@ -272,7 +284,7 @@ class RlRun(Row):
     prompt_len: Whole | None = None
     response_len: Whole
     seq_len: Whole | None = None
-    placement: Placement
+    placement: EnginePlacement
     steps_in_flight: Whole | None = None
     framework: Id
     step_seconds: Positive
@@ -288,7 +300,11 @@ class RlRun(Row):
     @cached_property
     def fields(self) -> dict[str, Any]:
         measured = {name for name in type(self).model_fields if name.endswith("_seconds")}
-        others = measured | {"source", "second_hand", *["framework"] * (self.framework not in shipped_frameworks())}
+        others = measured | {
+            "source",
+            "second_hand",
+            *(["framework"] if self.framework not in shipped_frameworks() else []),
+        }
         return self.model_dump(exclude=others, exclude_none=True)
 
 

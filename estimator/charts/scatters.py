@@ -20,9 +20,9 @@ def options_chart(options: Sequence[Estimate]) -> go.Figure:
     name, hours = ("days", 24) if max(map(safe_hours, priced)) >= 48 else ("hours", 1)
 
     def trace(label: str, some: Sequence[Estimate], **more: object) -> Spec:
-        told = [f"{cluster(one)}\n{duration(safe_hours(one))}\n{usd(safe_cost(one))}" for one in some]
+        hover_texts = [f"{cluster(one)}\n{duration(safe_hours(one))}\n{usd(safe_cost(one))}" for one in some]
         x, y = [safe_hours(one) / hours for one in some], [safe_cost(one) for one in some]
-        return {"type": "scatter", "name": label, "x": x, "y": y, "mode": "markers", **hovering(told)} | more
+        return {"type": "scatter", "name": label, "x": x, "y": y, "mode": "markers", **hovering(hover_texts)} | more
 
     best = frontier(priced)
     names = [f"<br>{plain(cluster(one))}" if one is best[0] or one is best[-1] else "" for one in best]
@@ -55,13 +55,21 @@ def agreement_chart(series: Mapping[str, Sequence[Point]], unit: str) -> go.Figu
     line = {"dash": "dash", "color": GREY, "width": 1}
     traces: list[Spec] = [{"type": "scatter", "name": "Exact", "x": ends, "y": ends, "mode": "lines", "line": line}]
     for (name, points), colour, symbol in zip(series.items(), PALETTE, SYMBOLS, strict=False):
-        told = [
+        hover_texts = [
             f"{what}\nmeasured {count(measured)}, predicted {count(predicted)}" for measured, predicted, what in points
         ]
         x, y = [point[0] for point in points], [point[1] for point in points]
         marker = {"color": colour, "symbol": symbol, "size": 6, "opacity": 0.75}
         traces.append(
-            {"type": "scatter", "name": name, "x": x, "y": y, "mode": "markers", "marker": marker, **hovering(told)}
+            {
+                "type": "scatter",
+                "name": name,
+                "x": x,
+                "y": y,
+                "mode": "markers",
+                "marker": marker,
+                **hovering(hover_texts),
+            }
         )
     x_axis, y_axis = (log_axis(f"{side}, {unit}", values, count) for side in ("Measured", "Predicted"))
     return figure(traces, 440, xaxis=x_axis, yaxis=y_axis)
@@ -94,7 +102,9 @@ def finished_chart(rows: Sequence[Finished]) -> go.Figure:
         "opacity": 0.45,
         "hoverinfo": "skip",
     }
-    told = [f"{row.run.name}\nspent {count(row.spent)} GPU-hours, estimated {count(row.predicted)}" for row in rows]
+    hover_texts = [
+        f"{row.run.name}\nspent {count(row.spent)} GPU-hours, estimated {count(row.predicted)}" for row in rows
+    ]
     ratios = [row.spent / row.predicted for row in rows]
     marker = {"color": ORANGE, "symbol": "diamond", "size": 10}
     spent = {"type": "scatter", "name": "Spent", "x": ratios, "y": names, "mode": "markers", "marker": marker}
@@ -102,7 +112,7 @@ def finished_chart(rows: Sequence[Finished]) -> go.Figure:
         "GPU-hours spent over our estimate", [*ratios, *filter(None, ranges["x"])], lambda tick: f"{count(tick)}×"
     )
     return figure(
-        [ranges, spent | hovering(told)],
+        [ranges, spent | hovering(hover_texts)],
         90 + 22 * len(rows),
         xaxis=x_axis,
         yaxis=axis("", autorange="reversed", dtick=1),

@@ -33,7 +33,7 @@ def _panels(result: Estimate) -> tuple[Panel, Panel]:
     return Panel("wall_hours", f"Wall time, {name}", hours, BLUE, "y"), spend if result.cost_usd else unpriced
 
 
-def _told(point: Any, result: Estimate) -> str:
+def _hover_text(point: Any, result: Estimate) -> str:
     return (
         f"{duration(point.wall_hours)}\n{count(point.gpu_hours)} GPU-hours\n{result.setup.money.amount(point.cost_usd)}"
     )
@@ -74,7 +74,7 @@ def _stacked(traces: list[Spec], x_axis: Spec, time_axis: Spec, spend: Panel) ->
 def mfu_chart(result: Estimate) -> go.Figure:
     points, (time, spend) = against_mfu(result), _panels(result)
     x = [point.mfu_pct for point in points]
-    lines = [f"MFU {digits(point.mfu_pct)}%\n{_told(point, result)}" for point in points]
+    lines = [f"MFU {digits(point.mfu_pct)}%\n{_hover_text(point, result)}" for point in points]
     traces = []
     for panel in (time, spend):
         traces += [_band(panel, [x[0], x[-1]], [result, result])] if result.wall_hours_p90 else []
@@ -88,7 +88,7 @@ def gpus_chart(result: Estimate, points: Sequence[Estimate]) -> go.Figure:
     time, spend = _panels(result)
     x: list[float] = [point.gpus for point in points]
     lines = [
-        f"{point.gpus:,} GPUs{', does not fit' * (point.fits is False)}\n{_told(point, result)}\nMFU "
+        f"{point.gpus:,} GPUs{', does not fit' if point.fits is False else ''}\n{_hover_text(point, result)}\nMFU "
         f"{digits(point.mfu_pct)}%"
         for point in points
     ]

@@ -28,7 +28,7 @@ def timeline_chart(offer: Offer, start_date: str | None) -> go.Figure:
     traces: list[Spec] = []
     for name, end, colour, width in (("At P90", P90, "rgba(217,123,31,.35)", 0.8), ("Expected", EXPECTED, BLUE, 0.45)):
         taken = slots(offer.runs, offer.cluster_gpus, end)
-        told = [f"{duration(stop - start)} on {gpus:,} GPUs" for start, stop, gpus in taken]
+        hover_texts = [f"{duration(stop - start)} on {gpus:,} GPUs" for start, stop, gpus in taken]
         bars = {
             "x": [(stop - start) / unit for start, stop, _ in taken],
             "base": [slot.start_hour / unit for slot in taken],
@@ -37,7 +37,7 @@ def timeline_chart(offer: Offer, start_date: str | None) -> go.Figure:
         traces.append(
             {"type": "bar", "orientation": "h", "name": name, "y": names, "width": width, "marker": marker}
             | bars
-            | hovering(told)
+            | hovering(hover_texts)
         )
     line = {
         "type": "line",
@@ -48,18 +48,22 @@ def timeline_chart(offer: Offer, start_date: str | None) -> go.Figure:
         "y1": 1,
         "line": {"dash": "dash", "color": GREY},
     }
-    ends = [
-        line
-        | {
-            "label": {
-                "text": "End of term",
-                "textposition": "end",
-                "textangle": 0,
-                "xanchor": "right",
-                "yanchor": "top",
+    ends = (
+        [
+            line
+            | {
+                "label": {
+                    "text": "End of term",
+                    "textposition": "end",
+                    "textangle": 0,
+                    "xanchor": "right",
+                    "yanchor": "top",
+                }
             }
-        }
-    ] * bool(term)
+        ]
+        if term
+        else []
+    )
     y_axis = axis("", autorange="reversed", type="category", dtick=1)
     return figure(traces, 100 + 22 * len(names), barmode="overlay", xaxis=x_axis, yaxis=y_axis, shapes=ends)
 
@@ -67,7 +71,7 @@ def timeline_chart(offer: Offer, start_date: str | None) -> go.Figure:
 def progress_chart(result: Estimate) -> go.Figure:
     """The plan is the same job with nothing measured."""
     planned = estimate(result.scenario, gpus=result.gpus, **dict.fromkeys((*PILOT, *PROGRESS)))
-    spent, done = result.working.totals.spent, 100 * result.working.done_share
+    spent, done = result.calculation.totals.spent, 100 * result.calculation.done_share
     now, low, high = spent.wall_hours if spent else 0, result.wall_hours_p10, result.wall_hours_p90
     unit, x_axis = _time_axis(max(planned.wall_hours, high or result.wall_hours), result.setup.progress.start_date)
 

@@ -2,16 +2,18 @@
 
 import json
 import shlex
-from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import click
+
 from estimator.answer.alternatives import safe_layout, tight_layout
-from estimator.answer.result import Estimate, estimate, scenario_of_call
+from estimator.answer.result import Estimate, estimate
 from estimator.base import tables
-from estimator.base.errors import InputError, quoted
+from estimator.base.errors import InputError
 from estimator.base.figures import duration, usd
 from estimator.base.parsing import money
+from estimator.cli import arguments
 from estimator.cli.output import export, lines, say, warn
 from estimator.exports.data import Named, named, runs_of, to_csv, to_json, totals_of
 from estimator.planning import programme as programmes
@@ -19,103 +21,89 @@ from estimator.planning import size
 from estimator.planning.budget import budget_of, of_one_job
 from estimator.planning.options import plan_for, safe_cost, safe_hours
 from estimator.planning.reservation import Reservation, reservation_of
-from estimator.planning.terms import Terms, read_link, split
 from estimator.presentation import evidence_rows, plan_rows, programme_rows, rows, sentences
-from estimator.presentation.markup import text_table
+from estimator.presentation.plain_text import text_table
 from estimator.readers import files, records
 from estimator.scenario.scenario import Scenario
 
 PAST_THE_LIMIT = 1
 
 
-def _given(words: Sequence[str]) -> tuple[Scenario, Terms, list[str]]:
-    scenario, terms, notes = Scenario.parse({}), Terms.parse({}), list[str]()
-    if (
-        words
-        and ("?" in words[0].partition("=")[0] or words[0].strip("/").endswith(("pretraining", "post-training")))
-        and "=" not in words[0].partition("?")[0]
-    ):
-        (scenario, terms, notes), words = read_link(words[0]), words[1:]
-    elif words and "=" not in words[0] and words[0].lower().endswith((".json", ".csv")):
-        (scenario, notes), words = records.read_saved(tables.read_bytes(words[0], records.MAX_FILE_BYTES)), words[1:]
-    fields: dict[str, str] = {}
-    for word in words:
-        key, equals, value = word.partition("=")
-        if not equals:
-            raise InputError(f"{quoted(word)} is not key=value, a link, or an exported .json or .csv file")
-        if (key := key.strip().lower()) == "job" and key in fields:
-            fields[key] += f",{value}"
-        elif fields.setdefault(key, value) != value:
-            raise InputError("is given twice, with different values", key[:40])
-    job, more = split(fields)
-    scenario, of_edits = scenario_of_call(scenario, job)
-    return scenario, Terms.parse(terms.typed | more.typed), notes + of_edits
-
-
 def _data(entries: Sequence[Named]) -> dict[str, Callable[[], bytes]]:
     return {".json": lambda: to_json(entries), ".csv": lambda: to_csv(entries)}
 
 
-def _export_job(arguments: Namespace, result: Estimate, offer: Reservation | None) -> None:
+def _export_job(paths: Sequence[str], name: str, result: Estimate, offer: Reservation | None) -> None:
     from estimator.exports.memo import to_memo
     from estimator.exports.report import to_report
     from estimator.exports.workbook import to_workbook
 
-    name = arguments.name
     documents = {
         ".xlsx": lambda: to_workbook(result, name, offer),
         ".memo.html": lambda: to_memo(of_one_job(result, name, [offer.quote] if offer else [])),
         ".html": lambda: to_report(result, name, offer),
     }
-    export(arguments.export, _data([named(result, name, offer)]) | documents)
+    export(paths, _data([named(result, name, offer)]) | documents)
 
 
-def _limit(arguments: Namespace, name: str) -> float | None:
-    if (given := getattr(arguments, name, None)) is None:
-        return None
+def _limit(given: str, option: str) -> float:
     try:
         return money(given)
     except ValueError as error:
-        raise InputError(str(error), f"--{name.replace('_', '-')}") from None
+        raise InputError(str(error), option) from None
 
 
-def _past_limits(arguments: Namespace, result: Estimate) -> Iterator[str]:
-    """A limit that cannot be checked is bad input, not a pass."""
-    if getattr(arguments, "require_fit", False):
-        if result.fits is None:
-            raise InputError("needs an accelerator, not a peak alone", "--require-fit")
-        yield "The job does not fit in memory." * (not result.fits)
-    if (dollars := _limit(arguments, "max_cost_usd")) is not None:
+def _past_limits(result: Estimate, require_fit: bool, max_cost_usd: str | None, max_hours: str | None) -> Iterator[str]:
+    """Name each gate that the job fails. A limit that cannot be checked is bad input, not a pass."""
+    if require_fit and result.fits is None:
+        raise InputError("needs an accelerator, not a peak alone", "--require-fit")
+    if require_fit and not result.fits:
+        yield "The job does not fit in memory."
+    if max_cost_usd is not None:
         if (cost := safe_cost(result)) is None:
             raise InputError("needs a price", "--max-cost-usd")
-        yield f"At P90 it costs {usd(cost)}, past the limit of {usd(dollars)}." * (cost > dollars)
-    if (hours := _limit(arguments, "max_hours")) is not None:
-        yield f"At P90 it takes {duration(safe_hours(result))}, past the limit of {hours:g} hours." * (
-            safe_hours(result) > hours
-        )
+        if cost > (dollars := _limit(max_cost_usd, "--max-cost-usd")):
+            yield f"At P90 it costs {usd(cost)}, past the limit of {usd(dollars)}."
+    if max_hours is not None and safe_hours(result) > (hours := _limit(max_hours, "--max-hours")):
+        yield f"At P90 it takes {duration(safe_hours(result))}, past the limit of {hours:g} hours."
 
 
 def _other_layouts(result: Estimate) -> str:
     return lines(
         *(
             f"{one.label}, takes {one.gain}: {' '.join(f'{name}={value}' for name, value in one.changes.items())}"
-            for one in filter(None, (tight_layout(result.working), safe_layout(result.working)))
+            for one in filter(None, (tight_layout(result.calculation), safe_layout(result.calculation)))
         )
     )
 
 
-def estimate_job(arguments: Namespace) -> int:
-    scenario, terms, notes = _given(arguments.words)
+@click.command("estimate")
+@arguments.exports(".json, .csv, .xlsx, .html or .memo.html")
+@click.option("--require-fit", is_flag=True, help="Exit 1 unless it fits in memory.")
+@click.option("--max-cost-usd", metavar="N", help="Exit 1 if it costs more at P90.")
+@click.option("--max-hours", metavar="N", help="Exit 1 if it takes longer at P90.")
+@arguments.keys
+def estimate_job(
+    words: Sequence[str],
+    as_json: bool,
+    paths: Sequence[str],
+    name: str,
+    require_fit: bool,
+    max_cost_usd: str | None,
+    max_hours: str | None,
+) -> int:
+    """Estimate one scenario."""
+    scenario, terms, notes = arguments.given(words)
     if not terms.is_reservation and (
         unused := [name for name in terms.typed if name not in ("spare_nodes", "question")]
     ):
         raise InputError("belongs to the plan command", unused[0])
     offer = reservation_of(scenario, terms) if terms.typed else None
     result = (offer.result if offer else estimate(scenario)).noting(notes)
-    past = list(filter(None, _past_limits(arguments, result)))
-    if arguments.export:
-        _export_job(arguments, result, offer)
-    if arguments.json:
+    past = list(_past_limits(result, require_fit, max_cost_usd, max_hours))
+    if paths:
+        _export_job(paths, name, result, offer)
+    if as_json:
         print(json.dumps(result.to_dict() | (offer.figures() if offer else {})))
     else:
         say(
@@ -124,7 +112,7 @@ def estimate_job(arguments: Namespace) -> int:
             text_table(rows.reservation(offer)) if offer else "",
             lines(
                 f"MFU: {result.mfu_pct:.3g}%, {sentences.speed_source(result)}",
-                f"Memory: {sentences.memory(result)}" * bool(result.layout),
+                f"Memory: {sentences.memory(result)}" if result.layout else "",
                 sentences.layout(result),
                 sentences.stack(result),
                 _other_layouts(result),
@@ -140,10 +128,15 @@ def estimate_job(arguments: Namespace) -> int:
     return PAST_THE_LIMIT if past else 0
 
 
-def plan(arguments: Namespace) -> int:
-    scenario, terms, notes = _given(arguments.words)
+@click.command()
+@arguments.exports(".json or .csv")
+@click.option("--all", "every", is_flag=True, help="Print every option, not each accelerator's best.")
+@arguments.keys
+def plan(words: Sequence[str], as_json: bool, paths: Sequence[str], name: str, every: bool) -> int:
+    """List the options that meet a deadline and a budget at P90."""
+    scenario, terms, notes = arguments.given(words)
     if terms.is_reservation:
-        return estimate_job(arguments)
+        return click.get_current_context().invoke(estimate_job, words=words, as_json=as_json, paths=paths, name=name)
     lead = ""
     if terms.question == "size":
         bought = size.purchases(scenario, terms)
@@ -153,29 +146,36 @@ def plan(arguments: Namespace) -> int:
         raise InputError("set it to size to use served_tokens or law", "question")
     else:
         results, miss, advice, cautions = plan_for(scenario, terms)
-        table = plan_rows.options(results, arguments.all)
+        table = plan_rows.options(results, every)
         notes += [*cautions, advice, miss.link if miss else ""]
         leads = plan_rows.leads(results) if results else []
         lead = lines(*(f"{title}: {sentences.cluster(option)}. {said}" for title, option, said in leads))
     warn(notes)
-    export(arguments.export, _data([named(result, arguments.name) for result in results]))
-    if arguments.json:
+    export(paths, _data([named(result, name) for result in results]))
+    if as_json:
         print(json.dumps([result.to_dict() for result in results]))
     elif results:
         say(lead, text_table([row | {"Link": next(iter(row.values())).url} for row in table]))
     return 0
 
 
-def programme(arguments: Namespace) -> None:
+@click.command()
+@arguments.exports(".json, .csv, .xlsx or .html (the memo)")
+@click.argument("file")
+def programme(file: str, as_json: bool, paths: Sequence[str], name: str) -> None:
+    """Total a programme, and compare its quotes.
+
+    FILE is a saved programme, or a Compare link.
+    """
     from estimator.exports.memo import to_memo
     from estimator.exports.programme_workbook import to_workbook
 
-    if programmes.is_link(arguments.file):
-        given, notes = programmes.open_link(arguments.file)
+    if programmes.is_link(file):
+        given, notes = programmes.open_link(file)
     else:
-        given, notes = programmes.read_saved(tables.read_bytes(arguments.file, records.MAX_FILE_BYTES))
-    titled = given.settings.typed | ({"title": arguments.name} if arguments.name else {})
-    budget = budget_of(given._replace(settings=programmes.Settings.parse(titled)))
+        given, notes = programmes.read_saved(tables.read_bytes(file, records.MAX_FILE_BYTES))
+    titled = given.settings.typed | ({"title": name} if name else {})
+    budget = budget_of(given._replace(settings=programmes.ProgrammeSettings.parse(titled)))
     chosen, offers = budget.chosen, [budget.entered, *budget.offers]
     warn([*notes, *budget.faults, programme_rows.unfit(chosen)])
     documents = {
@@ -183,8 +183,8 @@ def programme(arguments: Namespace) -> None:
         ".xlsx": lambda: to_workbook(budget),
         ".html": lambda: to_memo(budget),
     }
-    export(arguments.export, _data(runs_of(budget)) | documents)
-    if arguments.json:
+    export(paths, _data(runs_of(budget)) | documents)
+    if as_json:
         quotes = [{"name": offer.name, "chosen": offer is chosen} | totals_of(offer) for offer in budget.offers]
         print(json.dumps({"total": totals_of(budget.entered), "quotes": quotes, "link": budget.link}))
         return
@@ -200,19 +200,29 @@ def programme(arguments: Namespace) -> None:
     )
 
 
-def read(arguments: Namespace) -> None:
-    reading = files.read_path(arguments.file, files.counting_of(arguments.tokenizer) if arguments.tokenizer else None)
-    told = {"format": reading.format, "keys": Scenario.parse(reading.keys).typed, "assumed": reading.assumed}
-    print(json.dumps(told | {"ignored": reading.ignored, "needed": reading.needed, "notes": reading.notes}))
+@click.command()
+@click.option("--tokenizer", metavar="TOKENIZER", help="For a dataset: a tokenizer.json, or a Hugging Face id.")
+@click.argument("file")
+def read(file: str, tokenizer: str | None) -> None:
+    """Print what a training config, dataset or log gives, as JSON."""
+    reading = files.read_path(file, files.counting_of(tokenizer) if tokenizer else None)
+    found = {"format": reading.format, "keys": Scenario.parse(reading.keys).typed, "assumed": reading.assumed}
+    print(json.dumps(found | {"ignored": reading.ignored, "needed": reading.needed, "notes": reading.notes}))
 
 
-def launch(arguments: Namespace) -> None:
+@click.command()
+@click.option("--force", is_flag=True, help="Overwrite files in the folder.")
+@click.argument("folder")
+@arguments.keys
+def launch(folder: str, words: Sequence[str], force: bool) -> None:
+    """Write a scenario's launch settings, and print their command."""
     from estimator.exports.launch import launch_of, write_into
 
-    scenario, terms, notes = _given(arguments.words)
-    if terms.typed:
-        raise InputError("belongs to the plan command", next(iter(terms.typed)))
+    scenario, _, notes = arguments.job_alone(words)
     result = estimate(scenario).noting(notes)
-    write_into(Path(arguments.folder), settings := launch_of(result), arguments.force)
+    write_into(Path(folder), settings := launch_of(result), force)
     warn(f"Warning: {warning}" for warning in result.warnings)
-    print(f"cd {shlex.quote(arguments.folder)} && {settings.command}")
+    print(f"cd {shlex.quote(folder)} && {settings.command}")
+
+
+COMMANDS = (estimate_job, plan, programme, read, launch)

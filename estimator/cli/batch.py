@@ -1,11 +1,9 @@
 """`batch`: one answer for each line, with their layouts searched many at a time."""
 
 import csv
-import gc
 import io
 import os
 import sys
-from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -14,13 +12,15 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import click
 from pydantic_core import to_json
 
-from estimator.answer.result import FIGURES, Estimate, estimate, estimate_each
+from estimator.answer.result import FIGURES, Estimate, estimate_each
 from estimator.base import tables
 from estimator.base.errors import InputError
 from estimator.catalog.files import CatalogError
 from estimator.cli.output import progress
+from estimator.evidence.benchmarks import check_team_folder
 from estimator.exports.data import as_text, flat_figures
 from estimator.readers import records
 from estimator.scenario.keys import LAYOUT
@@ -62,7 +62,6 @@ def _line(form: str, record: records.Record, answer: Estimate | InputError) -> s
     else:
         row = flat_figures(answer) if form == "csv" else answer.to_dict()
     row = row if form == "full" else _name(record) | row
-    # On a trail, pydantic's writer is several times faster than `json`.
     return _csv_line(map(row.get, _COLUMNS)) if form == "csv" else to_json(row, ensure_ascii=True).decode()
 
 
@@ -72,7 +71,7 @@ def _lines(form: str, some: list[records.Record]) -> list[str]:
 
 
 def _in_order(form: str, lines: Iterator[records.Record], workers: int) -> Iterator[list[str]]:
-    """Few parts are in hand at once, so that a slow reader does not fill the memory."""
+    """Estimate the lines part by part. Few parts are held at once, so that a slow reader does not fill the memory."""
     parts = iter(lambda: list(islice(lines, AT_A_TIME)), [])
     if workers == 1:
         yield from (_lines(form, part) for part in parts)
@@ -84,19 +83,24 @@ def _in_order(form: str, lines: Iterator[records.Record], workers: int) -> Itera
             waiting.extend(pool.submit(_lines, form, part) for part in islice(parts, 1))
 
 
-def run(arguments: Namespace) -> None:
-    piped, limit = arguments.file == "-", records.MAX_FILE_BYTES
-    text = tables.text_of(
-        sys.stdin.buffer.read(limit + 1) if piped else tables.read_bytes(arguments.file, limit), limit
-    )
+@click.command()
+@click.option("--brief", is_flag=True, help="Leave out the trail, and pass each row's name through.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print the brief form as CSV.")
+@click.argument("file")
+def batch(file: str, brief: bool, as_csv: bool) -> None:
+    """Estimate each line of JSON Lines or CSV, and print one result a line.
+
+    A FILE of - reads JSON Lines from standard input.
+    """
+    piped, limit = file == "-", records.MAX_FILE_BYTES
+    text = tables.text_of(sys.stdin.buffer.read(limit + 1) if piped else tables.read_bytes(file, limit), limit)
     read = records.json_lines if piped else records.records
     total = sum(1 for _ in read(text))
     if not (total or piped):
         raise InputError("the file holds no scenario")
-    estimate()  # loads the catalogs: a fault in the team's is no one line's
-    gc.freeze()
-    form, done = "csv" if arguments.csv else "brief" if arguments.brief else "full", 0
-    if arguments.csv:
+    check_team_folder()  # a fault there is no one line's
+    form, done = "csv" if as_csv else "brief" if brief else "full", 0
+    if as_csv:
         print(_csv_line(_COLUMNS), flush=True)
     for lines in _in_order(form, read(text), min(MOST_WORKERS, os.cpu_count() or 1) if total >= WORTH_WORKERS else 1):
         print("\n".join(lines))

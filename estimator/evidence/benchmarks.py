@@ -68,6 +68,11 @@ def current_fit() -> Fit:
     )
 
 
+def check_team_folder() -> None:
+    """Raise CatalogError if any of the team's files has a fault."""
+    catalog.models(), catalog.accelerators(), catalog.list_prices(), current_fit()
+
+
 def _believed() -> list[tuple[Run, float]]:
     return [(run, ours) for run, ours in team_runs() if OwnRun({}, run.tokens_per_s_per_gpu or 0, ours).is_believed]
 
@@ -88,12 +93,12 @@ def _by_job() -> dict[tuple[object, ...], list[Run]]:
     return found
 
 
-def same_job(worked: Calculation) -> list[Run]:
+def same_job(calculation: Calculation) -> list[Run]:
     """The published runs of this very job: in the same stack, and alike in whatever else both state."""
-    setup, values = worked.setup, worked.setup.values
+    setup, values = calculation.setup, calculation.setup.values
     if setup.stack.framework == TYPICAL or not setup.model.entry:
         return []
-    job = setup.stage.name, values["tuning"], setup.model.model, setup.cluster.gpu, worked.gpus, values["seq_len"]
+    job = setup.stage.name, values["tuning"], setup.model.model, setup.cluster.gpu, calculation.gpus, values["seq_len"]
     usual = {"precision": "bf16"}
 
     def agrees(run: Run) -> bool:
@@ -135,18 +140,22 @@ def _neighbours() -> Neighbours:
 
 @lru_cache(maxsize=2048)
 def explained(run: Run, predicted: float) -> Benchmark:
-    working = prepare(setup_of(run.fields), current_fit())
-    setup = working.setup
+    calculation = prepare(setup_of(run.fields), current_fit())
+    setup = calculation.setup
     theirs = source_flops_per_token(run.flops_convention, setup) if run.flops_convention else None
     tflops = (run.reported_mfu_pct or 0) / 100 * (run.mfu_peak_tflops or 0) or run.reported_tflops
-    ours = mfu_pct(run.tokens_per_s_per_gpu or 0, working.work.flops_per_token, setup.cluster.peak_tflops)
+    ours = mfu_pct(
+        planned_speed=run.tokens_per_s_per_gpu or 0,
+        flops_per_token=calculation.work.flops_per_token,
+        peak_tflops=setup.cluster.peak_tflops,
+    )
     return Benchmark(run, predicted, theirs, tflops * 1e12 / theirs if tflops and theirs else None, ours)
 
 
-def nearest(working: Calculation, most: int = 6) -> list[Benchmark]:
-    if not working.stage:
+def nearest(calculation: Calculation, most: int = 6) -> list[Benchmark]:
+    if not calculation.stage:
         return []
-    distances = NEARNESS @ np.sqrt(_neighbours().distances(working.stage.traits(working.gpus)))
+    distances = NEARNESS @ np.sqrt(_neighbours().distances(calculation.stage.traits(calculation.gpus)))
     seen: Counter[object] = Counter()
     found: list[Benchmark] = []
     for index in np.argsort(distances, kind="stable"):
@@ -159,11 +168,14 @@ def nearest(working: Calculation, most: int = 6) -> list[Benchmark]:
     return found
 
 
-def nearest_rl(working: Calculation, most: int = 6) -> list[tuple[RlRun, float]]:
-    setup = working.setup
+def nearest_rl(calculation: Calculation, most: int = 6) -> list[tuple[RlRun, float]]:
+    setup = calculation.setup
 
     def distance(run: RlRun) -> float:
-        sizes = catalog.model(run.model).architecture.total_params / setup.model.total_params, run.gpus / working.gpus
+        sizes = (
+            catalog.model(run.model).architecture.total_params / setup.model.total_params,
+            run.gpus / calculation.gpus,
+        )
         doublings = (
             abs(log2(sizes[0]))
             + 0.3 * abs(log2(sizes[1]))

@@ -29,7 +29,9 @@ class Completed(NamedTuple):
     @property
     def measured_seconds(self) -> float:
         options = self.placement.job.options
-        tokens = step_tokens(self.placement.layout.global_batch, options.seq_len, options.filled_share)
+        tokens = step_tokens(
+            global_batch=self.placement.layout.global_batch, seq_len=options.seq_len, filled_share=options.filled_share
+        )
         return tokens / ((self.run.tokens_per_s_per_gpu or 0) * self.run.gpus)
 
 

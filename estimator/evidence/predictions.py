@@ -1,7 +1,7 @@
 """catalogs/predictions.csv: each measured run as predicted by a fit that left it out.
 
 `table` and `line` point at the run. Figures are in its own unit: tokens/s per GPU, a GRPO step's seconds, or a
-finished run's GPU-hours.
+finished run's GPU-hours. The last two columns are in sample, and only show whether the fit has gone stale.
 """
 
 import csv
@@ -11,7 +11,7 @@ from estimator.base.paths import CATALOGS
 
 PREDICTIONS = CATALOGS / "predictions.csv"
 SHUFFLES = ("predicted", "second_shuffle", "third_shuffle")  # one deal into folds is a noisy measure
-COLUMNS = (*SHUFFLES, "new_framework", "new_generation", "memory_gib", "p10", "p90")
+COLUMNS = (*SHUFFLES, "new_framework", "new_generation", "memory_gib", "p10", "p90", "fitted_hours", "fitted_bytes")
 FIRST_LINE = 2  # under the header
 _STAMP = "# inputs_hash "
 
@@ -36,5 +36,5 @@ def stored() -> Cells:
         (row["table"], int(row["line"]) - FIRST_LINE, column): float(row[column])
         for row in csv.DictReader(PREDICTIONS.read_text(encoding="utf-8").splitlines()[1:])
         for column in COLUMNS
-        if row[column]
+        if row.get(column)
     }

@@ -1,42 +1,23 @@
 """One page for finance, in words that need no glossary."""
 
 from datetime import date
-from html import escape
 
 from estimator import catalog
 from estimator.answer.margins import margins_of
 from estimator.base.figures import count, duration, percent
+from estimator.base.origins import CATALOG
 from estimator.planning.budget import Budget
 from estimator.planning.quotes import Offer
-from estimator.planning.timeline import P90, Run, peak_gpus, summed
+from estimator.planning.timeline import P90, EstimatedRun, peak_gpus, summed
 from estimator.presentation import markup, programme_rows, sentences
 from estimator.presentation.rows import Rows
-from estimator.scenario.setup import CATALOG
 
 MOST_RUNS = 8  # listed by name
 A_DEARER_RATE = 0.1
-CSS = """
-body { font: 10pt/1.35 system-ui, sans-serif; color: #1c2330; max-width: 182mm; margin: 2rem auto; }
-h1 { font-size: 15pt; margin: 0; }
-h2 { font-size: 10.5pt; margin: 3.5mm 0 1mm; }
-p, ol { margin: 1mm 0; }
-h1, p, td { overflow-wrap: anywhere; }
-.amount { font-size: 14pt; font-weight: 600; margin-top: 3mm; }
-.warning { border-left: 3px solid #d9534f; padding-left: 2mm; font-weight: 600; }
-.rows table { font-size: 8.5pt !important; }
-.rows :is(td, th) { padding-block: .6mm !important; }
-a { color: #1f62a8; }
-@page { margin: 12mm; }
-@media print { body { margin: 0 auto; } }
-"""
-
-
-def _p(text: str, kind: str = "") -> str:
-    return f'<p class="{kind}">{escape(text)}</p>' if text else ""
 
 
 def _what_it_buys(offer: Offer) -> Rows:
-    def hours(run: Run) -> float:
+    def hours(run: EstimatedRun) -> float:
         return summed([run], "gpu_hours").central
 
     largest = sorted(offer.runs, key=hours, reverse=True)[: MOST_RUNS - (len(offer.runs) > MOST_RUNS)]
@@ -44,9 +25,9 @@ def _what_it_buys(offer: Offer) -> Rows:
     whole = sum(map(hours, offer.runs))
     rows = [
         {
-            "Work": run.entry.name + f" (× {run.entry.repeat:,})" * (run.entry.repeat > 1),
+            "Work": run.entry.name + (f" (× {run.entry.repeat:,})" if run.entry.repeat > 1 else ""),
             "Model": run.result.setup.model_name,
-            "Hardware": sentences.cluster(run.result) + ": does not fit" * (run.result.fits is False),
+            "Hardware": sentences.cluster(run.result) + (": does not fit" if run.result.fits is False else ""),
             "Each takes": duration(run.result.wall_hours),
             "Share": percent(hours(run) / whole),
         }
@@ -56,7 +37,7 @@ def _what_it_buys(offer: Offer) -> Rows:
         "Work": f"{len(offer.runs) - len(listed)} smaller runs",
         "Share": percent(1 - sum(map(hours, listed)) / whole),
     }
-    return rows + [dict.fromkeys(rows[0], "") | rest] * (len(listed) < len(offer.runs))
+    return rows + ([dict.fromkeys(rows[0], "") | rest] if len(listed) < len(offer.runs) else [])
 
 
 def assumptions(budget: Budget) -> list[tuple[float, str]]:
@@ -84,7 +65,7 @@ def assumptions(budget: Budget) -> list[tuple[float, str]]:
     lost = sum(
         run.entry.times
         * run.result.gpu_hours
-        * (1 - margins_of(run.result.working)[0].wall_hours / run.result.wall_hours)
+        * (1 - margins_of(run.result.calculation)[0].wall_hours / run.result.wall_hours)
         for run in offer.runs
     )
     found["Attempts that fail and are run again. The amount expected includes {} for them."] = failed * per_hour
@@ -99,16 +80,17 @@ def _offer(lead: str, offer: Offer, budget: Budget) -> str:
     amount = budget.money.amount
     chance = offer.overrun_chance
     risk = "" if chance is None else f" The chance of running past its term is {sentences.chance(chance)}."
-    return _p(
+    return (
         f"{lead}: {offer.name}. {programme_rows.described(offer, budget.money)}. Expected {amount(offer.usd())}, and "
         f"{amount(offer.usd(P90))} with the margin.{risk}"
     )
 
 
-def _amounts(budget: Budget) -> str:
+def _amounts(budget: Budget) -> list[str]:
+    """State the amount to approve, then explain it."""
     offer, money = budget.chosen, budget.money
     if not offer.is_priced:
-        return _p("There is no amount to approve yet: part of the work has no price.", "amount")
+        return ["There is no amount to approve yet: part of the work has no price."]
     _, expected, safe = offer.total_usd
     tested = sentences.track_record(max(offer.runs, key=lambda run: run.entry.times * run.result.gpu_hours).result)
     margin = f"The difference is a margin for slower training. {tested}"
@@ -119,58 +101,44 @@ def _amounts(budget: Budget) -> str:
     lines = ", ".join(
         f"{row['Line'].lower().replace('gpu', 'GPU')} {row['Expected']}" for row in programme_rows.bill(offer, money)
     )
-    return (
-        _p(f"To approve: {money.amount(safe)}. Expected: {money.amount(expected)}.", "amount")
-        + _p(margin)
-        + _p(lines and f"Expected, by line: {lines}.")
-    )
+    return [
+        f"To approve: {money.amount(safe)}. Expected: {money.amount(expected)}.",
+        margin,
+        lines and f"Expected, by line: {lines}.",
+    ]
 
 
 def to_memo(budget: Budget, base: str = "", link: str = "") -> bytes:
     """`base` is the app's address, where it is known."""
     offer, money, link = budget.chosen, budget.money, link or budget.link
-    title, (_, hours, safe_hours) = escape(budget.programme.settings.title or "Training budget"), offer.calendar_hours
+    title, (_, hours, safe_hours) = budget.programme.settings.title or "Training budget", offer.calendar_hours
     extras = offer.extras_usd()
-    left_out = ["staff", "taxes", "networking"] + ["storage"] * (not extras["Storage"])
-    left_out += ["data and evaluation"] * (not extras["Other costs"])
-    left_out += ["failed attempts"] * all(not run.entry.attempts_pct for run in offer.runs)
-    left_out += ["the purchase of your own GPUs"] * any(run.result.setup.cluster.owned for run in offer.runs)
-    rate = f" One {money.code} is taken as {money.usd_each:g} US dollars." * (money.code != "USD")
+    left_out = ["staff", "taxes", "networking"] + (["storage"] if not extras["Storage"] else [])
+    left_out += ["data and evaluation"] if not extras["Other costs"] else []
+    left_out += ["failed attempts"] if all(not run.entry.attempts_pct for run in offer.runs) else []
+    left_out += ["the purchase of your own GPUs"] if any(run.result.setup.cluster.owned for run in offer.runs) else []
+    rate = f" One {money.code} is taken as {money.usd_each:g} US dollars." if money.code != "USD" else ""
     rented = (
         f"{count(summed(offer.runs, 'gpu_hours').central)} hours of GPU time (GPUs are the chips that do the training)"
     )
-    offers = _p(
-        sentences.price_basis(offer.runs[0].result)
-        if len(offer.runs) == 1
-        else "No vendor's offer is counted. Each run is at a list price, or at a rate that was entered."
-    )
+    offers = ["No vendor's offer is counted. Each run is at a list price, or at a rate that was entered."]
     if offer.quote and offer.is_priced:
-        offers = _offer("Chosen", offer, budget) + (
-            _offer("Next best", budget.next_best, budget) if budget.next_best else ""
-        )
-    parts = [
-        f'<!doctype html><html lang="en"><head><meta charset="utf-8"><title>{title}</title>',
-        f"<style>{CSS}{markup.TABLE_CSS}</style></head><body><h1>{title}</h1>",
-        _amounts(budget),
-        _p(
-            "Part of this work does not fit on its hardware. Do not approve it as it stands." * (not offer.fits),
-            "warning",
-        ),
-        "<h2>When</h2>",
-        _p(f"It takes about {duration(hours)}; allow {duration(safe_hours)}. {programme_rows.dates(budget)}"),
-        "<h2>What it buys</h2>",
-        _p(
-            f"{rented}, on up to {peak_gpus(offer.runs, offer.cluster_gpus):,} at once. "
-            f"{programme_rows.footprint(offer)}"
-        ),
-        markup.html_table(_what_it_buys(offer)),
-        f"<h2>The offer</h2>{offers}",
-        "<h2>What moves the amount most</h2><ol>" * offer.is_priced,
-        *(f"<li>{escape(text)}</li>" for _, text in assumptions(budget)[: 3 * offer.is_priced]),
-        "</ol>" * offer.is_priced,
-        "<h2>What is left out</h2>",
-        _p(f"{', '.join(left_out).capitalize().replace('gpus', 'GPUs')}. {sentences.NOT_A_QUOTE}{rate}"),
-        f'<p>Made on {date.today()}. <a href="{escape(base + link)}">Open every figure in the estimator</a>.</p>',
-        "</body></html>",
-    ]
-    return "\n".join(parts).encode()
+        named = {"Chosen": offer, "Next best": budget.next_best}
+        offers = [_offer(lead, one, budget) for lead, one in named.items() if one]
+    elif len(offer.runs) == 1:
+        offers = [sentences.price_basis(offer.runs[0].result)]
+    peak = peak_gpus(offer.runs, offer.cluster_gpus)
+    return markup.document(
+        "memo.html",
+        title=title,
+        amounts=_amounts(budget),
+        fits=offer.fits,
+        when=f"It takes about {duration(hours)}; allow {duration(safe_hours)}. {programme_rows.dates(budget)}",
+        buys=f"{rented}, on up to {peak:,} at once. {programme_rows.footprint(offer)}",
+        work=_what_it_buys(offer),
+        offers=offers,
+        assumptions=[text for _, text in assumptions(budget)[:3]] if offer.is_priced else [],
+        left_out=f"{', '.join(left_out).capitalize().replace('gpus', 'GPUs')}. {sentences.NOT_A_QUOTE}{rate}",
+        today=date.today(),
+        address=base + link,
+    )

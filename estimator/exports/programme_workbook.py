@@ -51,7 +51,7 @@ def _runs(budget: Budget) -> list[dict[str, Any]]:
         rows.append(
             {
                 "Run": entry.name,
-                "On": sentences.cluster(result) + ": DOES NOT FIT" * (result.fits is False),
+                "On": sentences.cluster(result) + (": DOES NOT FIT" if result.fits is False else ""),
                 "Repeats": Typed(entry.repeat),
                 "Failed attempts, %": Typed(entry.attempts_pct),
                 "GPU-hours of one": Typed(result.gpu_hours),
@@ -84,7 +84,7 @@ def _quote(offer: Offer, budget: Budget, total_row: int) -> dict[str, Any]:
     buffer = offer.gpus_usd() / (own.central * rate * each) - 1 if rate and not term else 0
     row = {
         "Offer": offer.name,
-        "What": programme_rows.described(offer, budget.money) + ": DOES NOT FIT" * (not offer.fits),
+        "What": programme_rows.described(offer, budget.money) + (": DOES NOT FIT" if not offer.fits else ""),
         "Rate": Typed(rate),
         "Cost buffer, %": Typed(round(100 * buffer, 9)),
         "GPU-hours reserved": Typed(term.gpu_hours if term else 0),

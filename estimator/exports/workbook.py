@@ -10,7 +10,7 @@ import xlsxwriter
 from estimator.answer.result import Estimate
 from estimator.base.trail import FORMULAS
 from estimator.planning.reservation import Reservation
-from estimator.presentation import markup, rows, sentences, trail_rows
+from estimator.presentation import plain_text, rows, sentences, trail_rows
 from estimator.scenario.scenario import Scenario
 
 SPEED = ("total_flops", "achieved_tflops", "tokens_per_s_per_gpu", "running_hours")
@@ -27,7 +27,7 @@ HOW = (
 
 def _live(result: Estimate, offer: Reservation | None) -> dict[str, str]:
     """The formulas in order, by the names that later ones know them by."""
-    ran = {step.formula.name for step in result.working.steps}
+    ran = {step.formula.name for step in result.calculation.calls}
     first = next(name for name in ("rollout_tokens", "stepped_tokens", "trained_tokens") if name in ran)
     names = [*SPEED, *TOTALS, *RANGE, *(RESERVATION if offer else ())]
     return {"trained_tokens": first} | {
@@ -38,7 +38,7 @@ def _live(result: Estimate, offer: Reservation | None) -> dict[str, str]:
 def _values(result: Estimate, offer: Reservation | None) -> dict[str, Any]:
     setup = result.setup
     values: dict[str, Any] = {"price": result.price, "cost_buffer_pct": setup.margins.cost_buffer_pct}
-    for step in result.working.steps:
+    for step in result.calculation.calls:
         values |= step.inputs | {step.formula.name: step.value}
     if offer:
         values |= (
@@ -76,8 +76,11 @@ def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = No
             sentences.title(result),
             f"{sentences.NOT_A_QUOTE} {sentences.RENTAL_ONLY}",
             HOW,
-            *["THIS JOB DOES NOT FIT IN MEMORY. The figures below are what it would take if it did."]
-            * (result.fits is False),
+            *(
+                ["THIS JOB DOES NOT FIT IN MEMORY. The figures below are what it would take if it did."]
+                if result.fits is False
+                else []
+            ),
         ]
         for line, text in enumerate(heading):
             style = book.add_format({"text_wrap": True, "valign": "top"} if line else {"bold": True, "font_size": 14})
@@ -122,7 +125,7 @@ def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Rese
             sheet.write(row, 1, value, book.add_format({"num_format": shape} | SHADED))
         sheet.write_string(row, 0, formula.label if formula and name in live else _label(name, offer))
         unfit = result.fits is False and name.startswith(("wall_hours", "gpu_hours", "cost_usd"))
-        sheet.write_string(row, 2, (formula.unit if formula else "") + ", if it fitted" * unfit)
+        sheet.write_string(row, 2, (formula.unit if formula else "") + (", if it fitted" if unfit else ""))
         sheet.write_string(row, 3, name)
         book.define_name(name, f"=Estimate!{cells[name]}")
 
@@ -133,4 +136,4 @@ def write_table(book: Any, name: str, table: rows.Rows, widths: tuple[int, ...])
         sheet.set_column(column, column, width, wrapped)
         sheet.write_string(0, column, heading, book.add_format({"bold": True, "bottom": 1}))
         for line, row in enumerate(table, 1):
-            sheet.write_string(line, column, markup.text(row[heading]))
+            sheet.write_string(line, column, plain_text.text(row[heading]))

@@ -1,6 +1,5 @@
 """The layouts worth trying around what is pinned, within what the stack has. Recomputation and loss come later."""
 
-from functools import lru_cache
 from itertools import chain, product
 from math import gcd
 from typing import NamedTuple
@@ -18,7 +17,6 @@ MIN_TOKENS_PER_CP_RANK = 2048
 MAX_MICRO_BATCH, MAX_MICRO_TOKENS = 256, 2**16
 FEW_GPUS = 32  # up to here, micro-batches of 3, 6, 12 and so on are tried too
 MANY_ADAPTER_PARAMS = 10**8  # past this, their optimizer state is worth sharding
-_ANY_BATCH = Batch(1, "ragged")
 
 
 class Space(NamedTuple):
@@ -63,7 +61,17 @@ def _space(job: Job) -> Space:
     little_state = bool(options.frozen) and options.adapter_params < MANY_ADAPTER_PARAMS and not offloads
     pins = job.pins._replace(recompute=None, loss=None)
     return Space(
-        gpus, max_tp, heads, layers, experts, options.seq_len, little_state, offloads, job.batch, pins, job.limits
+        gpus=gpus,
+        max_tp=max_tp,
+        heads=heads,
+        layers=layers,
+        experts=experts,
+        seq_len=options.seq_len,
+        little_state=little_state,
+        offloads=offloads,
+        batch=job.batch,
+        pins=pins,
+        limits=job.limits,
     )
 
 
@@ -72,20 +80,6 @@ def candidates(job: Job) -> np.ndarray:
     return _enumerated(_space(job))
 
 
-def lone_candidate(job: Job) -> Layout | None:
-    """Where the pins leave just one, which needs no arrays."""
-    pins, batch = job.pins, job.batch
-    if not pins.micro_batch or pins.sharding is None or len(splits := _axes(_space(job))) != 1:
-        return None
-    tp, pp, _, cp, _ = axes = splits[0]
-    dp = 1 if pins.sharding == ShardingCode.LAYERS else int(job.hardware.gpus) // (tp * pp * cp)
-    if batch.rule == "pinned" and batch.sequences % dp:
-        return None
-    sequences = int(_global_batch(batch, dp, pins.micro_batch))
-    return Layout(*axes, pins.micro_batch, int(pins.sharding), 0, int(pins.loss or 0), sequences)
-
-
-@lru_cache(maxsize=4096)
 def _divisors(pin: int | None, number: int, limit: int) -> list[int]:
     return [n for n in ((pin,) if pin else range(1, min(number, limit) + 1)) if number % n == 0]
 
@@ -139,9 +133,8 @@ def _global_batch(batch: Batch, dp: Num, micro_batch: Num) -> Num:
     return batch.sequences * dp * micro_batch if batch.rule == "accumulated" else batch.sequences
 
 
-@lru_cache(maxsize=96)
 def _grid(space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """What no batch changes: the axes, the shardings, and for each pair its replicas and whether it is worth trying."""
+    """List the axes and the shardings, and for each pair of them its replicas and whether it is worth trying."""
     pins = space.pins
     axes = np.fromiter(chain.from_iterable(_axes(space)), float).reshape(-1, 5)
     sharding = np.array(space.limits.shardings if pins.sharding is None else (pins.sharding,))
@@ -152,11 +145,10 @@ def _grid(space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     return axes, sharding, dp, worth
 
 
-@lru_cache(maxsize=96)
 def _enumerated(space: Space) -> np.ndarray:
     batch, pins, sizes = space.batch, space.pins, _micro_batches(space)
     # These broadcast to a grid of micro-batch x axes x sharding. Only the cells that are kept become rows.
-    axes, sharding, dp, keep = _grid(space._replace(batch=_ANY_BATCH))
+    axes, sharding, dp, keep = _grid(space)
     micro_batch, cp = np.array(sizes)[:, None, None], axes[:, Layout._fields.index("cp"), None]
     if batch.rule == "pinned":
         keep = keep & (batch.sequences % dp == 0)
@@ -176,8 +168,3 @@ def _enumerated(space: Space) -> np.ndarray:
     ):
         column[:] = values
     return rows.T
-
-
-def forget_candidates() -> None:
-    _grid.cache_clear()
-    _enumerated.cache_clear()

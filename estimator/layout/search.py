@@ -12,9 +12,9 @@ import numpy as np
 from estimator.base.arrays import Num, maximum, stack, take
 from estimator.base.trail import recording
 from estimator.base.vocabulary import LossCode, RecomputeCode
-from estimator.layout.candidates import candidates, forget_candidates, lone_candidate
+from estimator.layout.candidates import candidates
 from estimator.step.job import Job, Layout
-from estimator.step.memory import footprint, peak_of
+from estimator.step.memory import needed_on, peak_of
 from estimator.step.resident import resident_of
 from estimator.step.share import share_of
 from estimator.step.timing import step_of
@@ -42,6 +42,7 @@ class Found(NamedTuple):
     needed_bytes: float
 
 
+# A rerun repeats its job's searches, and a batch or a plan searches many jobs in one pass before it estimates each.
 _found: OrderedDict[Job, Found | None] = OrderedDict()
 _lock = Lock()
 _UNSEEN: Any = object()
@@ -84,7 +85,9 @@ def _with_loss(job: Job, loss: LossCode) -> Job:
 def _plain_if_free(job: Job, found: Found) -> Found:
     if job.pins.loss is not None or job.limits.loss is not None or not found.has_headroom:
         return found
-    plain = _verdict(job, found.layout._replace(loss=LossCode.PLAIN))
+    layout = found.layout._replace(loss=LossCode.PLAIN)
+    needed = needed_on(job, layout)
+    plain = _judged(job, layout, needed, needed)
     return plain if plain.has_headroom else found
 
 
@@ -105,20 +108,15 @@ def _tightness_handicap(card_share: Num, headroom_share: Num) -> Num:
 
 
 def _best(jobs: list[Job]) -> list[Found | None]:
-    """Each job's loss is pinned. It weighs its headroom against speed."""
-    settled = [_settle(job, layout) if (layout := lone_candidate(job)) else None for job in jobs]
-    if all(settled):
-        return settled
+    """Search each job, whose loss is pinned by now, weighing its headroom against its speed."""
     searched: dict[Job, Found | None] = {}
-    for group in _passes([*dict.fromkeys(job for job, one in zip(jobs, settled, strict=True) if not one)]):
+    for group in _passes([*dict.fromkeys(jobs)]):
         searched.update(zip(group, _search(group), strict=True))
-    return [one or searched[job] for job, one in zip(jobs, settled, strict=True)]
+    return [searched[job] for job in jobs]
 
 
 def forget() -> None:
-    """Empty the caches, as benchmarks must."""
-    forget_candidates()
-    footprint.cache_clear()
+    """Empty the cache of searches, as a benchmark must."""
     with _lock:
         _found.clear()
 
@@ -188,20 +186,6 @@ def _judged(job: Job, layout: Layout, needed: float, least_needed: float) -> Fou
     return Found(layout, needed <= capacity, needed <= room, least_needed <= room, needed)
 
 
-def _verdict(job: Job, layout: Layout) -> Found:
-    needed = float(footprint(job, layout).memory.needed)
-    return _judged(job, layout, needed, needed)
-
-
-def _settle(job: Job, layout: Layout) -> Found | None:
-    """With the least recomputation that fits, unless that is tight and must be weighed against more of it."""
-    *faster, lightest = _recomputes(job)
-    for recompute in faster:
-        if (found := _verdict(job, layout._replace(recompute=recompute))).fits:
-            return found if found.has_headroom else None
-    return _verdict(job, layout._replace(recompute=lightest))
-
-
 class _Table:
     """Every candidate, tried with more and more recomputation until it leaves its job's headroom.
 
@@ -226,14 +210,8 @@ class _Table:
         for recompute in RecomputeCode:
             trying = np.array([recompute in _recomputes(job) for job in jobs])
             if len(rows := (trying[owner] & unsettled).nonzero()[0]):
-                some = slice(None) if len(rows) == len(owner) else rows
-                peak = peak_of(
-                    every if some is not rows else self._jobs(rows),
-                    take(resident, some),
-                    recompute,
-                    losses[0] if len(set(losses)) == 1 else self.layouts.loss[some],
-                ).needed
-                needed[some, recompute], last[some], unsettled[some] = peak, recompute, peak > room[some]
+                peak = peak_of(self._jobs(rows), take(resident, rows), recompute, self.layouts.loss[rows]).needed
+                needed[rows, recompute], last[rows], unsettled[rows] = peak, recompute, peak > room[rows]
         allows_tight = np.array([job.limits.allows_tight for job in jobs])
         fits = needed <= np.where(allows_tight[owner], self.capacity[owner], room)[:, None]
         kept = fits.copy()
@@ -243,8 +221,6 @@ class _Table:
         self.starts = self.rows.searchsorted([0, *accumulate(counts)]).tolist()
 
     def _jobs(self, rows: np.ndarray | slice) -> Job[Num]:
-        if len(self.usual_batch) == 1:  # one job has no columns
-            return self.jobs
         owners = self.owner[rows]
         return self.jobs.mapped(lambda part: take(getattr(self.jobs, part), owners))
 

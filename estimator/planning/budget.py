@@ -9,9 +9,9 @@ from estimator.base.errors import InputError, quoted
 from estimator.base.figures import Money
 from estimator.base.parsing import cost_lines
 from estimator.planning import programme as programmes
-from estimator.planning.programme import Entry, Programme, Quote, Settings
+from estimator.planning.programme import Entry, Programme, ProgrammeSettings, Quote
 from estimator.planning.quotes import Offer, offer_of, ranked
-from estimator.planning.timeline import P90, Run
+from estimator.planning.timeline import P90, EstimatedRun
 from estimator.scenario import links
 from estimator.scenario.form import in_labels
 from estimator.scenario.scenario import Scenario
@@ -55,15 +55,15 @@ def _estimated(link: str) -> Estimate:
     return estimate(link)
 
 
-def _run(entry: Entry) -> Run:
+def _run(entry: Entry) -> EstimatedRun:
     try:
         result = _estimated(entry.link)
     except InputError as error:
         raise InputError(f"{quoted(entry.name)} cannot be estimated, so there is no total: {error}") from None
-    return Run(entry._replace(link=result.link), result)
+    return EstimatedRun(entry._replace(link=result.link), result)
 
 
-def _money(settings: Settings, runs: Sequence[Run]) -> Money:
+def _money(settings: ProgrammeSettings, runs: Sequence[EstimatedRun]) -> Money:
     """The programme's own currency, else its first run's."""
     if settings.currency in (None, "USD"):
         return Money() if settings.currency else runs[0].result.setup.money
@@ -95,5 +95,5 @@ def budget_of(programme: Programme) -> Budget:
 
 
 def of_one_job(result: Estimate, title: str = "", quotes: Sequence[Quote] = ()) -> Budget:
-    settings = Settings.parse({"title": title, "start_date": result.setup.progress.start_date})
+    settings = ProgrammeSettings.parse({"title": title, "start_date": result.setup.progress.start_date})
     return budget_of(Programme((Entry(result.setup.stage.label, result.link),), tuple(quotes), settings))

@@ -12,6 +12,7 @@ from estimator.answer.cautions import assumed_figures
 from estimator.answer.result import Estimate, estimate, estimate_all, on_other_counts
 from estimator.base.errors import InputError
 from estimator.base.figures import count, duration, usd
+from estimator.base.origins import CATALOG
 from estimator.calculation import prepare
 from estimator.catalog.frameworks import TYPICAL
 from estimator.evidence.benchmarks import current_fit
@@ -19,7 +20,6 @@ from estimator.planning.terms import Terms
 from estimator.scenario.keys import PILOT, PILOT_SPEEDS, PROGRESS
 from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
-from estimator.scenario.setup import CATALOG
 from estimator.stages import sizing
 from estimator.stages.training import Training
 
@@ -53,7 +53,9 @@ def safe_cost(result: Estimate) -> float | None:
 
 
 def is_thin(result: Estimate) -> bool:
-    return bool((result.working.outlook and result.working.outlook.spread.thin) or assumed_figures(result.working))
+    return bool(
+        (result.calculation.outlook and result.calculation.outlook.spread.thin) or assumed_figures(result.calculation)
+    )
 
 
 def has_one_listing(result: Estimate) -> bool:
@@ -66,11 +68,11 @@ def picks(options: list[Estimate]) -> dict[str, Estimate]:
     sure = [one for one in options if not has_one_listing(one)] or options
     priced = [one for one in sure if one.cost_usd is not None] or sure
 
-    def doubt(one: Estimate) -> tuple[bool, float]:
-        return is_thin(one), round(one.working.outlook.spread.risk, 1) if one.working.outlook else 0
+    def uncertainty(one: Estimate) -> tuple[bool, float]:
+        return is_thin(one), round(one.calculation.outlook.spread.risk, 1) if one.calculation.outlook else 0
 
     first = "Cheapest" if priced[0].cost_usd is not None else "Fewest GPU-hours"
-    return {first: priced[0], "Fastest": min(priced, key=safe_hours), "Best evidenced": min(priced, key=doubt)}
+    return {first: priced[0], "Fastest": min(priced, key=safe_hours), "Best evidenced": min(priced, key=uncertainty)}
 
 
 def frontier(options: list[Estimate]) -> list[Estimate]:
@@ -110,7 +112,7 @@ class _Climb:
         had = self.node if gpu.sold_as == "machine" and not named else sizing.most_gpus(setup)
         cap = (terms.max_gpus or had) if named else min(terms.max_gpus or had, had)
         self.sliced = gpu.sold_as == "slice"
-        whole = [cap - cap % self.node] * (not self.sliced)
+        whole = [cap - cap % self.node] if not self.sliced else []
         self.counts = sorted({gpus for gpus in [*sizing.usual_counts(setup, cap), *whole] if gpus and gpus % unit == 0})
         peak = (gpu.peak_tflops(setup.cluster.precision) or 0) * 1e12 * (1 if setup.margins.mfu_pct else BEST_P90_MFU)
         timely = stage.work.total_flops / (peak * 86400 * terms.deadline_days) if terms.deadline_days else 0
@@ -248,9 +250,9 @@ def plan_for(scenario: Scenario, terms: Terms) -> Plan:
 
 def _advice(miss: Estimate, terms: Terms) -> str:
     over = overruns(miss, terms)
-    needs = [f"a deadline of {duration(safe_hours(miss))}"] * (over.time > 1)
-    needs += [f"a budget of {usd(safe_cost(miss))}"] * (over.cost > 1)
-    needs += [f"{count(safe_gpu_hours(miss))} GPU-hours"] * (over.gpu_hours > 1)
+    needs = [f"a deadline of {duration(safe_hours(miss))}"] if over.time > 1 else []
+    needs += [f"a budget of {usd(safe_cost(miss))}"] if over.cost > 1 else []
+    needs += [f"{count(safe_gpu_hours(miss))} GPU-hours"] if over.gpu_hours > 1 else []
     return (
         f"Nothing meets the limits. The nearest miss, {miss.gpus:,} × {miss.setup.gpu_name}, needs "
         f"{' and '.join(needs)}, or a job {max(over):.2f} times smaller."

@@ -83,7 +83,7 @@ QUOTE_KEYS = {
 }
 
 
-class Settings(Form):
+class ProgrammeSettings(Form):
     title: Title | None = field("Title", "For the memo and the workbook.")
     start_date: Day | None = field("Start date", "YYYY-MM-DD, for dates in the timeline and the memo.")
     cluster_gpus: Count | None = field("Shared cluster, GPUs", "Runs side by side wait for room on it.", 1, MAX_GPUS)
@@ -96,7 +96,7 @@ class Settings(Form):
 class Programme(NamedTuple):
     entries: tuple[Entry, ...] = ()
     quotes: tuple[Quote, ...] = ()
-    settings: Settings = Settings()
+    settings: ProgrammeSettings = ProgrammeSettings()
 
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
@@ -121,8 +121,8 @@ def open_keys(keys: Mapping[str, str]) -> tuple[Programme, list[str]]:
     """The programme of a Compare link, and notes on what was dropped."""
     entries, quotes, notes, left = [], [], list[str](), dict(keys)
 
-    def sound(form: type[links.AnyForm], fields: Mapping[str, Any], whose: str) -> links.AnyForm:
-        kept, refusals = links.sound(form, fields)
+    def valid_part(form: type[links.AnyForm], fields: Mapping[str, Any], whose: str) -> links.AnyForm:
+        kept, refusals = links.valid_part(form, fields)
         notes.extend(f"Dropped from {whose}: {in_labels(error, form)}." for error in refusals)
         return kept
 
@@ -130,11 +130,13 @@ def open_keys(keys: Mapping[str, str]) -> tuple[Programme, list[str]]:
         if link := left.pop(f"s{number}", None):
             name = left.pop(f"name{number}", f"Scenario {number}")[:MAX_NAME_LENGTH]
             place = {key: left.pop(f"{key}{number}", None) for key in Place.model_fields}
-            entries.append(Entry(name, link, **sound(Place, place, quoted(name)).typed))
+            entries.append(Entry(name, link, **valid_part(Place, place, quoted(name)).typed))
     for number in range(1, MAX_QUOTES + 1):
         if text := left.pop(f"q{number}", None):
-            quotes.append(sound(Quote, dict(parse_qsl(text)), f"quote {number}"))
-    settings = sound(Settings, {key: left.pop(key, None) for key in Settings.model_fields}, "the programme")
+            quotes.append(valid_part(Quote, dict(parse_qsl(text)), f"quote {number}"))
+    settings = valid_part(
+        ProgrammeSettings, {key: left.pop(key, None) for key in ProgrammeSettings.model_fields}, "the programme"
+    )
     if left:
         notes.append(f"The link's unknown keys were dropped: {', '.join(map(quoted, list(left)[:8]))}.")
     return Programme(tuple(entries), tuple(quotes), settings), notes

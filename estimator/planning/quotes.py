@@ -11,7 +11,7 @@ from estimator.answer.result import Estimate, estimate, on_other_counts
 from estimator.base.errors import InputError, quoted
 from estimator.base.trail import Topic, formulas_of
 from estimator.planning.programme import QUOTE_KEYS, Quote
-from estimator.planning.timeline import ENDS, EXPECTED, Run, Total, calendar_hours, slots, summed
+from estimator.planning.timeline import ENDS, EXPECTED, EstimatedRun, Total, calendar_hours, slots, summed
 from estimator.scenario.keys import LAYOUT, MAX_GPUS
 from estimator.stages import sizing
 
@@ -21,12 +21,12 @@ _STRETCHES = sorted((1.01**power for power in range(-110, 111)), key=lambda fact
 
 
 @formula("Reserved GPU-hours, spares included", "GPU-hour")
-def reserved_hours(reserved_gpus: float, spare_nodes: float, gpus_per_node: float, reserved_days: float) -> float:
+def reserved_hours(*, reserved_gpus: float, spare_nodes: float, gpus_per_node: float, reserved_days: float) -> float:
     return (reserved_gpus + spare_nodes * gpus_per_node) * reserved_days * 24
 
 
 @formula("Committed bill", "USD")
-def bill_usd(reserved_hours: float, reserved_price: float) -> float:
+def bill_usd(*, reserved_hours: float, reserved_price: float) -> float:
     return reserved_hours * reserved_price
 
 
@@ -44,7 +44,7 @@ class Offer(NamedTuple):
 
     name: str
     quote: Quote | None
-    runs: list[Run]
+    runs: list[EstimatedRun]
     cluster_gpus: int | None
     other_usd: float  # the programme's own lines
     term: Term | None = None
@@ -79,7 +79,7 @@ class Offer(NamedTuple):
         """Electricity and storage follow the time. A run's named costs come once with each repeat."""
         found = {"Electricity": 0.0, "Storage": 0.0, "Other costs": self.other_usd}
         for run in self.runs:
-            extras = run.result.working.extras
+            extras = run.result.calculation.extras
             times = stretch * run.entry.times * run.figure("wall_hours", end) / run.result.wall_hours
             found["Electricity"] += times * (extras.electricity_usd or 0)
             found["Storage"] += times * (extras.storage_usd or 0)
@@ -130,15 +130,20 @@ def _under(result: Estimate, quote: Quote, usd_each: float, alone: bool) -> Esti
         changes |= on_other_counts(result)
     scenario = result.scenario.but(**changes, gpus=gpus)
     moved = estimate(scenario)
-    more = None if moved.fits or not moved.working.stage else sizing.next_that_fits(moved.working.stage, gpus)
+    more = None if moved.fits or not moved.calculation.stage else sizing.next_that_fits(moved.calculation.stage, gpus)
     return estimate(scenario, gpus=more) if more and more <= most else moved
 
 
 def term_of(quote: Quote, result: Estimate, usd_each: float, on_demand_usd: float | None) -> Term:
     days, price = quote.days or 0, (quote.price or 0) * usd_each
-    hours = reserved_hours(quote.gpus or 0, quote.spare_nodes or 0, result.setup.cluster.gpus_per_node or 0, days)
+    hours = reserved_hours(
+        reserved_gpus=quote.gpus or 0,
+        spare_nodes=quote.spare_nodes or 0,
+        gpus_per_node=result.setup.cluster.gpus_per_node or 0,
+        reserved_days=days,
+    )
     overrun = (on_demand_usd or price) if quote.overrun_price is None else quote.overrun_price * usd_each
-    return Term(24 * days, hours, bill_usd(hours, price), overrun)
+    return Term(24 * days, hours, bill_usd(reserved_hours=hours, reserved_price=price), overrun)
 
 
 def offer_of(name: str, quote: Quote, entered: Offer, usd_each: float) -> Offer:
@@ -149,7 +154,14 @@ def offer_of(name: str, quote: Quote, entered: Offer, usd_each: float) -> Offer:
     runs = [run._replace(result=_under(run.result, quote, usd_each, alone)) for run in entered.runs]
     listed = catalog.list_prices().get(runs[0].result.gpu or "")
     term = term_of(quote, runs[0].result, usd_each, listed and listed.median) if kind == "reserved" else None
-    return Offer(name, quote, runs, quote.gpus or entered.cluster_gpus, entered.other_usd, term)
+    return Offer(
+        name=name,
+        quote=quote,
+        runs=runs,
+        cluster_gpus=quote.gpus or entered.cluster_gpus,
+        other_usd=entered.other_usd,
+        term=term,
+    )
 
 
 def ranked(offers: Sequence[Offer], end: str) -> list[Offer]:

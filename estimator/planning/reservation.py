@@ -8,7 +8,7 @@ from estimator.base.trail import Topic, formulas_of
 from estimator.planning.programme import Entry, Quote
 from estimator.planning.quotes import Offer, term_of
 from estimator.planning.terms import OFFER, Terms
-from estimator.planning.timeline import Run
+from estimator.planning.timeline import EstimatedRun
 from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.stages import stage_of
@@ -38,22 +38,22 @@ class Reservation(NamedTuple):
 
 
 @formula("Share of the bill that the job uses", "share")
-def used_share(gpu_hours: float, reserved_hours: float) -> float:
+def used_share(*, gpu_hours: float, reserved_hours: float) -> float:
     return gpu_hours / reserved_hours
 
 
 @formula("Days left over", "day")
-def days_left(reserved_days: float, wall_hours: float) -> float:
+def days_left(*, reserved_days: float, wall_hours: float) -> float:
     return reserved_days - wall_hours / 24
 
 
 @formula("Days left over at P90", "day")
-def days_left_p90(reserved_days: float, wall_hours_p90: float) -> float:
+def days_left_p90(*, reserved_days: float, wall_hours_p90: float) -> float:
     return reserved_days - wall_hours_p90 / 24
 
 
 @formula("Utilisation at which it beats on-demand", "share")
-def break_even(bill_usd: float, reserved_gpus: float, reserved_days: float, price: float) -> float:
+def break_even(*, bill_usd: float, reserved_gpus: float, reserved_days: float, price: float) -> float:
     """Of the working GPUs. On demand, no spares are paid for."""
     return bill_usd / (reserved_gpus * reserved_days * 24 * price)
 
@@ -86,13 +86,24 @@ def reservation_of(scenario: Scenario, terms: Terms) -> Reservation:
     term = term_of(quote, result, each, result.price)
     hours, bill = term.gpu_hours, term.bill_usd
     return Reservation(
-        result,
-        terms,
-        Offer("The reservation", quote, [Run(Entry("", result.link), result)], gpus, 0, term),
-        hours,
-        bill,
-        used_share(result.gpu_hours, hours),
-        days_left(days, result.wall_hours),
-        days_left_p90(days, result.wall_hours_p90) if result.wall_hours_p90 else None,
-        break_even(bill, gpus, days, result.price) if result.price else None,
+        result=result,
+        terms=terms,
+        offer=Offer(
+            name="The reservation",
+            quote=quote,
+            runs=[EstimatedRun(Entry("", result.link), result)],
+            cluster_gpus=gpus,
+            other_usd=0,
+            term=term,
+        ),
+        reserved_hours=hours,
+        bill_usd=bill,
+        used_share=used_share(gpu_hours=result.gpu_hours, reserved_hours=hours),
+        days_left=days_left(reserved_days=days, wall_hours=result.wall_hours),
+        days_left_p90=days_left_p90(reserved_days=days, wall_hours_p90=result.wall_hours_p90)
+        if result.wall_hours_p90
+        else None,
+        break_even=break_even(bill_usd=bill, reserved_gpus=gpus, reserved_days=days, price=result.price)
+        if result.price
+        else None,
     )

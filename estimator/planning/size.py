@@ -68,9 +68,15 @@ def _rounded_down(value: float, significant: int) -> float:
 
 def _serving_usd(setup: Setup, params: float, served_tokens: float) -> float:
     """On the same GPU at the same price, at an assumed MFU."""
-    achieved = schedule.achieved_tflops(setup.cluster.peak_tflops, 100 * ASSUMED.inference_mfu)
-    speed = schedule.tokens_per_s_per_gpu(achieved, work.inference_flops_per_token(params))
-    return cost.cost_usd(schedule.running_hours(served_tokens, 1, speed), setup.cluster.price or 0, 0)
+    achieved = schedule.achieved_tflops(peak_tflops=setup.cluster.peak_tflops, mfu_pct=100 * ASSUMED.inference_mfu)
+    speed = schedule.tokens_per_s_per_gpu(
+        achieved_tflops=achieved, flops_per_token=work.inference_flops_per_token(active_params=params)
+    )
+    return cost.cost_usd(
+        gpu_hours=schedule.running_hours(trained_tokens=served_tokens, gpus=1, tokens_per_s_per_gpu=speed),
+        price=setup.cluster.price or 0,
+        cost_buffer_pct=0,
+    )
 
 
 def _round_count(setup: Setup, gpus: float) -> int:
@@ -86,7 +92,9 @@ def _fitting(base: Scenario, params: float, tokens: float, gpus: int) -> Estimat
             f"buys a model too {'small' if params < SMALLEST_PARAMS else 'large'} for the law", "budget_usd"
         )
     result = estimate(base, params=params, tokens=max(1, tokens), gpus=gpus)
-    more = None if result.fits or not result.working.stage else sizing.next_that_fits(result.working.stage, gpus)
+    more = (
+        None if result.fits or not result.calculation.stage else sizing.next_that_fits(result.calculation.stage, gpus)
+    )
     return estimate(base, params=params, tokens=max(1, tokens), gpus=more) if more else result
 
 

@@ -18,7 +18,7 @@ def _alike(result: Estimate, **fields: object) -> str:
 
 def _part(result: Estimate, share: float) -> str:
     """A share of the same job."""
-    setup, tokens = result.setup, result.working.work.tokens
+    setup, tokens = result.setup, result.calculation.work.tokens
     afresh = dict.fromkeys(PROGRESS)
     if setup.rollouts.steps:
         return estimate(result.scenario, steps=max(1, round(share * setup.rollouts.steps)), **afresh).link
@@ -29,7 +29,7 @@ def _part(result: Estimate, share: float) -> str:
 
 def pretraining_project(main: Estimate) -> list[Entry]:
     small = float(f"{max(1e8, ABLATION_SHARE * main.active_params):.2g}")
-    tokens = main.working.work.tokens.per_epoch
+    tokens = main.calculation.work.tokens.per_epoch
     ablation = dict.fromkeys(MODEL) | {"params": small, "tokens": 20 * small, "gpus": max(1, main.gpus // 4)}
     return [
         Entry("Ablations", _alike(main, **ablation), repeat=12, attempts_pct=20, at_once=4),
@@ -50,7 +50,7 @@ def fine_tuning_project(main: Estimate) -> list[Entry]:
     preference = {
         "stage": "dpo",
         "tuning": main.setup.approach.tuning,
-        "tokens": max(1, round(main.working.work.tokens.per_epoch / 5)),
+        "tokens": max(1, round(main.calculation.work.tokens.per_epoch / 5)),
     }
     return [
         Entry("Trial", _part(main, 0.05), repeat=2, attempts_pct=50),

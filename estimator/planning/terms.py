@@ -91,11 +91,11 @@ class Terms(Form):
     def cautions(self, question: str, scenario: Scenario) -> list[str]:
         """On the terms that this question does not use, and on prices that disagree."""
         unused = [name for name in self.typed if name not in ("question", "only", "prices", *_USED[question])]
-        notes = [f"Not used by this question: {', '.join(unused)}."] * bool(unused)
+        notes = [f"Not used by this question: {', '.join(unused)}."] if unused else []
         named = scenario.gpu and catalog.accelerator(scenario.gpu).id
         if self.only and named and self.only_gpus != [named]:
             notes.append("Not used beside a named gpu: only.")
-        given = [(named, scenario.price)] * bool(named and scenario.price is not None) + _prices(self.prices or "")
+        given = ([(named, scenario.price)] if named and scenario.price is not None else []) + _prices(self.prices or "")
         for gpu, used in self.own_prices.items():
             if others := [price for name, price in given if catalog.accelerator(name).id == gpu and price != used]:
                 notes.append(
@@ -115,7 +115,7 @@ def query(scenario: Scenario, terms: Terms) -> dict[str, str]:
 
 
 def open_keys(keys: Mapping[str, str], notes: list[str]) -> tuple[links.Opened, Terms]:
-    terms, refusals = links.sound(Terms, {key: value for key, value in keys.items() if key in Terms.model_fields})
+    terms, refusals = links.valid_part(Terms, {key: value for key, value in keys.items() if key in Terms.model_fields})
     job = links.open_keys(PAGE, {key: value for key, value in keys.items() if key not in Terms.model_fields}, notes)
     return job._replace(refusals=job.refusals + refusals), terms
 

@@ -14,7 +14,7 @@ from estimator.planning.programme import Entry
 ENDS = P10, EXPECTED, P90 = ("_p10", "", "_p90")  # as a result's keys end
 
 
-class Run(NamedTuple):
+class EstimatedRun(NamedTuple):
     entry: Entry
     result: Estimate
 
@@ -25,7 +25,7 @@ class Run(NamedTuple):
     @property
     def gpus(self) -> int:
         """That one repeat holds, those for rewards included."""
-        return int(self.result.working.totals.billed_gpus)
+        return int(self.result.calculation.totals.billed_gpus)
 
 
 class Slot(NamedTuple):
@@ -40,7 +40,7 @@ class Total(NamedTuple):
     p90: float
 
 
-def slots(runs: Sequence[Run], cluster_gpus: int | None, end: str = EXPECTED) -> list[Slot]:
+def slots(runs: Sequence[EstimatedRun], cluster_gpus: int | None, end: str = EXPECTED) -> list[Slot]:
     """Each run starts when all above it have ended; one that goes alongside, with the run above once there is room."""
     found: list[Slot] = []
     for run in runs:
@@ -59,15 +59,15 @@ def _busy(taken: Sequence[Slot], hour: float) -> int:
     return sum(slot.gpus for slot in taken if slot.start_hour <= hour < slot.end_hour)
 
 
-def peak_gpus(runs: Sequence[Run], cluster_gpus: int | None, end: str = EXPECTED) -> int:
+def peak_gpus(runs: Sequence[EstimatedRun], cluster_gpus: int | None, end: str = EXPECTED) -> int:
     taken = slots(runs, cluster_gpus, end)
     return max(_busy(taken, slot.start_hour) for slot in taken)
 
 
-def calendar_hours(runs: Sequence[Run], cluster_gpus: int | None) -> Total:
+def calendar_hours(runs: Sequence[EstimatedRun], cluster_gpus: int | None) -> Total:
     return Total(*(max(slot.end_hour for slot in slots(runs, cluster_gpus, end)) for end in ENDS))
 
 
-def summed(runs: Sequence[Run], name: str) -> Total:
+def summed(runs: Sequence[EstimatedRun], name: str) -> Total:
     """Over every repeat and failed attempt. A run that lacks the figure adds nothing."""
     return Total(*(sum(run.entry.times * run.figure(name, end) for run in runs) for end in ENDS))

@@ -30,7 +30,7 @@ def named(run: Run | RlRun) -> str:
 
 def _cited(text: str, row: Row) -> Link:
     whose = "Your team's: " if row.team else ""
-    return Link(whose + text + " (second-hand)" * getattr(row, "second_hand", False), row.url)
+    return Link(whose + text + (" (second-hand)" if getattr(row, "second_hand", False) else ""), row.url)
 
 
 def setting(run: Run) -> str:
@@ -65,7 +65,7 @@ def _reported(run: Run) -> str:
 
 def nearest(result: Estimate) -> Rows:
     if result.setup.stage.generates:
-        return grpo_runs(evidence.nearest_rl(result.working))
+        return grpo_runs(evidence.nearest_rl(result.calculation))
     return [
         {
             "Benchmark": [
@@ -81,7 +81,7 @@ def nearest(result: Estimate) -> Rows:
             "Our prediction": count(predicted),
             "Error in time": percent((run.tokens_per_s_per_gpu or 0) / predicted - 1, signed=True),
         }
-        for run, predicted, flops, reproduced, mfu in evidence.nearest(result.working)
+        for run, predicted, flops, reproduced, mfu in evidence.nearest(result.calculation)
     ]
 
 
@@ -106,7 +106,7 @@ def presets() -> dict[str, FinishedRun]:
 
 def preset_fields(run: FinishedRun) -> dict[str, object]:
     """With today's software, since the question is what it would take now."""
-    dropped = ("software_date", *["active_params"] * (run.active_params == run.params))
+    dropped = ("software_date", *(["active_params"] if run.active_params == run.params else []))
     return {"gpus": PRESET_GPUS} | {name: value for name, value in run.fields.items() if name not in dropped}
 
 

@@ -26,10 +26,10 @@ def options(results: Sequence[Estimate], every_count: bool = True) -> Rows:
             "GPU-hours at P90": count(safe_gpu_hours(option)),
             "Rate": option.setup.money.rate(option.price),
             "Note": ", ".join(
-                ["frontier"] * (id(option) in best)
-                + ["thin evidence"] * is_thin(option)
-                + ["price from one listing"] * has_one_listing(option)
-                + ["does not fit"] * (not option.fits)
+                (["frontier"] if id(option) in best else [])
+                + (["thin evidence"] if is_thin(option) else [])
+                + (["price from one listing"] if has_one_listing(option) else [])
+                + (["does not fit"] if not option.fits else [])
             ),
         }
         for option in results
@@ -63,7 +63,9 @@ def leads(results: list[Estimate]) -> list[tuple[str, Estimate, str]]:
     found = []
     for names in titles.values():
         option = best[names[0]]
-        cautions = " Thin evidence." * is_thin(option) + " Its price is from one listing." * has_one_listing(option)
+        cautions = (" Thin evidence." if is_thin(option) else "") + (
+            " Its price is from one listing." if has_one_listing(option) else ""
+        )
         title = " and ".join([names[0], *(name.lower() for name in names[1:])])
         found.append((title, option, sentences.expectation(option) + cautions))
     return found

@@ -9,7 +9,7 @@ from estimator.planning.budget import Budget
 from estimator.planning.options import is_thin
 from estimator.planning.programme import KINDS
 from estimator.planning.quotes import Offer, flip, ranked, rate_to_win
-from estimator.planning.timeline import ENDS, EXPECTED, P90, Run, Total, peak_gpus, summed
+from estimator.planning.timeline import ENDS, EXPECTED, P90, EstimatedRun, Total, peak_gpus, summed
 from estimator.presentation import rows, sentences
 from estimator.presentation.rows import Link, Marked, Rows, between
 from estimator.scenario.scenario import KEYS
@@ -50,11 +50,13 @@ def unfit(offer: Offer) -> str:
     return f"Does not fit in memory, so these figures cannot be relied on: {', '.join(names)}." if names else ""
 
 
-def _times(run: Run) -> str:
+def _times(run: EstimatedRun) -> str:
     entry = run.entry
-    parts = [f"{entry.repeat:,} times"] * (entry.repeat > 1) + [f"{entry.at_once:,} at once"] * (entry.at_once > 1)
-    parts += [f"+{digits(entry.attempts_pct)}% failed"] * bool(entry.attempts_pct)
-    return ", ".join(parts + ["beside the one above"] * entry.alongside)
+    parts = ([f"{entry.repeat:,} times"] if entry.repeat > 1 else []) + (
+        [f"{entry.at_once:,} at once"] if entry.at_once > 1 else []
+    )
+    parts += [f"+{digits(entry.attempts_pct)}% failed"] if entry.attempts_pct else []
+    return ", ".join(parts + (["beside the one above"] if entry.alongside else []))
 
 
 def runs(offer: Offer, money: Money, links: Sequence[str] = ()) -> Rows:
@@ -116,8 +118,8 @@ def quotes(budget: Budget) -> Rows:
         return Marked(f"{text}, cheapest") if any(offer is one for one in cheapest[end]) else text
 
     def notes(offer: Offer) -> list[str]:
-        found = [Marked("Does not fit")] * (not offer.fits) + ["Thin evidence"] * any(
-            is_thin(run.result) for run in offer.runs
+        found = ([Marked("Does not fit")] if not offer.fits else []) + (
+            ["Thin evidence"] if (any(is_thin(run.result) for run in offer.runs)) else []
         )
         if offer.term:
             found.append(f"{percent(offer.idle_share)} idle; {money.rate(offer.term.overrun_price)} past the term")

@@ -56,7 +56,7 @@ def answer(result: Estimate) -> Rows:
         ("GPU-hours", "gpu_hours", count),
         ("Cost", "cost_usd", result.setup.money.amount),
     ]
-    figures += [("Time left", "remaining_hours", duration)] * (result.remaining_hours is not None)
+    figures += [("Time left", "remaining_hours", duration)] if result.remaining_hours is not None else []
     return [
         {
             "Figure": name,
@@ -101,7 +101,7 @@ def details(result: Estimate) -> Rows:
     if setup.stage.pretrains:
         rows.append(("Tokens per parameter", count(result.tokens_per_param), "Per active parameter"))
     if result.chinchilla_tokens:
-        multiple = f"This run is {digits(result.working.work.tokens.per_epoch / result.chinchilla_tokens)} × that"
+        multiple = f"This run is {digits(result.calculation.work.tokens.per_epoch / result.chinchilla_tokens)} × that"
         rows.append(
             (
                 "Chinchilla tokens",
@@ -115,7 +115,7 @@ def details(result: Estimate) -> Rows:
 
 def flop_counts(result: Estimate) -> Rows:
     """The three conventions. With a size alone, there is no shape to count."""
-    setup, work = result.setup, result.working.work
+    setup, work = result.setup, result.calculation.work
     counts = {
         "exact": "Every matmul, and causal attention",
         "6nd": "6 × active parameters",
@@ -159,7 +159,7 @@ def shown(name: str, value: Any) -> str:
 
 def input_values(result: Estimate) -> dict[str, Chosen]:
     """Every key that has a value, in the form's order. A config's path is left out."""
-    found = inputs_of(result.working)
+    found = inputs_of(result.calculation)
     return {name: found[name] for name in KEYS if name in found and name != "config"}
 
 
@@ -171,7 +171,7 @@ def inputs(result: Estimate) -> Rows:
 
 
 def margins(result: Estimate) -> Rows:
-    walk = margins_of(result.working)
+    walk = margins_of(result.calculation)
     priced, usd = bool(result.cost_usd), result.setup.money.amount
     return [
         {"Margin": margin.name, "Covers": margin.covers, "Wall time": duration(margin.wall_hours)}
@@ -204,7 +204,7 @@ def mfu_sensitivity(result: Estimate) -> Rows:
 
 
 def next_layouts(result: Estimate, most: int = 5) -> Rows:
-    if not (placement := result.working.placement):
+    if not (placement := result.calculation.placement):
         return []
     ranked = ranking(placement.job, LossCode(int(placement.layout.loss)), not placement.has_headroom, most)
     return [
@@ -218,7 +218,7 @@ def next_layouts(result: Estimate, most: int = 5) -> Rows:
 
 
 def _evidence(result: Estimate) -> str:
-    stage, framework = result.working.stage, result.setup.stack.behaviours
+    stage, framework = result.calculation.stage, result.setup.stack.behaviours
     if not stage or framework.id == TYPICAL:
         return "Tuned jobs in all stacks"
     own = sum(run.framework == framework.id and run.is_benchmark for run in catalog.runs())
@@ -237,7 +237,7 @@ def stacks(results: list[Estimate], current: Estimate) -> Rows:
             "Fits": Marked("No")
             if not one.fits
             else "Yes"
-            if one.working.placement and one.working.placement.has_headroom
+            if one.calculation.placement and one.calculation.placement.has_headroom
             else "Tightly",
             "GPUs": f"{one.gpus:,}",
             "Wall time": [duration(one.wall_hours), between(one.wall_hours_p10, one.wall_hours_p90, duration)],
@@ -249,17 +249,18 @@ def stacks(results: list[Estimate], current: Estimate) -> Rows:
 
 
 def progress(result: Estimate) -> Rows:
-    worked, amount = result.working, result.setup.money.amount
-    if not (spent := worked.totals.spent):
+    calculation, amount = result.calculation, result.setup.money.amount
+    if not (spent := calculation.totals.spent):
         return []
 
     def row(name: str, key: str, show: Callable[[float], str]) -> dict[str, str]:
         so_far = getattr(spent, key)
         low, left, high = (
-            one and max(0, getattr(one, key) - so_far) for one in (worked.p10, worked.totals.expected, worked.p90)
+            one and max(0, getattr(one, key) - so_far)
+            for one in (calculation.p10, calculation.totals.expected, calculation.p90)
         )
         return {
-            f"{percent(worked.done_share)} done": name,
+            f"{percent(calculation.done_share)} done": name,
             "Spent": show(so_far),
             "Left": show(left or 0),
             "Left, P10 to P90": between(low, high, show),
@@ -290,7 +291,7 @@ def placements(result: Estimate) -> Rows:
     return [
         {
             "Placement": (Marked if one.setup.rollouts.placement == result.setup.rollouts.placement else str)(
-                label(one.setup.rollouts.placement) + ", does not fit" * (one.fits is False)
+                label(one.setup.rollouts.placement) + (", does not fit" if one.fits is False else "")
             ),
             "GPUs": sentences.split(one),
             "A step": f"{digits(one.step_seconds or 0)} s",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from estimator import catalog
 from estimator.answer.result import Estimate
 from estimator.base.figures import count, digits, duration, gib, percent
+from estimator.base.origins import CATALOG, FROM_LINK, TYPED
 from estimator.base.vocabulary import ShardingCode, label
 from estimator.budget.outlook import has_shortfall
 from estimator.catalog.schema import GIB, Recipe
@@ -12,7 +13,6 @@ from estimator.evidence import accuracy
 from estimator.evidence.benchmarks import same_job
 from estimator.layout import recipes
 from estimator.planning.reservation import Reservation
-from estimator.scenario.setup import CATALOG, FROM_LINK, TYPED
 from estimator.step.job import Layout
 
 NOT_A_QUOTE = "A planning estimate, not a quote or a guarantee."
@@ -54,21 +54,25 @@ def axes(layout: Layout) -> str:
 
 
 def layout(result: Estimate) -> str:
-    if not (placement := result.working.placement):
+    if not (placement := result.calculation.placement):
         return ""
-    split = f"{axes(placement.layout)}; " * (
-        placement.job.hardware.gpus > 1 and placement.layout.sharding != ShardingCode.LAYERS
+    split = (
+        f"{axes(placement.layout)}; "
+        if placement.job.hardware.gpus > 1 and placement.layout.sharding != ShardingCode.LAYERS
+        else ""
     )
-    return f"Layout{' (verified)' * result.verified}: {split}{settings(placement.layout)}."
+    return f"Layout{' (verified)' if result.verified else ''}: {split}{settings(placement.layout)}."
 
 
 def stack(result: Estimate) -> str:
     """What the stack does unasked, or was asked to."""
     given = result.setup.stack
     moved = {"optimizer": ["the optimizer"], "weights": ["the weights", "the optimizer"]}.get(given.offload, [])
-    moved += ["activations"] * bool(given.offload_activations)
-    host = f" It offloads {' and '.join(moved)} to {gib(result.host_memory_gib or 0)} of host memory a node." * bool(
-        moved
+    moved += ["activations"] if given.offload_activations else []
+    host = (
+        f" It offloads {' and '.join(moved)} to {gib(result.host_memory_gib or 0)} of host memory a node."
+        if moved
+        else ""
     )
     return (
         f"{given.behaviours.name}: {given.kernels} kernels, {given.attention} attention.{host}" if result.layout else ""
@@ -76,7 +80,7 @@ def stack(result: Estimate) -> str:
 
 
 def memory(result: Estimate) -> str:
-    if not (placement := result.working.placement):
+    if not (placement := result.calculation.placement):
         return ""
     used, card = placement.needed_bytes / GIB, placement.job.hardware.capacity_bytes / GIB
     return f"{digits(used)} of {gib(card)}, {digits(abs(card - used))} {'spare' if used <= card else 'over'}"
@@ -93,7 +97,7 @@ def buffers(result: Estimate) -> str:
 
 
 def speed_source(result: Estimate) -> str:
-    speed, margins = result.working.speed, result.setup.margins
+    speed, margins = result.calculation.speed, result.setup.margins
     if margins.mfu_pct or margins.vendor_mfu_pct or not speed:
         return "as typed" if margins.mfu_pct else "from the vendor's"
     return (
@@ -107,7 +111,7 @@ def speed_source(result: Estimate) -> str:
 
 def against_prediction(result: Estimate) -> str:
     """A measurement, or a published run of this very job, beside what we predict."""
-    if not (speed := result.working.speed):
+    if not (speed := result.calculation.speed):
         return ""
     if measured := speed.measured:
         whose = "You measured" if measured.key else "Your team measured"
@@ -116,23 +120,27 @@ def against_prediction(result: Estimate) -> str:
             f"{percent(measured.speed / measured.predicted)} of the {count(measured.predicted)} that this job "
             "should reach."
         )
-    speeds = sorted({count(run.tokens_per_s_per_gpu) for run in same_job(result.working)})
+    speeds = sorted({count(run.tokens_per_s_per_gpu) for run in same_job(result.calculation)})
     return (
-        f"Published runs of this very job measured {', '.join(speeds[:4])} tokens/s on each GPU; we predict "
-        f"{count(speed.predicted)}." * bool(speeds)
+        (
+            f"Published runs of this very job measured {', '.join(speeds[:4])} tokens/s on each GPU; we predict "
+            f"{count(speed.predicted)}."
+        )
+        if speeds
+        else ""
     )
 
 
 def whole_bill(result: Estimate) -> str:
-    extras, amount = result.working.extras, result.setup.money.amount
+    extras, amount = result.calculation.extras, result.setup.money.amount
     lines = {"electricity": extras.electricity_usd, "storage": extras.storage_usd} | extras.other_usd
     named = ", ".join(f"{name} {amount(dollars)}" for name, dollars in lines.items() if dollars)
     return named and f"With {named}, the whole bill is {amount(extras.total_usd)}."
 
 
 def finish(result: Estimate) -> str:
-    safe = f"; allow until {result.finish_date_p90}" * bool(result.finish_date_p90)
-    return f"It should finish on {result.finish_date}{safe}." * bool(result.finish_date)
+    safe = f"; allow until {result.finish_date_p90}" if result.finish_date_p90 else ""
+    return f"It should finish on {result.finish_date}{safe}." if result.finish_date else ""
 
 
 def chance(share: float) -> str:
@@ -142,7 +150,7 @@ def chance(share: float) -> str:
 
 def track_record(result: Estimate) -> str:
     """What was tested of the range."""
-    if result.working.speed and result.working.speed.measured:
+    if result.calculation.measurement:
         return "The margin on a measured speed is assumed, not tested."
     if result.setup.stage.generates:
         return "No finished RL run has tested this margin."
@@ -152,15 +160,17 @@ def track_record(result: Estimate) -> str:
 
 
 def range_meaning(result: Estimate) -> str:
-    return f"The likely range runs from P10 to P90, at this price. {track_record(result)}" * bool(result.wall_hours_p90)
+    return (
+        f"The likely range runs from P10 to P90, at this price. {track_record(result)}" if result.wall_hours_p90 else ""
+    )
 
 
 def settings(layout: Layout) -> str:
     keys = layout.fields()
-    parts = [f"{layout.vp} chunks a stage"] * (layout.vp > 1 and layout.pp > 1)
+    parts = [f"{layout.vp} chunks a stage"] if layout.vp > 1 and layout.pp > 1 else []
     parts += ["no sharding" if keys["sharding"] == "none" else label(keys["sharding"])]
-    parts += [f"{keys['recompute']} recomputation"] * (keys["recompute"] != "none")
-    parts += ["chunked loss"] * (keys["loss"] == "chunked")
+    parts += [f"{keys['recompute']} recomputation"] if keys["recompute"] != "none" else []
+    parts += ["chunked loss"] if keys["loss"] == "chunked" else []
     return ", ".join([*parts, f"micro-batch {layout.micro_batch} of a batch of {layout.global_batch:,}"])
 
 
@@ -177,7 +187,7 @@ def workload(result: Estimate) -> str:
             f"{setup.rollouts.steps:,} steps of {setup.rollouts.prompts_per_step:,} × "
             f"{setup.rollouts.samples_per_prompt:,}, {lengths}"
         )
-    tokens, steps = result.working.work.tokens, setup.rollouts.steps
+    tokens, steps = result.calculation.work.tokens, setup.rollouts.steps
     epochs = "" if digits(tokens.epochs) == "1" else f" × {digits(tokens.epochs)} epochs"
     stepped = f" in {steps:,} steps" if steps else ""
     return f"{count(tokens.per_epoch)} tokens{epochs}{stepped} at length {setup.workload.seq_len:,}"
@@ -212,8 +222,8 @@ def verdict(result: Estimate) -> str:
 
 def own_peak(result: Estimate) -> str:
     """At FP8 or FP4, MFU as a share of that precision's own peak."""
-    placement = result.working.placement
-    if not placement or result.working.work.options.matmul_bits == 16:
+    placement = result.calculation.placement
+    if not placement or result.calculation.work.options.matmul_bits == 16:
         return ""
     share = result.mfu_pct / 100 / placement.job.hardware.precision_gain
     return f"{percent(share)} of the {label(result.setup.cluster.precision)} peak"
@@ -221,14 +231,12 @@ def own_peak(result: Estimate) -> str:
 
 def basis(result: Estimate) -> str:
     """The whole argument, for a reader who will not follow formulas."""
-    work = (
-        f"The job is {count(result.working.work.tokens.trained)} tokens at {count(result.flops_per_token)} FLOPs each"
-    )
+    work = f"The job is {count(result.calculation.trained_tokens)} tokens at {count(result.flops_per_token)} FLOPs each"
     if not result.wall_hours_p90:
         return f"{work}, at the typed {percent(result.mfu_pct / 100)} of the GPUs' peak."
     setup = result.setup
     speed = f"{count(result.benchmark_tokens_per_s_per_gpu)} tokens/s on each GPU"
-    if (result.working.speed and result.working.speed.measured) or setup.margins.vendor_mfu_pct:
+    if (result.calculation.measurement) or setup.margins.vendor_mfu_pct:
         return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
     kind = setup.stack.behaviours, bool(setup.model.architecture.moes), setup.stage.pretrains
     error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error_on(*kind)
@@ -246,7 +254,7 @@ def price_basis(result: Estimate) -> str:
     if setup.origins["price"] != CATALOG or not listed:
         whose = "The link's" if setup.origins["price"] == FROM_LINK else "Your"
         return f"{whose} rate of {rate(result.price)} a GPU-hour."
-    providers = f"{listed.providers} provider{'s' * (listed.providers > 1)}"
+    providers = f"{listed.providers} provider{'s' if listed.providers > 1 else ''}"
     whose = "your team's" if listed.team else "the"
     spread = f"{rate(listed.low)} to {rate(listed.high)}, " if rate(listed.low) != rate(listed.high) else ""
     return (
@@ -256,7 +264,7 @@ def price_basis(result: Estimate) -> str:
 
 
 def bottleneck(result: Estimate) -> str:
-    if not (step := result.working.step):
+    if not (step := result.calculation.step):
         return ""
     parts, advice = (step.phases, _SHORTENS) if len(step.phases) > 1 else (step.training.parts(), _BOTTLENECKS)
     if step.pools:
@@ -270,14 +278,14 @@ def bottleneck(result: Estimate) -> str:
 
 def split(result: Estimate) -> str:
     """How GRPO divides the GPUs."""
-    training = result.working.placement.job.hardware.gpus if result.working.placement else result.gpus
+    training = result.calculation.placement.job.hardware.gpus if result.calculation.placement else result.gpus
     if training < result.gpus:
         return f"{training:,} train and {result.gpus - training:,} generate"
     return "All take turns to generate and train"
 
 
 def pools(result: Estimate) -> str:
-    if not ((step := result.working.step) and (engines := step.generation)):
+    if not ((step := result.calculation.step) and (engines := step.generation)):
         return ""
     return (
         f"GPUs: {split(result).lower()}. Each inference engine spans {engines.engine_gpus}, holds "
@@ -289,7 +297,7 @@ def pools(result: Estimate) -> str:
 
 
 def fabric(result: Estimate) -> str:
-    setup, placement = result.setup, result.working.placement
+    setup, placement = result.setup, result.calculation.placement
     if not (placement and (gpu := setup.cluster.accelerator)):
         return ""
     kind = "fast link" if gpu.scale_up_domain > 1 else "PCIe link"
@@ -302,7 +310,12 @@ def fabric(result: Estimate) -> str:
 
 
 def planning_basis(result: Estimate) -> str:
-    setup, stage, outlook, speed = result.setup, result.working.stage, result.working.outlook, result.working.speed
+    setup, stage, outlook, speed = (
+        result.setup,
+        result.calculation.stage,
+        result.calculation.outlook,
+        result.calculation.speed,
+    )
     if not (stage and outlook and speed):
         return ""
     if not outlook.upkeep:
@@ -322,7 +335,7 @@ def planning_basis(result: Estimate) -> str:
 def recipe_setting(recipe: Recipe) -> str:
     axes = " · ".join(f"{axis.upper()} {size}" for axis, size in recipes.axes_of(recipe).items())
     how = "memory measured without real collectives" if recipe.evidence == "simulated-group" else "measured"
-    return f"{recipe.gpus:,} GPU{'s' * (recipe.gpus > 1)}, {axes}, up to {recipe.seq_len:,} tokens ({how})"
+    return f"{recipe.gpus:,} GPU{'s' if recipe.gpus > 1 else ''}, {axes}, up to {recipe.seq_len:,} tokens ({how})"
 
 
 def left_out(labels: Sequence[str]) -> str:

@@ -23,24 +23,26 @@ def _number(value: float) -> str:
 def _outcomes(result: Estimate) -> dict[Topic, str]:
     benchmark, amount = result.benchmark_tokens_per_s_per_gpu, result.setup.money.amount
     return {
-        Topic.TOKENS: f"{count(result.working.work.tokens.trained)} tokens",
+        Topic.TOKENS: f"{count(result.calculation.trained_tokens)} tokens",
         Topic.FLOPS: f"{count(result.flops_per_token)} FLOPs",
-        Topic.MEMORY: gib(placement.needed_bytes / GIB) if (placement := result.working.placement) else "",
+        Topic.MEMORY: gib(placement.needed_bytes / GIB) if (placement := result.calculation.placement) else "",
         Topic.STEP: f"{digits(result.step_seconds or 0)} s",
         Topic.SPEED: f"{count(benchmark)} tokens/s on each GPU",
         Topic.MARGINS: percent(benchmark and result.tokens_per_s_per_gpu / benchmark),
         Topic.TIME: duration(result.wall_hours),
-        Topic.COST: f"{count(result.gpu_hours)} GPU-hours" + f", {amount(result.cost_usd)}" * bool(result.cost_usd),
+        Topic.COST: f"{count(result.gpu_hours)} GPU-hours"
+        + (f", {amount(result.cost_usd)}" if result.cost_usd else ""),
         Topic.RANGE: between(result.wall_hours_p10, result.wall_hours_p90, duration),
     }
 
 
 def parts(result: Estimate) -> list[Part]:
     rows: dict[Topic, Rows] = {topic: [] for topic in Topic}
-    for step, entry in dict(zip(result.working.steps, result.trail, strict=True)).items():  # a repeat shows once
+    once = {(call.formula, *call.inputs.values()): call for call in result.calculation.calls}
+    for step in once.values():
         formula, source = step.formula, SOURCES[step.formula.source]
         by_origin: dict[str, list[str]] = {}
-        for name, origin in entry["origins"].items():
+        for name, origin in step.origins.items():
             by_origin.setdefault(origin, []).append(name)
         rows[formula.topic].append(
             {

@@ -15,7 +15,7 @@ from estimator.base import tables
 from estimator.base.errors import InputError
 from estimator.base.figures import count, percent
 from estimator.base.lengths import Lengths
-from estimator.readers.reading import Reading
+from estimator.stacks.base.reading import Reading
 
 WHOLE_UP_TO_BYTES = 24 * tables.MB  # a larger file is sampled for as much
 SAMPLED_PLACES = 96
@@ -103,7 +103,7 @@ def _head(file: BinaryIO, size: int) -> tuple[str, Callable[[int], int], str]:
     """A format whose rows cannot be found from the middle is sampled from its start, and scaled up by size."""
     if size <= WHOLE_UP_TO_BYTES:
         return tables.text_of(file.read(), WHOLE_UP_TO_BYTES), lambda rows: rows, ""
-    text = file.read(WHOLE_UP_TO_BYTES).decode("utf-8-sig", "replace")
+    text = tables.start_of(file.read(WHOLE_UP_TO_BYTES))
     return (
         text,
         lambda rows: round(rows * size / WHOLE_UP_TO_BYTES),
@@ -138,7 +138,7 @@ def _table(file: BinaryIO, size: int) -> Sample:
     csv.field_size_limit(MAX_ROW_BYTES)
 
     def rows() -> Iterator[Any]:
-        with suppress(*[InputError] * bool(how)):  # a sample ends within a row
+        with suppress(*([InputError] if how else [])):  # a sample ends within a row
             yield from (dict(zip(row.header, row.cells, strict=False)) for row in tables.rows(text, COLUMNS))
 
     return Sample(rows(), examples, how)

@@ -7,10 +7,10 @@ from estimator.readers import datasets
 from estimator.readers.datasets import MAX_TOKENIZER_BYTES
 from estimator.readers.files import MAX_FILES, counting_from, merged
 from estimator.readers.formats import head_of, is_tokenizer, read_file
-from estimator.readers.reading import Reading
 from estimator.scenario import links
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.stages import PRETRAIN
+from estimator.stacks.base.reading import Reading
 
 
 def _kind(reading: Reading) -> str:

@@ -11,11 +11,11 @@ from estimator.base.lengths import Lengths
 from estimator.readers import datasets
 from estimator.readers.datasets import MAX_TOKENIZER_BYTES
 from estimator.readers.hub import fetch
-from estimator.readers.reading import Reading
-from estimator.scenario.gaps import unmet
 from estimator.scenario.keys import LAYOUT, MODEL, PILOT_SPEEDS, SHAPE
+from estimator.scenario.resolver import unmet
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.stages import stage_of
+from estimator.stacks.base.reading import Reading
 
 MAX_FILES = 20
 _SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".sh")  # of the files in a job's folder
@@ -122,7 +122,7 @@ def counting_of(tokenizer: str) -> datasets.Counting:
 def counting_from(data: bytes) -> datasets.Counting:
     if len(data) > MAX_TOKENIZER_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_TOKENIZER_BYTES // tables.MB} MB", "tokenizer")
-    return datasets.counting_with(data.decode("utf-8-sig", "replace"))
+    return datasets.counting_with(tables.text_of(data, MAX_TOKENIZER_BYTES))
 
 
 def read_path(path: str | Path, counting: datasets.Counting | None = None) -> Reading:
@@ -151,8 +151,8 @@ def _paths(given: str) -> list[Path]:
     return found
 
 
-def told(readings: Sequence[Reading], needed: Mapping[str, str]) -> list[str]:
-    """What a program is told of its files, as warnings."""
+def warnings_on(readings: Sequence[Reading], needed: Mapping[str, str]) -> list[str]:
+    """Put into sentences what the files' readings noted, left out and still need."""
     notes = [note for reading in readings for note in reading.notes]
     notes += [f"Not modelled, from the {one.format}: {', '.join(one.ignored)}." for one in readings if one.ignored]
     return notes + [f"Still needed: {why}." for why in needed.values()]
@@ -178,4 +178,4 @@ def with_files(scenario: Scenario) -> tuple[Scenario, list[str]]:
     keys, needed = merged(readings, scenario.typed)
     if unknown := [key for key in ("model", "teacher") if key in needed]:
         raise InputError(needed[unknown[0]], unknown[0])
-    return scenario.but(**keys), told(readings, needed)
+    return scenario.but(**keys), warnings_on(readings, needed)

@@ -1,77 +1,44 @@
 """Tell files apart by their content, and read each."""
 
-import math
 import re
-import tomllib
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, BinaryIO
+from functools import reduce
+from typing import BinaryIO
 
-import yaml
-
+from estimator import stacks
 from estimator.architecture.configs import read_config
 from estimator.architecture.packing import pack
 from estimator.base import tables
 from estimator.base.errors import InputError, quoted
-from estimator.readers import datasets, distributed, logs, megatron, torch_configs, trainers
+from estimator.readers import carriers, datasets
+from estimator.readers.carriers import listing
 from estimator.readers.length_tables import LENGTH_COLUMNS, is_bare, read_lengths
-from estimator.readers.reading import Reading
 from estimator.readers.records import parse_json
 from estimator.scenario.scenario import Scenario
+from estimator.stacks.base.reading import Reading
 
 MAX_JOB_BYTES = 1 * tables.MB
 MAX_LOG_BYTES = 20 * tables.MB
-MAX_YAML_NODES = 50_000  # with every alias written out
 HEAD_BYTES = 2**18
 _UNKNOWN = "this is not a training config, a dataset, a log, a tokenizer.json or a model's config.json that we read"
 
 
-def _expanded(node: yaml.Node, sizes: dict[int, float]) -> float:
-    if id(node) not in sizes:
-        sizes[id(node)] = math.inf  # as it is for one that holds itself
-        parts = (
-            [part for item in node.value for part in (item if isinstance(item, tuple) else [item])]
-            if isinstance(node.value, list)
-            else []
-        )
-        sizes[id(node)] = 1 + sum(_expanded(part, sizes) for part in parts)
-    return sizes[id(node)]
-
-
-def _yaml(text: str) -> Any:
-    loader = yaml.SafeLoader(text)
-    try:
-        if (node := loader.get_single_node()) and _expanded(node, {}) > MAX_YAML_NODES:
-            raise InputError(f"its aliases come to more than the limit of {MAX_YAML_NODES:,} values")
-        return node and loader.construct_document(node)
-    except (yaml.YAMLError, RecursionError, OverflowError) as error:
-        raise InputError(f"{_UNKNOWN} (as YAML: {' '.join(str(error).split())[:120]})") from None
-
-
-def _config(tree: Any, name: str) -> Reading:
-    given = tree.keys() if isinstance(tree, dict) else set()
-    if "log_history" in given:
-        return logs.trainer_state(tree)
-    if "base_model" in given:
-        return trainers.axolotl(tree)
-    if given & {"compute_environment", "distributed_type"}:
-        return distributed.accelerate(tree)
-    if given & {"zero_optimization", "train_micro_batch_size_per_gpu", "train_batch_size"}:
-        return distributed.deepspeed(tree)
-    if "model_name_or_path" in given:
-        own = given & {"finetuning_type", "stage", "template", "cutoff_len"}
-        return trainers.llama_factory(tree) if own else trainers.trl(tree, name)
-    if "model" in given and isinstance(tree["model"], dict) and "_component_" in tree["model"]:
-        return torch_configs.torchtune(tree)
-    raise InputError(_UNKNOWN)
+def _job(text: str, name: str) -> Reading | None:
+    """Read the last program in the text that a stack knows, together with the launchers before it."""
+    found = [stacks.read(options._replace(file_name=name)) for options in carriers.options_in(text)]
+    readings = [reading for reading in found if reading]
+    trainers = [reading for reading in readings if "framework" in reading.keys]
+    launchers = [reading for reading in readings if "framework" not in reading.keys]
+    return reduce(Reading.over, trainers[-1:] + launchers[::-1]) if readings else None
 
 
 def head_of(file: BinaryIO) -> str:
-    """Enough of its start to tell what it is, as far as that is plain ASCII."""
+    """Return enough of a file's start to tell what it is."""
     file.seek(0)
     head = file.read(HEAD_BYTES)
     file.seek(0)
-    return head.decode("ascii", "ignore").replace("\0", "").lstrip()
+    return "PAR1" if head.startswith(b"PAR1") else tables.start_of(head).lstrip()
 
 
 def is_tokenizer(head: str) -> bool:
@@ -79,13 +46,8 @@ def is_tokenizer(head: str) -> bool:
 
 
 def _names_a_column(head: str, columns: Collection[str]) -> bool:
-    lines = head.splitlines()[: tables.HEADER_WITHIN_LINES]
-    return any(
-        tables.column_name(cell.strip('" ')) in columns
-        for line in lines
-        for cell in re.split("[,;\t|]", line[:2000])
-        if not re.search(r"^\s|[:=]", line)
-    )
+    header = tables.header_of(head, columns)
+    return header is not None and not re.search(r"^\s|[:=]", head.splitlines()[header.line])
 
 
 def is_export(head: str) -> bool:
@@ -129,31 +91,15 @@ def _read(name: str, file: BinaryIO, counting: datasets.Counting | None) -> Read
     if (is_bare(head) and is_bare(head.partition("\n")[2] or "0")) or _names_a_column(head, LENGTH_COLUMNS):
         return Reading("Lengths of examples", {"lengths": str(read_lengths(data))})
     text = re.sub("\r\n?", "\n", tables.text_of(data, MAX_LOG_BYTES))
-    if re.match(r'\{\s*"', head):
-        tree = parse_json(text)
-        if "model_type" in tree and "base_model" not in tree:
-            return Reading("A model's config.json", {"arch": pack(read_config(data))})
-        return _config(tree, name)
-    log = logs.read_log(text)
-    if megatron.is_megatron(text):
-        reading = megatron.megatron(text)
-        return (
-            replace(
-                reading,
-                format=f"{reading.format} and log",
-                keys=reading.keys | log.keys,
-                notes=reading.notes + log.notes,
-            )
-            if log
-            else reading
-        )
+    is_json = bool(re.match(r'\{\s*"', head))
+    if is_json and "model_type" in (tree := parse_json(text)) and "base_model" not in tree:
+        return Reading("A model's config.json", {"arch": pack(read_config(data))})
+    log = None if is_json else stacks.read_log(re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text))
     if log:
-        return log
-    if len(data) > MAX_JOB_BYTES:
+        listed = stacks.read(listing.options_of(text)[0]) if listing.claims(text) else None
+        return replace(log.over(listed), format=f"{listed.format} and log") if listed else log
+    if len(data) > MAX_JOB_BYTES and not is_json:
         raise InputError(f"{_UNKNOWN}; a config's limit is {MAX_JOB_BYTES // tables.MB} MB")
-    if re.search(r"^\s*\[(model|training|parallelism)\]", text, re.M):
-        try:
-            return torch_configs.torchtitan(tomllib.loads(text))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"the file is not TOML ({str(error)[:80]})") from None
-    return _config(_yaml(text), name)
+    if not (job := _job(text, name)):
+        raise InputError(_UNKNOWN)
+    return job

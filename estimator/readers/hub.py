@@ -75,7 +75,7 @@ def fetch(address: str, name: str, limit_bytes: int, field: str) -> bytes:
     except errors.RevisionNotFoundError:
         reason = f"has no revision {quoted(place.revision)}"
     except errors.RemoteEntryNotFoundError:
-        reason = f"has no {name}" + f" in {place.folder}" * bool(place.folder)
+        reason = f"has no {name}" + (f" in {place.folder}" if place.folder else "")
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         reason = "is missing or private"
     except errors.HfHubHTTPError as error:

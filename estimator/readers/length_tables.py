@@ -60,7 +60,7 @@ def _columns(header: list[str]) -> list[str]:
     return named
 
 
-def _length(row: tables.Row, column: str) -> int:
+def _length(row: tables.TableRow, column: str) -> int:
     cell = row.cells[row.header.index(column)] if len(row.cells) == len(row.header) else ""
     if not cell.isdecimal() or len(cell) > 9 or row.is_totals:
         cell = row.values(lambda name: name == column, lambda _: None).get(column, "")

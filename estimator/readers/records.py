@@ -10,6 +10,7 @@ from estimator.base import tables
 from estimator.base.errors import InputError, quoted
 from estimator.scenario import links
 from estimator.scenario.keys import PATHS
+from estimator.scenario.migrations import migrated
 from estimator.scenario.scenario import Scenario
 
 MAX_FILE_BYTES = 20 * tables.MB
@@ -59,7 +60,7 @@ def start_of(record: Mapping[str, Any]) -> Start:
         return Start(str(link), fields)
     auto = {key.removeprefix("auto."): fields.pop(key) for key in list(fields) if key.startswith("auto.")}
     scenario = Scenario.parse(fields | {"auto": auto} if auto else fields)
-    return Start(links.as_stored(scenario) if is_export else scenario, {})
+    return Start(migrated(scenario) if is_export else scenario, {})
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -107,7 +108,7 @@ def records(text: str) -> Iterator[Record]:
     return (partial(_cells, row) for row in rows if ("v", TOTAL) not in zip(row.header, row.cells, strict=False))
 
 
-def _cells(row: tables.Row) -> Mapping[str, Any]:
+def _cells(row: tables.TableRow) -> Mapping[str, Any]:
     if len(row.cells) < len(row.header):
         raise InputError(f"row {row.line} has fewer cells than the header; it may have been cut short")
     try:

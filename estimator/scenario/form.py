@@ -17,7 +17,7 @@ class Condition(NamedTuple):
 
     otherwise: str  # completes "Not used ..."
     holds: Callable[[Mapping[str, Any]], bool]
-    shelved: bool = True  # a page puts the key away meanwhile, rather than warn of it
+    of_another_method: bool = True  # a page hides the key meanwhile, rather than warn of it
 
 
 class Key(NamedTuple):
@@ -60,12 +60,10 @@ class Form(BaseModel):
             refusal.fields = tuple(dict.fromkeys(str(detail["loc"][0]) for detail in error.errors()))
             raise refusal from None
 
-    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # it adds no validation for pydantic to run
-
     @classmethod
     def parse(cls, fields: Mapping[str, Any]) -> Self:
         """Blank values count as left out."""
-        known = cls.__pydantic_fields__
+        known = cls.model_fields
         if unknown := [str(name) for name in fields if name not in known]:
             near = get_close_matches(unknown[0][:40], known, 1)
             raise InputError(f"is not a known field.{f' Did you mean {near[0]}?' if near else ''}", unknown[0][:40])

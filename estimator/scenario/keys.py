@@ -64,7 +64,9 @@ MULTI_TURN = Condition("with one turn", lambda keys: keys.get("turns", 1) > 1)
 OWNED = Condition("for rented GPUs", lambda keys: bool(keys.get("owned")))
 WITH_IMAGES = Condition("without images", lambda keys: bool(keys.get("images_per_example")))
 POOLED = Condition("when colocated", lambda keys: keys.get("placement") == "async")
-PREDICTED = Condition("beside a typed MFU, which is end to end", lambda keys: "mfu_pct" not in keys, shelved=False)
+PREDICTED = Condition(
+    "beside a typed MFU, which is end to end", lambda keys: "mfu_pct" not in keys, of_another_method=False
+)
 
 
 def _unpacks(text: str) -> str:
@@ -110,6 +112,7 @@ class ModelSetup:
 
     architecture: Architecture
     entry: Model | None = None  # in the catalog
+    origin: str  # of the architecture's figures
     total_params: float
 
     model: Name | None = key("Model", "A model from the catalog.", frozen_until=MODEL)
@@ -583,7 +586,7 @@ class Rollouts:
     response_len: Length = key(
         "Mean response", "The mean, in tokens.", 1, MAX_LENGTH // 2, frozen_until=("stage", "seq_len")
     )
-    placement: words.Placement = key(
+    placement: words.EnginePlacement = key(
         "Placement",
         "Colocated GPUs take turns to generate and train; async gives each its own pool.",
         default="colocated",

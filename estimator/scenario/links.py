@@ -9,6 +9,7 @@ from estimator.base.errors import InputError, quoted
 from estimator.base.figures import exact
 from estimator.scenario.form import Form
 from estimator.scenario.keys import PATHS
+from estimator.scenario.migrations import migrated
 from estimator.scenario.scenario import FROZEN, Scenario
 from estimator.scenario.stages import stage_of
 
@@ -106,8 +107,8 @@ def tidy(pairs: Pairs, max_length: int = MAX_LINK_LENGTH) -> tuple[dict[str, str
     return keys, notes
 
 
-def sound(form: type[AnyForm], fields: Mapping[str, Any]) -> tuple[AnyForm, list[InputError]]:
-    """The fields that are valid, and a refusal for each of the others."""
+def valid_part(form: type[AnyForm], fields: Mapping[str, Any]) -> tuple[AnyForm, list[InputError]]:
+    """Return the fields that are valid, and a refusal for each of the others."""
     try:
         return form.parse(fields), []
     except InputError:
@@ -127,14 +128,7 @@ def open_keys(page: str, keys: Mapping[str, str], notes: list[str]) -> Opened:
     if unknown := [quoted(key) for key in keys if key not in typed and key[5:] not in auto]:
         notes = [*notes, f"The link's unknown keys were dropped: {', '.join(unknown[:8])}."]
     paths = [name for name in PATHS if typed.pop(name, None)]
-    (given, refusals), (frozen, more) = sound(Scenario, typed), sound(Scenario, auto)
+    (given, refusals), (frozen, more) = valid_part(Scenario, typed), valid_part(Scenario, auto)
     refusals += [InputError("a link never names a file; load that file itself", name) for name in paths]
     defaults = {} if given.stage and page_of(given) == PRETRAINING else PAGE_DEFAULTS.get(page, {})
-    return Opened(as_stored(Scenario.parse(defaults | given.typed | {"auto": frozen.typed})), notes, refusals + more)
-
-
-def as_stored(scenario: Scenario) -> Scenario:
-    """A link or export that turns packing off and names no padding predates that key, when padding was fixed."""
-    if scenario.packing is False and not scenario.padding and "padding" not in scenario.auto:
-        return scenario.but(padding="fixed")
-    return scenario
+    return Opened(migrated(Scenario.parse(defaults | given.typed | {"auto": frozen.typed})), notes, refusals + more)

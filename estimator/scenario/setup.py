@@ -1,10 +1,11 @@
-"""A scenario with its gaps filled: frozen, typed records, and where each value came from."""
+"""A scenario with its defaults chosen: frozen, typed records, and where each value came from."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from estimator.architecture.packing import pack
 from estimator.base.figures import Money, count
+from estimator.base.origins import ASSUMPTION, CATALOG, FROM_LINK
 from estimator.scenario.keys import (
     Approach,
     Bill,
@@ -20,9 +21,6 @@ from estimator.scenario.keys import (
 from estimator.scenario.scenario import FROZEN, Scenario
 from estimator.scenario.stages import Stage
 
-TYPED, FROM_LINK, CATALOG, ASSUMPTION = "typed", "kept by the link", "catalog", "assumed"
-DERIVED, FITTED, SEARCHED = "derived", "fitted", "searched"
-
 
 class Chosen(NamedTuple):
     value: Any
@@ -34,7 +32,7 @@ class Unused(NamedTuple):
 
     name: str
     reason: str  # completes "Not used ..."
-    shelved: bool  # it belongs to another method, and a page puts it away until that is picked again
+    of_another_method: bool  # a page then hides it until that method is picked again
 
 
 class Setup(NamedTuple):

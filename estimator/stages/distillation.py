@@ -28,7 +28,8 @@ class TeacherScores(Training):
 
 
 class TeacherScored(TeacherScores):
-    """Once, beforehand, on the same GPUs. So the two are never held together, and the teacher must fit by itself."""
+    """The teacher scores the data once, beforehand, on the same GPUs. The two models are never held together, but the
+    teacher must fit by itself."""
 
     @classmethod
     def passes(cls, setup: Setup, tokens: Tokens) -> Passes:
@@ -39,7 +40,14 @@ class TeacherScored(TeacherScores):
         data, tokens = self.setup.workload, self.work.tokens
         length = data.distribution.mean(data.seq_len) if data.distribution else tokens.attended_len
         examples = min(tokens.per_epoch, tokens.trained) / length
-        decoding = Decoding(self.setup.scoring.others["teacher"], 2, examples, 1, length, max(length + 1, data.seq_len))
+        decoding = Decoding(
+            model=self.setup.scoring.others["teacher"],
+            weight_bytes=2,
+            sequences=examples,
+            prompt_len=1,
+            response_len=length,
+            cap=max(length + 1, data.seq_len),
+        )
         return generation_of(decoding, job, gpus, self.rl_constants)
 
     def place(self, gpus: int, searched: Sequence[tuple[Job, Found]]) -> Placement:
@@ -58,7 +66,11 @@ class TeacherWrites(TeacherScored):
     def step(self, placement: Placement) -> Step:
         step, writing = super().step(placement), self._writing(placement.gpus, placement.job)
         seconds = written_step_seconds(
-            step.seconds, writing.floor_seconds, writing.bulk_seconds, step.tokens, self.work.tokens.trained
+            predicted_seconds=step.seconds,
+            floor_seconds=writing.floor_seconds,
+            bulk_seconds=writing.bulk_seconds,
+            step_tokens=step.tokens,
+            trained_tokens=self.work.tokens.trained,
         )
         phases = {"The teacher writes": 1 - step.seconds / seconds, "Training": step.seconds / seconds}
         return step._replace(seconds=seconds, phases=phases)
@@ -74,6 +86,7 @@ class TeacherScoresRollouts(Rl):
 
 @formulas_of(Topic.STEP)("A step, with its share of writing the data", "s", "derived")
 def written_step_seconds(
-    predicted_seconds: float, floor_seconds: float, bulk_seconds: float, step_tokens: float, trained_tokens: float
+    *, predicted_seconds: float, floor_seconds: float, bulk_seconds: float, step_tokens: float, trained_tokens: float
 ) -> float:
+    """Writing the whole dataset takes the time of one large generation, which the steps share by their tokens."""
     return predicted_seconds + (floor_seconds + bulk_seconds) * step_tokens / trained_tokens

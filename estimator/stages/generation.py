@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from estimator.architecture.model import Architecture
 from estimator.base.arrays import ceil, floor, log2, maximum, minimum
+from estimator.base.origins import all_sourced, origin_of
 from estimator.base.trail import Topic, formulas_of, recording
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import RlConstants
@@ -49,12 +50,14 @@ class Generation(NamedTuple):
 
 
 @formula("Weights in an engine", "byte", "derived")
-def engine_bytes(total_params: float, weight_bytes: float, matmul_bits: float) -> float:
+def engine_bytes(*, total_params: float, weight_bytes: float, matmul_bits: float) -> float:
+    """An engine holds the weights as the trainer does, or in 8 bits where training is below 16."""
     return total_params * minimum(weight_bytes, maximum(1, matmul_bits / 8))
 
 
 @formula("Fewest GPUs in an engine", "GPU", "derived")
 def least_engine_gpus(
+    *,
     engine_bytes: float,
     capped_cache_bytes: float,
     capacity_bytes: float,
@@ -79,12 +82,14 @@ def least_engine_gpus(
 
 
 @formula("Sequences for each engine", "sequence", "derived")
-def engine_sequences(global_batch: float, generation_gpus: float, engine_gpus: float) -> float:
+def engine_sequences(*, global_batch: float, generation_gpus: float, engine_gpus: float) -> float:
+    """The step's sequences are dealt evenly among as many whole engines as the GPUs make."""
     return maximum(1, global_batch / floor(generation_gpus / engine_gpus))
 
 
 @formula("Sequences that an engine decodes at once", "sequence", "derived")
 def concurrency(
+    *,
     engine_sequences: float,
     engine_gpus: float,
     capacity_bytes: float,
@@ -101,14 +106,15 @@ def concurrency(
 
 @formula("The longest response", "token", "derived")
 def longest_len(
-    seq_len: float, prompt_len: float, observed_len: float, response_len: float, longest_over_mean: float
+    *, seq_len: float, prompt_len: float, observed_len: float, response_len: float, longest_over_mean: float
 ) -> float:
+    """A fixed multiple of the mean response, unless the cap cuts it short."""
     return minimum(seq_len - prompt_len - observed_len, longest_over_mean * response_len)
 
 
 @formula("Context of the average decoded token", "token", "derived")
 def context_len(
-    prompt_len: float, observed_len: float, response_len: float, longest_len: float, length_variance: float
+    *, prompt_len: float, observed_len: float, response_len: float, longest_len: float, length_variance: float
 ) -> float:
     """Long responses hold more than their share of the tokens, as far as the cap lets lengths vary."""
     return prompt_len + observed_len / 2 + response_len / 2 * (1 + length_variance * (1 - response_len / longest_len))
@@ -116,13 +122,15 @@ def context_len(
 
 @formula("Reading an engine's weights once", "s", "derived")
 def weights_read_seconds(
-    engine_bytes: float, engine_gpus: float, memory_bytes_per_s: float, decode_efficiency: float
+    *, engine_bytes: float, engine_gpus: float, memory_bytes_per_s: float, decode_efficiency: float
 ) -> float:
+    """Each GPU of the engine reads its share at the bandwidth that decoding reaches."""
     return engine_bytes / (engine_gpus * memory_bytes_per_s * decode_efficiency)
 
 
 @formula("Decoding one token of a lone sequence", "s", "derived")
 def token_seconds(
+    *,
     blocks: float,
     decode_block_seconds: float,
     engine_gpus: float,
@@ -145,7 +153,7 @@ def token_seconds(
 
 
 @formula("Generation's floor", "s", "derived")
-def floor_seconds(longest_len: float, token_seconds: float, rounds: float, waits_seconds: float) -> float:
+def floor_seconds(*, longest_len: float, token_seconds: float, rounds: float, waits_seconds: float) -> float:
     """The longest response comes a token at a time, with its waits between turns, however many GPUs wait for it.
 
     Without an engine a whole batch runs until its longest response ends, and only then does the next round start.
@@ -154,13 +162,14 @@ def floor_seconds(longest_len: float, token_seconds: float, rounds: float, waits
 
 
 @formula("Further weights that a batch meets", "share", "derived")
-def batch_share(active_share: float, concurrency: float, chosen_experts: float, experts: float) -> float:
+def batch_share(*, active_share: float, concurrency: float, chosen_experts: float, experts: float) -> float:
     """The experts that its other sequences choose."""
     return (1 - active_share) * (1 - (1 - minimum(1, chosen_experts / experts)) ** (concurrency - 1))
 
 
 @formula("Decoding in waves", "s", "derived")
 def waves_seconds(
+    *,
     response_len: float,
     engine_sequences: float,
     concurrency: float,
@@ -176,6 +185,7 @@ def waves_seconds(
 
 @formula("Reading the cache", "s", "derived")
 def cache_seconds(
+    *,
     engine_sequences: float,
     response_len: float,
     mean_cache_bytes: float,
@@ -183,11 +193,13 @@ def cache_seconds(
     memory_bytes_per_s: float,
     decode_efficiency: float,
 ) -> float:
+    """Each decoded token reads its own sequence's whole cache, at the bandwidth that decoding reaches."""
     return engine_sequences * response_len * mean_cache_bytes / (engine_gpus * memory_bytes_per_s * decode_efficiency)
 
 
 @formula("Matmuls of prefill and decode", "s", "derived")
 def inference_seconds(
+    *,
     engine_sequences: float,
     read_len: float,
     response_len: float,
@@ -197,6 +209,7 @@ def inference_seconds(
     precision_gain: float,
     generation_mfu: float,
 ) -> float:
+    """Every token that is read or generated costs two FLOPs for each active parameter."""
     return (
         engine_sequences
         * (read_len + response_len)
@@ -207,17 +220,29 @@ def inference_seconds(
 
 
 @formula("Generation that more GPUs shorten", "s", "derived")
-def bulk_seconds(waves_seconds: float, cache_seconds: float, inference_seconds: float) -> float:
+def bulk_seconds(*, waves_seconds: float, cache_seconds: float, inference_seconds: float) -> float:
+    """The parts of generation that grow with the sequences on an engine, which do not overlap."""
     return waves_seconds + cache_seconds + inference_seconds
 
 
 def generation_of(decoding: Decoding, job: Job, gpus: float, fitted: RlConstants) -> Generation:
-    """On the fastest size of engine, from the least that holds the model up to a node."""
+    """Generate on the fastest size of engine, from the smallest that holds the model up to a node."""
     hardware, shape = job.hardware, decoding.model
     gpus *= hardware.devices
-    weights = engine_bytes(shape.total_params, decoding.weight_bytes, 16 if decoding.plain else job.options.matmul_bits)
-    shares = ASSUMED.engine_weight_share, ASSUMED.engine_card_share
-    sizes = [least_engine_gpus(weights, shape.cache_bytes(decoding.cap), hardware.capacity_bytes, *shares, gpus)]
+    weights = engine_bytes(
+        total_params=shape.total_params,
+        weight_bytes=decoding.weight_bytes,
+        matmul_bits=16 if decoding.plain else job.options.matmul_bits,
+    )
+    fewest = least_engine_gpus(
+        engine_bytes=weights,
+        capped_cache_bytes=shape.cache_bytes(decoding.cap),
+        capacity_bytes=hardware.capacity_bytes,
+        engine_weight_share=ASSUMED.engine_weight_share,
+        engine_card_share=ASSUMED.engine_card_share,
+        generation_gpus=gpus,
+    )
+    sizes = [fewest]
     while 2 * sizes[-1] <= min(gpus, max(MOST_SEARCHED_ENGINE_GPUS, sizes[0])) and not decoding.plain:
         sizes.append(2 * sizes[-1])
     with recording(None):
@@ -230,49 +255,100 @@ def _on_engines(
 ) -> Generation:
     hardware, shape, card = job.hardware, decoding.model, ASSUMED.engine_card_share
     model, bandwidth, active = (
-        model_work(shape, 0, 1),
+        all_sourced(model_work(shape, 0, 1), origin_of(job.model.layers)),
         hardware.memory_bytes_per_s,
         shape.active_params / shape.total_params,
     )
     prompt, observed, response = decoding.prompt_len, decoding.observed_len, decoding.response_len
-    longest = longest_len(decoding.cap, prompt, observed, response, fitted.longest_over_mean)
-    mean_cache = max(1, shape.cache_bytes(context_len(prompt, observed, response, longest, fitted.length_variance)))
+    longest = longest_len(
+        seq_len=decoding.cap,
+        prompt_len=prompt,
+        observed_len=observed,
+        response_len=response,
+        longest_over_mean=fitted.longest_over_mean,
+    )
+    mean_cache = max(
+        1,
+        shape.cache_bytes(
+            context_len(
+                prompt_len=prompt,
+                observed_len=observed,
+                response_len=response,
+                longest_len=longest,
+                length_variance=fitted.length_variance,
+            )
+        ),
+    )
     # Plain generation pads every sequence to the longest.
     held_cache = max(1, shape.cache_bytes(prompt + observed + longest)) if decoding.plain else mean_cache
-    sequences = engine_sequences(decoding.sequences, gpus, size)
-    at_once = concurrency(sequences, size, hardware.capacity_bytes, card, weights, held_cache)
-    read = weights_read_seconds(weights, size, bandwidth, fitted.decode_efficiency)
+    sequences = engine_sequences(global_batch=decoding.sequences, generation_gpus=gpus, engine_gpus=size)
+    at_once = concurrency(
+        engine_sequences=sequences,
+        engine_gpus=size,
+        capacity_bytes=hardware.capacity_bytes,
+        engine_card_share=card,
+        engine_bytes=weights,
+        mean_cache_bytes=held_cache,
+    )
+    read = weights_read_seconds(
+        engine_bytes=weights, engine_gpus=size, memory_bytes_per_s=bandwidth, decode_efficiency=fitted.decode_efficiency
+    )
     block = ASSUMED.plain_block_seconds * (1 + job.options.frozen) if decoding.plain else fitted.decode_block_seconds
     token = token_seconds(
-        model.blocks, block, size, min(hardware.domain, 8), fitted.split_decode, fitted.cross_node_decode, read, active
+        blocks=model.blocks,
+        decode_block_seconds=block,
+        engine_gpus=size,
+        gpus_per_node=min(hardware.domain, 8),
+        split_decode=fitted.split_decode,
+        cross_node_decode=fitted.cross_node_decode,
+        weights_read_seconds=read,
+        active_share=active,
     )
-    further = batch_share(active, at_once, model.chosen_experts, model.experts)
+    further = batch_share(
+        active_share=active, concurrency=at_once, chosen_experts=model.chosen_experts, experts=model.experts
+    )
     rounds, decoded = (math.ceil(sequences / at_once), longest) if decoding.plain else (1, response)
     bulk = bulk_seconds(
-        0 if decoding.plain else waves_seconds(response, sequences, at_once, token, read, further),
-        cache_seconds(sequences, decoded, mean_cache, size, bandwidth, fitted.decode_efficiency),
-        inference_seconds(
-            sequences,
-            prompt + observed,
-            decoded,
-            shape.active_params,
-            size,
-            hardware.peak_flops,
-            hardware.precision_gain,
-            fitted.generation_mfu,
+        waves_seconds=0
+        if decoding.plain
+        else waves_seconds(
+            response_len=response,
+            engine_sequences=sequences,
+            concurrency=at_once,
+            token_seconds=token,
+            weights_read_seconds=read,
+            batch_share=further,
+        ),
+        cache_seconds=cache_seconds(
+            engine_sequences=sequences,
+            response_len=decoded,
+            mean_cache_bytes=mean_cache,
+            engine_gpus=size,
+            memory_bytes_per_s=bandwidth,
+            decode_efficiency=fitted.decode_efficiency,
+        ),
+        inference_seconds=inference_seconds(
+            engine_sequences=sequences,
+            read_len=prompt + observed,
+            response_len=decoded,
+            active_params=shape.active_params,
+            engine_gpus=size,
+            peak_flops=hardware.peak_flops,
+            precision_gain=hardware.precision_gain,
+            generation_mfu=fitted.generation_mfu,
         ),
     )
     needed = (weights + shape.cache_bytes(decoding.cap)) / size
-    least = floor_seconds(longest, token, rounds, decoding.waits_seconds)
+    least = floor_seconds(longest_len=longest, token_seconds=token, rounds=rounds, waits_seconds=decoding.waits_seconds)
     return Generation(
-        gpus,
-        size,
-        weights,
-        at_once,
-        sequences / at_once,
-        needed,
-        needed <= card * hardware.capacity_bytes,
-        longest,
-        least,
-        bulk,
+        gpus=gpus,
+        engine_gpus=size,
+        engine_bytes=weights,
+        concurrency=at_once,
+        waves=sequences / at_once,
+        needed_bytes=needed,
+        fits=needed <= card * hardware.capacity_bytes,
+        longest_len=longest,
+        floor_seconds=least,
+        bulk_seconds=bulk,
     )

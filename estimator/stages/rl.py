@@ -34,13 +34,14 @@ class Round(NamedTuple):
 
 
 @formula("Fixed times, over those of a 30B model", "factor", "derived")
-def overhead_scale(total_params: float, overhead_growth: float) -> float:
+def overhead_scale(*, total_params: float, overhead_growth: float) -> float:
     """A larger model has more state to move between phases, and more workers to wait for."""
     return (total_params / 30e9) ** overhead_growth
 
 
 @formula("Log-probabilities and training", "s", "derived")
 def learning_seconds(
+    *,
     modelled_seconds: float,
     critic_share: float,
     rl_training_slowdown: float,
@@ -55,6 +56,7 @@ def learning_seconds(
 
 @formula("Refit and offload", "s", "derived")
 def refit_seconds(
+    *,
     engine_bytes: float,
     frozen: float,
     scale_up_bytes_per_s: float,
@@ -70,6 +72,7 @@ def refit_seconds(
 
 @formula("Weight sync between pools", "s", "derived")
 def sync_seconds(
+    *,
     refit_seconds: float,
     sync_share: float,
     crosses_network: float,
@@ -86,7 +89,7 @@ def sync_seconds(
 
 @formula("A colocated step", "s", "derived")
 def colocated_seconds(
-    floor_seconds: float, bulk_seconds: float, reward_seconds: float, learning_seconds: float, refit_seconds: float
+    *, floor_seconds: float, bulk_seconds: float, reward_seconds: float, learning_seconds: float, refit_seconds: float
 ) -> float:
     """The same GPUs do each phase in turn."""
     return floor_seconds + bulk_seconds + reward_seconds + learning_seconds + refit_seconds
@@ -94,6 +97,7 @@ def colocated_seconds(
 
 @formula("An async step", "s", "derived")
 def async_seconds(
+    *,
     floor_seconds: float,
     bulk_seconds: float,
     reward_seconds: float,
@@ -113,6 +117,7 @@ def async_seconds(
 
 @formulas_of(Topic.TOKENS)("Tokens generated and trained on", "token")
 def rollout_tokens(
+    *,
     steps: float,
     prompts_per_step: float,
     samples_per_prompt: float,
@@ -128,7 +133,7 @@ def _observed_len(drawn: Rollouts) -> float:
 
 
 class Rl(Training):
-    """GRPO. The other stages that generate change what they must of it."""
+    """This is GRPO. The other stages that generate their own data are subclasses of it."""
 
     SCORING = "Log-probabilities"
 
@@ -136,7 +141,14 @@ class Rl(Training):
     def tokens(cls, setup: Setup, global_batch: float | None) -> Tokens:
         drawn, data = setup.rollouts, setup.workload
         lengths = drawn.prompt_len, _observed_len(drawn), drawn.response_len
-        trained = rollout_tokens(drawn.steps, drawn.prompts_per_step, drawn.samples_per_prompt, *lengths)
+        trained = rollout_tokens(
+            steps=drawn.steps,
+            prompts_per_step=drawn.prompts_per_step,
+            samples_per_prompt=drawn.samples_per_prompt,
+            prompt_len=drawn.prompt_len,
+            observed_len=_observed_len(drawn),
+            response_len=drawn.response_len,
+        )
         return Tokens(trained, trained, data.attended_len or sum(lengths), filled_share=sum(lengths) / data.seq_len)
 
     @classmethod
@@ -184,53 +196,60 @@ class Rl(Training):
     def decoding(self) -> Decoding:
         setup, drawn = self.setup, self.setup.rollouts
         return Decoding(
-            setup.model.architecture,
-            self.work.options.mean_weight_bytes,
-            drawn.prompts_per_step * drawn.samples_per_prompt,
-            drawn.prompt_len,
-            drawn.response_len,
-            setup.workload.seq_len,
-            _observed_len(drawn),
-            (drawn.turns - 1) * (drawn.turn_seconds or 0),
-            drawn.generator == "plain",
+            model=setup.model.architecture,
+            weight_bytes=self.work.options.mean_weight_bytes,
+            sequences=drawn.prompts_per_step * drawn.samples_per_prompt,
+            prompt_len=drawn.prompt_len,
+            response_len=drawn.response_len,
+            cap=setup.workload.seq_len,
+            observed_len=_observed_len(drawn),
+            waits_seconds=(drawn.turns - 1) * (drawn.turn_seconds or 0),
+            plain=drawn.generator == "plain",
         )
 
     def round(self, gpus: int, job: Job, modelled_seconds: float, fitted: RlConstants) -> Round:
         drawn, hardware, frozen = self.setup.rollouts, job.hardware, job.options.frozen
         colocated = drawn.placement == "colocated"
         engines = generation_of(self.decoding, job, gpus if colocated else gpus - job.packages, fitted)
-        scale = overhead_scale(self.setup.model.total_params, fitted.overhead_growth)
+        scale = overhead_scale(total_params=self.setup.model.total_params, overhead_growth=fitted.overhead_growth)
         learning = learning_seconds(
-            modelled_seconds,
-            self.critic_share(),
-            fitted.rl_training_slowdown,
-            fitted.rl_training_overhead_seconds,
-            scale,
+            modelled_seconds=modelled_seconds,
+            critic_share=self.critic_share(),
+            rl_training_slowdown=fitted.rl_training_slowdown,
+            rl_training_overhead_seconds=fitted.rl_training_overhead_seconds,
+            overhead_scale=scale,
         )
-        phases = engines.floor_seconds, engines.bulk_seconds, drawn.reward_seconds or 0, learning
+        phases = {
+            "floor_seconds": engines.floor_seconds,
+            "bulk_seconds": engines.bulk_seconds,
+            "reward_seconds": drawn.reward_seconds or 0,
+            "learning_seconds": learning,
+        }
         refit = 0.0
         if not (colocated and self.decoding.plain):  # where the trained model itself generates
             refit = refit_seconds(
-                engines.engine_bytes,
-                frozen,
-                hardware.scale_up_bytes_per_s,
-                fitted.refit_link_share,
-                fitted.refit_overhead_seconds,
-                scale,
+                engine_bytes=engines.engine_bytes,
+                frozen=frozen,
+                scale_up_bytes_per_s=hardware.scale_up_bytes_per_s,
+                refit_link_share=fitted.refit_link_share,
+                refit_overhead_seconds=fitted.refit_overhead_seconds,
+                overhead_scale=scale,
             )
         if colocated:
-            return Round(engines, learning, refit, colocated_seconds(*phases, refit))
+            return Round(engines, learning, refit, colocated_seconds(**phases, refit_seconds=refit))
         crosses = int(gpus * hardware.devices > hardware.domain)
         sync = sync_seconds(
-            refit,
-            fitted.sync_share,
-            crosses,
-            frozen,
-            engines.engine_bytes,
-            engines.engine_gpus,
-            hardware.network_bytes_per_s,
+            refit_seconds=refit,
+            sync_share=fitted.sync_share,
+            crosses_network=crosses,
+            frozen=frozen,
+            engine_bytes=engines.engine_bytes,
+            engine_gpus=engines.engine_gpus,
+            network_bytes_per_s=hardware.network_bytes_per_s,
         )
-        return Round(engines, learning, sync, async_seconds(*phases, sync, drawn.steps_in_flight))
+        return Round(
+            engines, learning, sync, async_seconds(**phases, sync_seconds=sync, steps_in_flight=drawn.steps_in_flight)
+        )
 
     def step(self, placement: Placement) -> Step:
         job = placement.job
@@ -245,7 +264,15 @@ class Rl(Training):
         if job.packages < placement.gpus:  # engines decode the longest response alongside the rest
             hidden = min(LONGEST_RESPONSE, OTHER_RESPONSES, key=generating.__getitem__)
             pools = {"Generating pool": generating | {hidden: 0}, "Training pool": learning}
-        return Step(tokens, predicted_seconds(timed.seconds, 1, floor), phases, memory, time, timed.generation, pools)
+        return Step(
+            tokens=tokens,
+            seconds=predicted_seconds(modelled_seconds=timed.seconds, correction=1, peak_step_seconds=floor),
+            phases=phases,
+            memory=memory,
+            training=time,
+            generation=timed.generation,
+            pools=pools,
+        )
 
     def _phases(self, job: Job, timed: Round) -> tuple[dict[str, float], dict[str, float]]:
         """Of generating and of learning, as shares of the step."""

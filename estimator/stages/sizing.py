@@ -6,6 +6,7 @@ from itertools import islice
 from math import log2
 
 from estimator.base.errors import InputError
+from estimator.base.origins import SEARCHED, TYPED, sourced
 from estimator.catalog.schema import Recipe
 from estimator.layout import recipes
 from estimator.layout.candidates import check
@@ -28,7 +29,8 @@ def placements(stage: Training, counts: Sequence[int], pins: Pins) -> list[Place
     jobs = [stage.jobs(gpus, pins) for gpus in counts]
     found = iter(search([job for some in jobs for job in some]))
     searched = [[(job, result) for job in some if (result := next(found))] for some in jobs]
-    return [stage.place(gpus, some) for gpus, some in zip(counts, searched, strict=True) if some]
+    origin = TYPED if stage.setup.cluster.gpus else SEARCHED
+    return [stage.place(sourced(gpus, origin), some) for gpus, some in zip(counts, searched, strict=True) if some]
 
 
 def place(stage: Training) -> Placement:
@@ -40,7 +42,7 @@ def place(stage: Training) -> Placement:
     check(stage.pins, devices, shape.heads, shape.layers, shape.experts)
     choose: Callable[[Training], Placement | None] = _for_a_month if setup.stage.pretrains else _fewest
     choose = partial(_typed, gpus=setup.cluster.gpus) if setup.cluster.gpus else choose
-    if found := choose(stage) or choose(stage.loosened(limits=Limits())):  # pins may leave the stack no layout
+    if found := choose(stage) or choose(stage.with_limits(Limits())):  # pins may leave the stack no layout
         return found
     if setup.stack.global_batch:
         raise InputError(f"{setup.stack.global_batch:,} sequences do not divide among the replicas", "global_batch")

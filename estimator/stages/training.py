@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self, cast
 
 from estimator.base.arrays import maximum
-from estimator.base.trail import Topic, again, formulas_of, recording
+from estimator.base.origins import FITTED, SEARCHED, TYPED, origin_of, sourced
+from estimator.base.trail import Topic, formulas_of, recording
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Fit, RlConstants, Traits
@@ -19,7 +20,8 @@ from estimator.stages.generation import Generation
 from estimator.stages.workload import Passes, Tokens, Work, dataset_tokens
 from estimator.step.correction import correction_for
 from estimator.step.job import Batch, Job, Layout, Limits, Pins, hardware_of
-from estimator.step.memory import Memory, footprint
+from estimator.step.memory import Memory, memory_of
+from estimator.step.share import share_of
 from estimator.step.timing import StepTime, step_of
 
 formula = formulas_of(Topic.STEP)
@@ -40,6 +42,14 @@ class Placement(NamedTuple):
     has_headroom: bool  # it also leaves the job's spare share of the card
     can_spare: bool  # some layout on these GPUs does
     needed_bytes: float
+
+    def with_origins(self) -> "Placement":
+        """Mark each setting of the layout as typed or as searched, for the trail."""
+        pins = self.job.pins._asdict() | {"global_batch": True if self.job.batch.rule == "pinned" else None}
+        marked = (
+            sourced(value, SEARCHED if pins[name] is None else TYPED) for name, value in self.layout._asdict().items()
+        )
+        return self._replace(layout=Layout(*marked))
 
     def beside(self, engines: Generation) -> "Placement":
         """It fits only if its inference engines do."""
@@ -62,7 +72,7 @@ class Step(NamedTuple):
 
 
 @formula("Default batch", "token", "deepseek-llm")
-def batch_tokens(active_params: float) -> float:
+def batch_tokens(*, active_params: float) -> float:
     """DeepSeek's rule, at the FLOPs that suit this size: 6N for each of 20 tokens a parameter.
 
     It does not follow the tokens, so that a longer run never costs less.
@@ -71,19 +81,19 @@ def batch_tokens(active_params: float) -> float:
 
 
 @formula("Tokens in a step", "token")
-def step_tokens(global_batch: float, seq_len: float, filled_share: float) -> float:
+def step_tokens(*, global_batch: float, seq_len: float, filled_share: float) -> float:
     return global_batch * seq_len * filled_share
 
 
 @formula("A step at the hardware's peak", "s")
 def peak_step_seconds(
-    step_tokens: float, exact_flops_per_token: float, gpus: float, peak_flops: float, precision_gain: float
+    *, step_tokens: float, exact_flops_per_token: float, gpus: float, peak_flops: float, precision_gain: float
 ) -> float:
     return step_tokens * exact_flops_per_token / (gpus * peak_flops * precision_gain)
 
 
 @formula("Predicted step time", "s", "derived")
-def predicted_seconds(modelled_seconds: float, correction: float, peak_step_seconds: float) -> float:
+def predicted_seconds(*, modelled_seconds: float, correction: float, peak_step_seconds: float) -> float:
     """Corrected by what the model misses on similar measured runs, and never past the hardware's peak."""
     return maximum(modelled_seconds * correction, peak_step_seconds)
 
@@ -103,10 +113,16 @@ class Training:
     def rl_constants(self) -> RlConstants:
         return self.fit.rl_constants_for(self.setup.stack.behaviours, self.gpu)
 
-    def loosened(self, **changes: Any) -> Self:
-        """With other limits or headroom."""
+    def with_limits(self, limits: Limits) -> Self:
+        """Return this stage with other limits on what its search may choose."""
         twin = copy(self)
-        vars(twin).update(changes)
+        twin.limits = limits
+        return twin
+
+    def with_headroom(self, share: float) -> Self:
+        """Return this stage aiming to leave another share of the card spare."""
+        twin = copy(self)
+        twin.headroom_share = share
         return twin
 
     @classmethod
@@ -138,17 +154,18 @@ class Training:
 
     def job(self, gpus: int, pins: Pins) -> Job:
         cluster = self.setup.cluster
+        gpus = gpus if gpus == cluster.gpus and origin_of(gpus) == TYPED else sourced(gpus, SEARCHED)
         hardware = hardware_of(self.gpu, gpus, cluster.precision, cluster.gpus_per_node, cluster.network_gbit_per_node)
         return Job(
-            self.work.model,
-            self.work.options,
-            hardware,
-            self.constants,
-            self.batch(gpus),
-            pins,
-            self.limits,
-            self.work.tokens.lengths,
-            self.headroom_share,
+            model=self.work.model,
+            options=self.work.options,
+            hardware=hardware,
+            constants=self.constants,
+            batch=self.batch(gpus),
+            pins=pins,
+            limits=self.limits,
+            lengths=self.work.tokens.lengths,
+            headroom_share=self.headroom_share,
         )
 
     def jobs(self, gpus: int, pins: Pins) -> list[Job]:
@@ -163,33 +180,45 @@ class Training:
         """A model is known by its exact size, so that its config.json and its catalog entry are the same model."""
         setup, shape = self.setup, self.setup.model.architecture
         return Traits(
-            setup.stack.framework,
-            self.gpu.chip or self.gpu.id,
-            self.gpu.generation,
-            str(shape.total_params),
-            shape.kind,
-            "bf16" if setup.cluster.precision == "fp16" else setup.cluster.precision,
-            setup.approach.tuning,
-            "pretraining" if setup.stage.pretrains and not setup.stack.behaviours.runs_transformers else "fine-tuning",
-            math.log2(shape.active_params),
-            math.log2(shape.total_params / shape.active_params),
-            math.log2(self.work.options.seq_len),
-            math.log2(gpus),
-            self.work.options.software_age_years,
+            framework=setup.stack.framework,
+            chip=self.gpu.chip or self.gpu.id,
+            generation=self.gpu.generation,
+            model=str(shape.total_params),
+            kind=shape.kind,
+            precision="bf16" if setup.cluster.precision == "fp16" else setup.cluster.precision,
+            tuning=setup.approach.tuning,
+            loop="pretraining"
+            if setup.stage.pretrains and not setup.stack.behaviours.runs_transformers
+            else "fine-tuning",
+            log2_active_params=math.log2(shape.active_params),
+            log2_sparsity=math.log2(shape.total_params / shape.active_params),
+            log2_seq_len=math.log2(self.work.options.seq_len),
+            log2_gpus=math.log2(gpus),
+            software_age_years=self.work.options.software_age_years,
         )
 
     def _tokens_and_floor(self, placement: Placement) -> tuple[float, float]:
         options, hardware = placement.job.options, placement.job.hardware
-        tokens = step_tokens(placement.layout.global_batch, options.seq_len, options.filled_share)
+        tokens = step_tokens(
+            global_batch=placement.layout.global_batch, seq_len=options.seq_len, filled_share=options.filled_share
+        )
         exact = self.work.exact_flops_per_token
         return tokens, peak_step_seconds(
-            tokens, exact, placement.gpus, self.gpu.bf16_tflops * 1e12, hardware.precision_gain
+            step_tokens=tokens,
+            exact_flops_per_token=exact,
+            gpus=placement.gpus,
+            peak_flops=self.gpu.figure("bf16_tflops", 1e12),
+            precision_gain=hardware.precision_gain,
         )
 
     def step(self, placement: Placement) -> Step:
         memory, time = memory_and_time(placement.job, placement.layout)
         tokens, floor = self._tokens_and_floor(placement)
-        seconds = predicted_seconds(time.modelled, correction_for(self.fit, self.traits(placement.gpus)), floor)
+        seconds = predicted_seconds(
+            modelled_seconds=time.modelled,
+            correction=sourced(correction_for(self.fit, self.traits(placement.gpus)), FITTED),
+            peak_step_seconds=floor,
+        )
         reference = forward_share(placement.job)
         phases = {self.SCORING: reference, "Training": 1 - reference} if reference else {"Training": 1.0}
         return Step(tokens, seconds, phases, memory, time)
@@ -199,7 +228,7 @@ class Pretraining(Training):
     @classmethod
     def usual_batch(cls, setup: Setup) -> int:
         with recording(None):
-            return _sequences(setup, batch_tokens(setup.model.active_params))
+            return _sequences(setup, batch_tokens(active_params=setup.model.active_params))
 
     def _least_batch(self, gpus: int) -> int:
         return _sequences(self.setup, gpus * max(LEAST_TOKENS_PER_GPU, self.setup.workload.seq_len))
@@ -222,10 +251,9 @@ def limits_of(framework: Framework, kernels: str) -> Limits:
 
 
 def memory_and_time(job: Job, layout: Layout) -> tuple[Memory, StepTime]:
-    """Of one layout, in plain numbers."""
-    share, memory, calls = footprint(job, layout)
-    again(calls)
-    return memory, cast(StepTime, step_of(job, layout, share))
+    """Work out one layout, in plain numbers."""
+    share = share_of(job, layout)
+    return cast(Memory, memory_of(job, layout, share)), cast(StepTime, step_of(job, layout, share))
 
 
 def forward_share(job: Job) -> float:

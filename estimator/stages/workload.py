@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from estimator.architecture.model import Architecture
 from estimator.base.lengths import Lengths
+from estimator.base.origins import all_sourced
 from estimator.base.trail import Topic, formulas_of, recording
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Fit
@@ -66,30 +67,30 @@ class Work(NamedTuple):
 
 
 @formula("Tokens in the dataset", "token")
-def tokens(examples: float, sides: float, kept_len: float) -> float:
+def tokens(*, examples: float, sides: float, kept_len: float) -> float:
     """Each example is cut at the sequence length. A pair has two sides."""
     return examples * sides * kept_len
 
 
 @formula("Attended length", "token", "nvidia-calculator")
-def attended_len(kept_len_squared: float, kept_len: float) -> float:
+def attended_len(*, kept_len_squared: float, kept_len: float) -> float:
     """Packed examples attend only to themselves."""
     return kept_len_squared / kept_len
 
 
 @formula("Token slots for each real token", "factor")
-def padding(seq_len: float, kept_len: float) -> float:
+def padding(*, seq_len: float, kept_len: float) -> float:
     """Fixed padding fills each example out to the sequence length."""
     return seq_len / kept_len
 
 
 @formula("Tokens trained on", "token")
-def trained_tokens(tokens: float, epochs: float, padding: float) -> float:
+def trained_tokens(*, tokens: float, epochs: float, padding: float) -> float:
     return tokens * epochs * padding
 
 
 @formula("Tokens in so many steps", "token")
-def stepped_tokens(steps: float, global_batch: float, mean_len: float) -> float:
+def stepped_tokens(*, steps: float, global_batch: float, mean_len: float) -> float:
     return steps * global_batch * mean_len
 
 
@@ -100,15 +101,21 @@ def dataset_tokens(setup: Setup, global_batch: float) -> Tokens:
     if lengths := data.distribution:
         kept = lengths.mean(data.seq_len)
         if data.image_tokens and per_epoch:  # typed tokens count the text alone
-            per_epoch = tokens(per_epoch / (lengths.mean() - data.image_tokens), 1, kept)
-        per_epoch = per_epoch or (tokens(data.examples, setup.stage.sides, kept) if data.examples else 0)
+            per_epoch = tokens(examples=per_epoch / (lengths.mean() - data.image_tokens), sides=1, kept_len=kept)
+        per_epoch = per_epoch or (
+            tokens(examples=data.examples, sides=setup.stage.sides, kept_len=kept) if data.examples else 0
+        )
         mean_len = kept if data.padding == "longest" else mean_len
         if data.padding == "fixed":
-            slots = padding(data.seq_len, kept)
+            slots = padding(seq_len=data.seq_len, kept_len=kept)
         elif not attended:
-            attended = attended_len(lengths.mean(data.seq_len, 2), kept)
+            attended = attended_len(kept_len_squared=lengths.mean(data.seq_len, 2), kept_len=kept)
     steps = setup.rollouts.steps
-    trained = stepped_tokens(steps, global_batch, mean_len) if steps else trained_tokens(per_epoch, data.epochs, slots)
+    trained = (
+        stepped_tokens(steps=steps, global_batch=global_batch, mean_len=mean_len)
+        if steps
+        else trained_tokens(tokens=per_epoch, epochs=data.epochs, padding=slots)
+    )
     counted = Tokens(per_epoch or trained / slots, trained, attended or data.seq_len, slots)
     if lengths and data.padding == "longest":
         cut = lengths.cut(data.seq_len)
@@ -153,12 +160,20 @@ def work_of(setup: Setup, fit: Fit, counted: Tokens, passes: Passes) -> Work:
     model = model_work(setup.model.architecture, setup.model.mtp_depth, counted.attended_len)
     if not passes.logit_sets:
         model = model._replace(head_flops=0, embedding_params=model.vocab * model.hidden)
+    model = all_sourced(model, setup.model.origin)
     options = options_of(setup, fit, model, counted, passes)
     exact = per_token = count_flops(setup, model, options, setup.workload.flops)
     if setup.workload.flops != "exact":
         with recording(None):
             exact = count_flops(setup, model, options, "exact")
-    return Work(model, options, counted, per_token, exact, total_flops(per_token, counted.trained))
+    return Work(
+        model=model,
+        options=options,
+        tokens=counted,
+        flops_per_token=per_token,
+        exact_flops_per_token=exact,
+        total_flops=total_flops(flops_per_token=per_token, trained_tokens=counted.trained),
+    )
 
 
 def loops_over_experts(setup: Setup) -> bool:
@@ -245,14 +260,24 @@ def options_of(setup: Setup, fit: Fit, model: ModelWork, counted: Tokens, passes
 def count_flops(setup: Setup, model: ModelWork, options: TrainingOptions, convention: str) -> float:
     """Training FLOPs per token by `exact`, `6nd` or `palm`."""
     if convention == "exact":
-        weights = weight_flops(model.dense_flops, model.expert_flops, model.head_flops)
-        weightless = weightless_flops(model.attention_flops, model.scan_flops)
+        weights = weight_flops(
+            dense_flops=model.dense_flops, expert_flops=model.expert_flops, head_flops=model.head_flops
+        )
+        weightless = weightless_flops(attention_flops=model.attention_flops, scan_flops=model.scan_flops)
     else:
-        weights, weightless = inference_flops_per_token(setup.model.active_params), 0
+        weights, weightless = inference_flops_per_token(active_params=setup.model.active_params), 0
     if convention == "palm":
         length = setup.workload.seq_len
         trunk = model_work(setup.model.architecture, 0, length)
-        weightless = unmasked_attention_flops(trunk.attention_layers, trunk.heads, trunk.head_dim, length)
+        weightless = unmasked_attention_flops(
+            attention_layers=trunk.attention_layers, heads=trunk.heads, head_dim=trunk.head_dim, seq_len=length
+        )
     adapters = options.adapter_flops if convention == "exact" else 0
     extra_passes = options.reference_passes + options.generation_passes
-    return flops_per_token(weights, weightless, adapters, options.frozen, extra_passes)
+    return flops_per_token(
+        weight_flops=weights,
+        weightless_flops=weightless,
+        adapter_flops=adapters,
+        frozen=options.frozen,
+        extra_passes=extra_passes,
+    )

@@ -20,18 +20,20 @@ class Communication(NamedTuple):
 
 
 @formula("One byte over the fast link", "s/byte", "derived")
-def near_byte_seconds(scale_up_bytes_per_s: Num, scale_up_efficiency: Num) -> Num:
+def near_byte_seconds(*, scale_up_bytes_per_s: Num, scale_up_efficiency: Num) -> Num:
+    """A collective reaches only part of the link's rated bandwidth."""
     return 1 / (scale_up_bytes_per_s * scale_up_efficiency)
 
 
 @formula("One byte over the network", "s/byte", "derived")
-def far_byte_seconds(network_bytes_per_s: Num, network_efficiency: Num) -> Num:
+def far_byte_seconds(*, network_bytes_per_s: Num, network_efficiency: Num) -> Num:
+    """A collective reaches only part of the network's rated bandwidth."""
     return 1 / (network_bytes_per_s * network_efficiency)
 
 
 @formula("One byte round a group's ring", "s/byte", "derived")
 def ring_byte_seconds(
-    members: Num, stride: Num, domain: Num, near_byte_seconds: Num, far_byte_seconds: Num, rail_share: Num
+    *, members: Num, stride: Num, domain: Num, near_byte_seconds: Num, far_byte_seconds: Num, rail_share: Num
 ) -> Num:
     """Members are `stride` ranks apart. Those in one node can pool their network ports."""
     return (1 - 1 / members) * (
@@ -42,8 +44,10 @@ def ring_byte_seconds(
 
 @formula("Latency of a group's collective", "s", "derived")
 def ring_latency_seconds(
-    members: Num, stride: Num, domain: Num, near_latency_seconds: Num, far_latency_seconds: Num
+    *, members: Num, stride: Num, domain: Num, near_latency_seconds: Num, far_latency_seconds: Num
 ) -> Num:
+    """A group that fits the fast link pays its latency alone. A wider one adds the network's, which grows with the
+    square root of the nodes."""
     return (members > 1) * (
         near_latency_seconds
         + (members * stride > domain) * far_latency_seconds * sqrt(minimum(members, members * stride / domain))
@@ -52,6 +56,7 @@ def ring_latency_seconds(
 
 @formula("Tensor-parallel traffic", "s", "derived")
 def tp_seconds(
+    *,
     blocks: Num,
     stage_share: Num,
     passes: Num,
@@ -68,6 +73,7 @@ def tp_seconds(
 
 @formula("Context-parallel traffic", "s", "derived")
 def cp_seconds(
+    *,
     gpu_tokens: Num,
     cp: Num,
     passes: Num,
@@ -86,13 +92,14 @@ def cp_seconds(
 
 
 @formula("Share of routed tokens that cross the network", "share", "derived")
-def crossing_share(ep: Num, domain: Num, chosen_experts: Num) -> Num:
+def crossing_share(*, ep: Num, domain: Num, chosen_experts: Num) -> Num:
     """A token goes to each other node once, however many of its experts are there."""
     return maximum(0, ep / domain - 1) / (maximum(1, ep / domain) + chosen_experts - 1)
 
 
 @formula("Expert all-to-all traffic", "s", "derived")
 def ep_seconds(
+    *,
     gpu_tokens: Num,
     passes: Num,
     routed_bytes: Num,
@@ -115,6 +122,7 @@ def ep_seconds(
 
 @formula("Pipeline traffic", "s", "derived")
 def pp_seconds(
+    *,
     pp: Num,
     vp: Num,
     micro_tokens: Num,
@@ -137,6 +145,7 @@ def pp_seconds(
 
 @formula("Communication that compute waits for", "s", "derived")
 def exposed_seconds(
+    *,
     tp_seconds: Num,
     tp_exposed: Num,
     cp_seconds: Num,
@@ -146,16 +155,19 @@ def exposed_seconds(
     pp_seconds: Num,
     pp_exposed: Num,
 ) -> Num:
+    """Each kind of traffic overlaps with compute to its own fitted degree, and the rest is waited for."""
     return tp_seconds * tp_exposed + cp_seconds * cp_exposed + ep_seconds * ep_exposed + pp_seconds * pp_exposed
 
 
 @formula("Passing every held parameter round its replicas", "s per byte of each", "derived")
-def replica_seconds(held_dense: Num, dense_ring: Num, held_experts: Num, expert_ring: Num) -> Num:
+def replica_seconds(*, held_dense: Num, dense_ring: Num, held_experts: Num, expert_ring: Num) -> Num:
+    """Dense parameters and experts have replica groups of their own, so each goes round its own ring."""
     return held_dense * dense_ring + held_experts * expert_ring
 
 
 @formula("Gathering weights and scattering gradients", "s", "derived")
 def gather_seconds(
+    *,
     gathers_weights: Num,
     shards_gradients: Num,
     frozen: Num,
@@ -173,6 +185,7 @@ def gather_seconds(
 
 @formula("Reducing gradients", "s", "derived")
 def reduce_seconds(
+    *,
     scattered: Num,
     shards_optimizer: Num,
     blocking: Num,
@@ -194,6 +207,7 @@ def reduce_seconds(
 
 @formula("Gathering updated weights", "s", "derived")
 def regather_seconds(
+    *,
     gathers_weights: Num,
     shards_optimizer: Num,
     held_trained: Num,
@@ -217,16 +231,31 @@ def regather_seconds(
 
 def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: Compute) -> Communication:
     model, options, hardware, fitted = job.model, job.options, job.hardware, job.constants
-    near = near_byte_seconds(hardware.scale_up_bytes_per_s, fitted.scale_up_efficiency)
-    far = far_byte_seconds(hardware.network_bytes_per_s, fitted.network_efficiency)
+    near = near_byte_seconds(
+        scale_up_bytes_per_s=hardware.scale_up_bytes_per_s, scale_up_efficiency=fitted.scale_up_efficiency
+    )
+    far = far_byte_seconds(
+        network_bytes_per_s=hardware.network_bytes_per_s, network_efficiency=fitted.network_efficiency
+    )
     tokens, stage, load, passes = compute.micro_tokens, compute.stage_share, compute.gpu_tokens, compute.passes
 
     def ring(members: Num, stride: Num) -> Num:
-        return ring_byte_seconds(members, stride, hardware.domain, near, far, fitted.rail_share)
+        return ring_byte_seconds(
+            members=members,
+            stride=stride,
+            domain=hardware.domain,
+            near_byte_seconds=near,
+            far_byte_seconds=far,
+            rail_share=fitted.rail_share,
+        )
 
     def latency(members: Num, stride: Num) -> Num:
         return ring_latency_seconds(
-            members, stride, hardware.domain, fitted.near_latency_seconds, fitted.far_latency_seconds
+            members=members,
+            stride=stride,
+            domain=hardware.domain,
+            near_latency_seconds=fitted.near_latency_seconds,
+            far_latency_seconds=fitted.far_latency_seconds,
         )
 
     tp, cp, ep, pp = layout.tp, layout.cp, layout.ep, layout.pp
@@ -235,61 +264,102 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
     expert: Num = 0
     pipeline: Num = 0
     if anywhere(tp > 1):
-        tensor = tp_seconds(model.blocks, stage, passes, tokens, model.hidden, ring(tp, 1), latency(tp, 1))
+        tensor = tp_seconds(
+            blocks=model.blocks,
+            stage_share=stage,
+            passes=passes,
+            micro_tokens=tokens,
+            hidden=model.hidden,
+            ring_byte_seconds=ring(tp, 1),
+            ring_latency_seconds=latency(tp, 1),
+        )
     if anywhere(cp > 1):
         context = cp_seconds(
-            load, cp, passes, model.kv_bytes, model.attention_layers, stage, ring(cp, tp), latency(cp, tp)
+            gpu_tokens=load,
+            cp=cp,
+            passes=passes,
+            kv_bytes=model.kv_bytes,
+            attention_layers=model.attention_layers,
+            stage_share=stage,
+            ring_byte_seconds=ring(cp, tp),
+            ring_latency_seconds=latency(cp, tp),
         )
     if anywhere(ep > 1):
-        crossing = crossing_share(ep, hardware.domain, model.chosen_experts)
+        crossing = crossing_share(ep=ep, domain=hardware.domain, chosen_experts=model.chosen_experts)
         expert = ep_seconds(
-            load, passes, model.routed_bytes, ep, crossing, near, far, fitted.crossing_exposed, options.matmul_bits
+            gpu_tokens=load,
+            passes=passes,
+            routed_bytes=model.routed_bytes,
+            ep=ep,
+            crossing_share=crossing,
+            near_byte_seconds=near,
+            far_byte_seconds=far,
+            crossing_exposed=fitted.crossing_exposed,
+            matmul_bits=options.matmul_bits,
         )
     if anywhere(pp > 1):
         pipeline = pp_seconds(
-            pp, share.vp, tokens, model.hidden, tp, hardware.gpus, hardware.domain, near, far, fitted.handover_seconds
+            pp=pp,
+            vp=share.vp,
+            micro_tokens=tokens,
+            hidden=model.hidden,
+            tp=tp,
+            gpus=hardware.gpus,
+            domain=hardware.domain,
+            near_byte_seconds=near,
+            far_byte_seconds=far,
+            handover_seconds=fitted.handover_seconds,
         )
     exposed = exposed_seconds(
-        tensor, fitted.tp_exposed, context, fitted.cp_exposed, expert, fitted.ep_exposed, pipeline, fitted.pp_exposed
+        tp_seconds=tensor,
+        tp_exposed=fitted.tp_exposed,
+        cp_seconds=context,
+        cp_exposed=fitted.cp_exposed,
+        ep_seconds=expert,
+        ep_exposed=fitted.ep_exposed,
+        pp_seconds=pipeline,
+        pp_exposed=fitted.pp_exposed,
     )
 
     dense, experts, gathers = share.held_dense, share.held_experts, share.gathers_weights
     of_experts = ring(share.expert_replicas, share.expert_shards) if anywhere(model.moe_layers) else 0
-    round_trip = replica_seconds(dense, ring(share.dp * cp, tp), experts, of_experts)
+    round_trip = replica_seconds(
+        held_dense=dense, dense_ring=ring(share.dp * cp, tp), held_experts=experts, expert_ring=of_experts
+    )
     wait = latency(share.dp * cp, tp)
     gather: Num = 0
     if anywhere(gathers + share.shards_gradients):
         gather = gather_seconds(
-            gathers,
-            share.shards_gradients,
-            options.frozen,
-            options.mean_weight_bytes,
-            options.reference_passes,
-            round_trip,
-            model.layers,
-            wait,
+            gathers_weights=gathers,
+            shards_gradients=share.shards_gradients,
+            frozen=options.frozen,
+            mean_weight_bytes=options.mean_weight_bytes,
+            reference_passes=options.reference_passes,
+            replica_seconds=round_trip,
+            layers=model.layers,
+            ring_latency_seconds=wait,
         )
     blocking = options.blocks_on_zero1 * share.shards_optimizer if anywhere(options.blocks_on_zero1) else 0
     reduce = reduce_seconds(
-        maximum(gathers, share.shards_gradients * (1 - options.frozen)),
-        share.shards_optimizer,
-        blocking,
-        share.held_trained,
-        dense,
-        experts,
-        options.gradient_bytes,
-        round_trip,
-        wait,
+        scattered=maximum(gathers, share.shards_gradients * (1 - options.frozen)),
+        shards_optimizer=share.shards_optimizer,
+        blocking=blocking,
+        held_trained=share.held_trained,
+        held_dense=dense,
+        held_experts=experts,
+        gradient_bytes=options.gradient_bytes,
+        replica_seconds=round_trip,
+        ring_latency_seconds=wait,
     )
     regather = regather_seconds(
-        gathers,
-        share.shards_optimizer,
-        share.held_trained,
-        dense,
-        experts,
-        round_trip,
-        model.layers,
-        share.layer_share,
-        wait,
+        gathers_weights=gathers,
+        shards_optimizer=share.shards_optimizer,
+        held_trained=share.held_trained,
+        held_dense=dense,
+        held_experts=experts,
+        replica_seconds=round_trip,
+        layers=model.layers,
+        layer_share=share.layer_share,
+        ring_latency_seconds=wait,
     )
     return Communication(exposed, gather, reduce, regather, blocking)

@@ -30,18 +30,19 @@ class Compute(NamedTuple):
 
 
 @formula("Tokens in a micro-batch", "token", "derived")
-def micro_tokens(replica_sequences: Num, micro_batches: Num, padded_len: Num, cp: Num) -> Num:
-    """The mean, on each CP rank, padding included."""
+def micro_tokens(*, replica_sequences: Num, micro_batches: Num, padded_len: Num, cp: Num) -> Num:
+    """A replica's sequences are dealt evenly among its micro-batches, padding included, and CP splits each one."""
     return replica_sequences / micro_batches * padded_len / cp
 
 
 @formula("The head's work, in layers", "layer", "derived")
-def head_layers(head_flops: Num, dense_flops: Num, expert_flops: Num, attention_flops: Num, layers: Num) -> Num:
+def head_layers(*, head_flops: Num, dense_flops: Num, expert_flops: Num, attention_flops: Num, layers: Num) -> Num:
+    """The head's FLOPs over one layer's, so that a pipeline can deal it out like layers."""
     return layers * head_flops / (dense_flops + expert_flops + attention_flops)
 
 
 @formula("Share of the work on the slowest stage", "share", "derived")
-def stage_share(layers: Num, head_layers: Num, pp: Num, uneven_stages: Num) -> Num:
+def stage_share(*, layers: Num, head_layers: Num, pp: Num, uneven_stages: Num) -> Num:
     """Layers are dealt out whole, and the head cannot be split; tuned runs smooth part of that away."""
     return 1 / pp + uneven_stages * (pp > 1) * (
         maximum(ceil((layers + head_layers) / pp), head_layers) / (layers + head_layers) - 1 / pp
@@ -49,29 +50,35 @@ def stage_share(layers: Num, head_layers: Num, pp: Num, uneven_stages: Num) -> N
 
 
 @formula("Tokens' worth of work on one GPU", "token", "derived")
-def gpu_tokens(micro_tokens: Num, stage_share: Num, tp: Num) -> Num:
+def gpu_tokens(*, micro_tokens: Num, stage_share: Num, tp: Num) -> Num:
+    """A GPU works on all of the micro-batch's tokens, but only on its stage's layers and its TP share of each."""
     return micro_tokens * stage_share / tp
 
 
 @formula("Passes over each token", "pass", "derived")
-def passes(reference_passes: Num, redone_share: Num, full_redone: Num) -> Num:
+def passes(*, reference_passes: Num, redone_share: Num, full_redone: Num) -> Num:
     """Forward, two for backward, any reference passes, and what recomputation does again."""
     return 3 + reference_passes + full_redone * redone_share
 
 
 @formula("Rate of a large 16-bit matmul", "FLOP/s", "derived")
-def matmul_rate(peak_flops: Num, matmul_share: Num, matmul_efficiency: Num) -> Num:
+def matmul_rate(*, peak_flops: Num, matmul_share: Num, matmul_efficiency: Num) -> Num:
+    """The peak, times the share that the best measured matmul reached on this card, times what training keeps of
+    that."""
     return peak_flops * matmul_share * matmul_efficiency
 
 
 @formula("Speed-up from the precision", "factor", "derived")
-def precision_speedup(precision_gain: Num, low_precision_yield: Num, block_scaled: Num, block_scaled_yield: Num) -> Num:
+def precision_speedup(
+    *, precision_gain: Num, low_precision_yield: Num, block_scaled: Num, block_scaled_yield: Num
+) -> Num:
     """Only part of the peak's gain is had: scaling and casting cost time."""
     return minimum(precision_gain, precision_gain ** (low_precision_yield * where(block_scaled, block_scaled_yield, 1)))
 
 
 @formula("Dense matmuls", "s", "derived")
 def dense_seconds(
+    *,
     dense_flops: Num,
     head_flops: Num,
     matmul_rate: Num,
@@ -91,12 +98,14 @@ def dense_seconds(
 
 
 @formula("Tokens that reach one expert", "token", "derived")
-def expert_tokens(micro_tokens: Num, expert_shards: Num, tp: Num, chosen_experts: Num, experts: Num) -> Num:
+def expert_tokens(*, micro_tokens: Num, expert_shards: Num, tp: Num, chosen_experts: Num, experts: Num) -> Num:
+    """The GPUs that split the experts pool their tokens, and each token goes to a few of the experts."""
     return maximum(1, micro_tokens * expert_shards / tp * chosen_experts / experts)
 
 
 @formula("Expert matmuls", "s", "derived")
 def expert_seconds(
+    *,
     expert_flops: Num,
     matmul_rate: Num,
     precision_speedup: Num,
@@ -109,20 +118,29 @@ def expert_seconds(
     weight_reads: Num,
     narrow_reads: Num,
 ) -> Num:
-    """Per token and pass."""
+    """For one token and one pass. It is worked as for dense matmuls, but each expert's weights serve only its own
+    tokens."""
     return expert_flops / (matmul_rate * precision_speedup * grouped_efficiency) + expert_flops / memory_bytes_per_s * (
         weight_reads / expert_tokens + narrow_reads * expert_shards / (ep * expert_width)
     )
 
 
 @formula("Weight matmuls", "s", "derived")
-def matmul_seconds(gpu_tokens: Num, passes: Num, frozen: Num, dense_seconds: Num, expert_seconds: Num) -> Num:
+def matmul_seconds(*, gpu_tokens: Num, passes: Num, frozen: Num, dense_seconds: Num, expert_seconds: Num) -> Num:
+    """Each pass costs the same. Frozen weights skip the pass that works out their own gradient."""
     return gpu_tokens * (passes - frozen) * (dense_seconds + expert_seconds)
 
 
 @formula("Rate of attention", "FLOP/s", "derived")
 def attention_rate(
-    peak_flops: Num, attention_efficiency: Num, keys_seen: Num, cp: Num, ramp_keys: Num, head_dim: Num, ramp_head: Num
+    *,
+    peak_flops: Num,
+    attention_efficiency: Num,
+    keys_seen: Num,
+    cp: Num,
+    ramp_keys: Num,
+    head_dim: Num,
+    ramp_head: Num,
 ) -> Num:
     """Short runs of keys and small heads fill the kernel's tiles poorly."""
     return peak_flops * attention_efficiency / ((1 + ramp_keys * cp / keys_seen) * (1 + ramp_head / head_dim))
@@ -130,6 +148,7 @@ def attention_rate(
 
 @formula("Attention", "s", "derived")
 def attention_seconds(
+    *,
     gpu_tokens: Num,
     passes: Num,
     attention_flops: Num,
@@ -151,6 +170,7 @@ def attention_seconds(
 
 @formula("Memory traffic outside matmuls", "byte/token", "derived")
 def traffic_bytes(
+    *,
     activation_bytes: Num,
     elementwise_reads: Num,
     expert_activation_bytes: Num,
@@ -179,12 +199,14 @@ def traffic_bytes(
 
 
 @formula("Memory traffic of the loss", "byte/token", "derived")
-def logit_traffic_bytes(vocab: Num, output_heads: Num, logit_reads: Num) -> Num:
+def logit_traffic_bytes(*, vocab: Num, output_heads: Num, logit_reads: Num) -> Num:
+    """Each token has a 16-bit logit for each word of the vocabulary, which the loss reads and writes several times."""
     return 2 * vocab * output_heads * logit_reads
 
 
 @formula("Memory traffic of dequantising", "byte", "derived")
 def dequantising_bytes(
+    *,
     quantized: Num,
     dense_params: Num,
     stage_share: Num,
@@ -199,6 +221,7 @@ def dequantising_bytes(
 
 @formula("Memory-bound work", "s", "derived")
 def traffic_seconds(
+    *,
     gpu_tokens: Num,
     passes: Num,
     traffic_bytes: Num,
@@ -206,11 +229,13 @@ def traffic_seconds(
     dequantising_bytes: Num,
     memory_bytes_per_s: Num,
 ) -> Num:
+    """All the bytes that cross memory outside matmuls, at the card's bandwidth."""
     return (gpu_tokens * (passes * traffic_bytes + logit_traffic_bytes) + dequantising_bytes) / memory_bytes_per_s
 
 
 @formula("Launching kernels", "s", "derived")
 def launch_seconds(
+    *,
     stage_share: Num,
     passes: Num,
     blocks: Num,
@@ -230,6 +255,7 @@ def launch_seconds(
 
 @formula("Looping over experts", "s", "transformers")
 def loop_seconds(
+    *,
     stage_share: Num,
     passes: Num,
     moe_layers: Num,
@@ -252,7 +278,7 @@ def loop_seconds(
 
 @formula("Stalls beside a blocking pipeline", "s", "derived")
 def stall_seconds(
-    stage_share: Num, passes: Num, blocks: Num, tp: Num, pp: Num, gpus: Num, domain: Num, hop_stall_seconds: Num
+    *, stage_share: Num, passes: Num, blocks: Num, tp: Num, pp: Num, gpus: Num, domain: Num, hop_stall_seconds: Num
 ) -> Num:
     """As measured on nanotron: once its pipeline crosses the network, each hop of each TP collective holds up the
     host, whatever its size. Inside a node, or without TP, nothing is lost."""
@@ -280,115 +306,168 @@ def padded(job: Job[Num], layout: Layout[Num], share: Share) -> tuple[Num, Num]:
 def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
     model, options, hardware, fitted = job.model, job.options, job.hardware, job.constants
     length, reach = padded(job, layout, share)
-    tokens = micro_tokens(share.replica_sequences, share.micro_batches, length, layout.cp)
-    head = head_layers(model.head_flops, model.dense_flops, model.expert_flops, model.attention_flops, model.layers)
-    stage = stage_share(model.layers, head, layout.pp, fitted.uneven_stages)
-    load = gpu_tokens(tokens, stage, layout.tp)
-    times = passes(
-        options.reference_passes, by_recompute(layout.recompute, 0, fitted.selective_redone, 1), fitted.full_redone
+    tokens = micro_tokens(
+        replica_sequences=share.replica_sequences, micro_batches=share.micro_batches, padded_len=length, cp=layout.cp
     )
-    matmuls = matmul_seconds(load, times, options.frozen, *_seconds_per_token(job, layout, share, tokens))
+    head = head_layers(
+        head_flops=model.head_flops,
+        dense_flops=model.dense_flops,
+        expert_flops=model.expert_flops,
+        attention_flops=model.attention_flops,
+        layers=model.layers,
+    )
+    stage = stage_share(layers=model.layers, head_layers=head, pp=layout.pp, uneven_stages=fitted.uneven_stages)
+    load = gpu_tokens(micro_tokens=tokens, stage_share=stage, tp=layout.tp)
+    times = passes(
+        reference_passes=options.reference_passes,
+        redone_share=by_recompute(layout.recompute, 0, fitted.selective_redone, 1),
+        full_redone=fitted.full_redone,
+    )
+    dense, expert = _seconds_per_token(job, layout, share, tokens)
+    matmuls = matmul_seconds(
+        gpu_tokens=load, passes=times, frozen=options.frozen, dense_seconds=dense, expert_seconds=expert
+    )
     rate = attention_rate(
-        hardware.peak_flops,
-        fitted.attention_efficiency,
-        model.keys_seen,
-        layout.cp,
-        fitted.ramp_keys,
-        model.head_dim,
-        fitted.ramp_head,
+        peak_flops=hardware.peak_flops,
+        attention_efficiency=fitted.attention_efficiency,
+        keys_seen=model.keys_seen,
+        cp=layout.cp,
+        ramp_keys=fitted.ramp_keys,
+        head_dim=model.head_dim,
+        ramp_head=fitted.ramp_head,
     )
     attention = attention_seconds(
-        load,
-        times,
-        model.attention_flops,
-        model.wide_head_flops,
-        fitted.wide_head_slowdown,
-        reach,
-        options.eager_attention,
-        rate,
+        gpu_tokens=load,
+        passes=times,
+        attention_flops=model.attention_flops,
+        wide_head_flops=model.wide_head_flops,
+        wide_head_slowdown=fitted.wide_head_slowdown,
+        padded_reach=reach,
+        eager_attention=options.eager_attention,
+        attention_rate=rate,
     )
     per_pass = traffic_bytes(
-        model.activation_bytes,
-        fitted.elementwise_reads,
-        model.expert_activation_bytes,
-        fitted.routing_reads,
-        model.scan_bytes,
-        fitted.scan_reads,
-        options.adapter_bytes,
-        fitted.adapter_reads,
-        options.unfused,
-        model.unfused_bytes,
-        fitted.unfused_reads,
-        scores_of(job, length),
+        activation_bytes=model.activation_bytes,
+        elementwise_reads=fitted.elementwise_reads,
+        expert_activation_bytes=model.expert_activation_bytes,
+        routing_reads=fitted.routing_reads,
+        scan_bytes=model.scan_bytes,
+        scan_reads=fitted.scan_reads,
+        adapter_bytes=options.adapter_bytes,
+        adapter_reads=fitted.adapter_reads,
+        unfused=options.unfused,
+        unfused_bytes=model.unfused_bytes,
+        unfused_reads=fitted.unfused_reads,
+        score_bytes=scores_of(job, length),
     )
-    logits = logit_traffic_bytes(model.vocab, model.output_heads, fitted.logit_reads)
+    logits = logit_traffic_bytes(vocab=model.vocab, output_heads=model.output_heads, logit_reads=fitted.logit_reads)
     unpacked: Num = 0
     if anywhere(options.quantized):
         experts = share.held_experts * (options.expert_weight_bytes < 2)
         unpacked = dequantising_bytes(
-            options.quantized, model.dense_params, stage, layout.tp, experts, times, fitted.dequantising_reads
+            quantized=options.quantized,
+            dense_params=model.dense_params,
+            stage_share=stage,
+            tp=layout.tp,
+            quantized_experts=experts,
+            passes=times,
+            dequantising_reads=fitted.dequantising_reads,
         )
-    traffic = traffic_seconds(load, times, per_pass, logits, unpacked, hardware.memory_bytes_per_s)
+    traffic = traffic_seconds(
+        gpu_tokens=load,
+        passes=times,
+        traffic_bytes=per_pass,
+        logit_traffic_bytes=logits,
+        dequantising_bytes=unpacked,
+        memory_bytes_per_s=hardware.memory_bytes_per_s,
+    )
     launches = launch_seconds(
-        stage,
-        times,
-        model.blocks,
-        fitted.block_launch_seconds,
-        layout.tp,
-        fitted.tp_launch_share,
-        model.moe_layers,
-        fitted.moe_launch_seconds,
+        stage_share=stage,
+        passes=times,
+        blocks=model.blocks,
+        block_launch_seconds=fitted.block_launch_seconds,
+        tp=layout.tp,
+        tp_launch_share=fitted.tp_launch_share,
+        moe_layers=model.moe_layers,
+        moe_launch_seconds=fitted.moe_launch_seconds,
     )
     if anywhere(options.loops_experts):
         launches += options.loops_experts * loop_seconds(
-            stage,
-            times,
-            model.moe_layers,
-            model.experts,
-            layout.ep,
-            fitted.expert_loop_seconds,
-            share.gathers_weights,
-            fitted.expert_gather_seconds,
+            stage_share=stage,
+            passes=times,
+            moe_layers=model.moe_layers,
+            experts=model.experts,
+            ep=layout.ep,
+            expert_loop_seconds=fitted.expert_loop_seconds,
+            gathers_weights=share.gathers_weights,
+            expert_gather_seconds=fitted.expert_gather_seconds,
         )
     if anywhere(options.blocks_on_sends):
         launches += options.blocks_on_sends * stall_seconds(
-            stage, times, model.blocks, layout.tp, layout.pp, hardware.gpus, hardware.domain, fitted.hop_stall_seconds
+            stage_share=stage,
+            passes=times,
+            blocks=model.blocks,
+            tp=layout.tp,
+            pp=layout.pp,
+            gpus=hardware.gpus,
+            domain=hardware.domain,
+            hop_stall_seconds=fitted.hop_stall_seconds,
         )
-    return Compute(tokens, stage, load, times, matmuls, attention, traffic, launches)
+    return Compute(
+        micro_tokens=tokens,
+        stage_share=stage,
+        gpu_tokens=load,
+        passes=times,
+        matmul_seconds=matmuls,
+        attention_seconds=attention,
+        traffic_seconds=traffic,
+        launch_seconds=launches,
+    )
 
 
 def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens: Num) -> tuple[Num, Num]:
     model, hardware, fitted = job.model, job.hardware, job.constants
-    rate = matmul_rate(hardware.peak_flops, hardware.matmul_share, fitted.matmul_efficiency)
+    rate = matmul_rate(
+        peak_flops=hardware.peak_flops, matmul_share=hardware.matmul_share, matmul_efficiency=fitted.matmul_efficiency
+    )
     speedup = precision_speedup(
-        hardware.precision_gain, fitted.low_precision_yield, job.options.block_scaled, fitted.block_scaled_yield
+        precision_gain=hardware.precision_gain,
+        low_precision_yield=fitted.low_precision_yield,
+        block_scaled=job.options.block_scaled,
+        block_scaled_yield=fitted.block_scaled_yield,
     )
     dense = dense_seconds(
-        model.dense_flops,
-        model.head_flops,
-        rate,
-        speedup,
-        hardware.memory_bytes_per_s,
-        tokens,
-        model.hidden,
-        model.dense_width,
-        layout.tp,
-        fitted.weight_reads,
-        fitted.narrow_reads,
+        dense_flops=model.dense_flops,
+        head_flops=model.head_flops,
+        matmul_rate=rate,
+        precision_speedup=speedup,
+        memory_bytes_per_s=hardware.memory_bytes_per_s,
+        micro_tokens=tokens,
+        hidden=model.hidden,
+        dense_width=model.dense_width,
+        tp=layout.tp,
+        weight_reads=fitted.weight_reads,
+        narrow_reads=fitted.narrow_reads,
     )
     if not anywhere(model.moe_layers):
         return dense, 0
-    routed = expert_tokens(tokens, share.expert_shards, layout.tp, model.chosen_experts, model.experts)
+    routed = expert_tokens(
+        micro_tokens=tokens,
+        expert_shards=share.expert_shards,
+        tp=layout.tp,
+        chosen_experts=model.chosen_experts,
+        experts=model.experts,
+    )
     return dense, expert_seconds(
-        model.expert_flops,
-        rate,
-        speedup,
-        fitted.grouped_efficiency,
-        hardware.memory_bytes_per_s,
-        routed,
-        model.expert_width,
-        share.expert_shards,
-        layout.ep,
-        fitted.weight_reads,
-        fitted.narrow_reads,
+        expert_flops=model.expert_flops,
+        matmul_rate=rate,
+        precision_speedup=speedup,
+        grouped_efficiency=fitted.grouped_efficiency,
+        memory_bytes_per_s=hardware.memory_bytes_per_s,
+        expert_tokens=routed,
+        expert_width=model.expert_width,
+        expert_shards=share.expert_shards,
+        ep=layout.ep,
+        weight_reads=fitted.weight_reads,
+        narrow_reads=fitted.narrow_reads,
     )

@@ -39,14 +39,14 @@ class Correction:
         self.variances, self.weights = np.array(kernel.variances), np.array(kernel.weights)
         covariance = np.array([self._covariance(anchor.traits) for anchor in anchors])
         residuals = [anchor.residual for anchor in anchors]
-        self.pulls = np.linalg.solve(covariance + kernel.noise * np.eye(len(anchors)), residuals)
+        self.coefficients = np.linalg.solve(covariance + kernel.noise * np.eye(len(anchors)), residuals)
 
     def _covariance(self, traits: Traits) -> np.ndarray:
         return self.variances @ np.exp(-self.weights @ self.neighbours.distances(traits))
 
     def factor(self, traits: Traits) -> float:
         """On step time. Far from every run it is 1."""
-        return exp(self._covariance(traits) @ self.pulls)
+        return exp(self._covariance(traits) @ self.coefficients)
 
 
 @lru_cache(maxsize=4)

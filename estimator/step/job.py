@@ -1,7 +1,7 @@
 """What a search is given and what it chooses. Each field is a number, or a column with one per candidate."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from math import lcm
 from statistics import median
 from typing import Any, Generic, Literal, NamedTuple, Self
@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, NamedTuple, Self
 from estimator import catalog
 from estimator.base.arrays import N, Num
 from estimator.base.lengths import Lengths
+from estimator.base.origins import origin_of, plain, sourced
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.fitted import Constants
 from estimator.catalog.schema import Accelerator
@@ -53,7 +54,8 @@ class Layout(NamedTuple, Generic[N]):
 
     def fields(self: "Layout[Any]") -> dict[str, Any]:
         """As scenario fields."""
-        return self._asdict() | {name: words[getattr(self, name)] for name, words in _WORDS.items()}
+        numbers = {name: plain(value) for name, value in self._asdict().items()}
+        return numbers | {name: words[getattr(self, name)] for name, words in _WORDS.items()}
 
 
 class Pins(NamedTuple):
@@ -133,7 +135,6 @@ def _matmul_share(gpu: Accelerator) -> float:
     return median(min(1, (other.measured_matmul_tflops or 0) / other.bf16_tflops) for other in kin or measured)
 
 
-@lru_cache(maxsize=1024)
 def hardware_of(
     gpu: Accelerator, gpus: int, precision: str, gpus_per_node: int, network_gbit_per_node: float
 ) -> Hardware:
@@ -144,15 +145,15 @@ def hardware_of(
         domain = min(gpus_per_node, gpu.scale_up_domain) if gpu.scale_up_domain > 1 else gpus_per_node
     devices = gpu.devices
     return Hardware(
-        gpus=gpus * devices,
+        gpus=sourced(gpus * devices, origin_of(gpus)),
         devices=devices,
         node_gpus=min(gpus, gpus_per_node) * devices,
         domain=domain * devices,
-        capacity_bytes=gpu.capacity_bytes / devices,
-        peak_flops=gpu.bf16_tflops * 1e12 / devices,
+        capacity_bytes=sourced(gpu.capacity_bytes / devices, gpu.origin_of("driver_memory_mib")),
+        peak_flops=gpu.figure("bf16_tflops", 1e12 / devices),
         precision_gain=(gpu.peak_tflops(precision) or 0) / gpu.bf16_tflops,
         matmul_share=_matmul_share(gpu),
-        memory_bytes_per_s=gpu.memory_gb_s * 1e9 / devices,
-        scale_up_bytes_per_s=gpu.scale_up_gb_s * 1e9 / devices,
+        memory_bytes_per_s=gpu.figure("memory_gb_s", 1e9 / devices),
+        scale_up_bytes_per_s=gpu.figure("scale_up_gb_s", 1e9 / devices),
         network_bytes_per_s=network_gbit_per_node * 1e9 / 8 / (gpus_per_node * devices),
     )

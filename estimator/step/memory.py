@@ -4,11 +4,10 @@ Activations, logits and the optimizer's scratch space peak at different moments,
 by as much as they raise the peak.
 """
 
-from functools import lru_cache
-from typing import Generic, NamedTuple, cast
+from typing import Generic, NamedTuple
 
 from estimator.base.arrays import N, Num, anywhere, maximum, minimum, where
-from estimator.base.trail import Calls, Topic, formulas_of, recording
+from estimator.base.trail import Topic, formulas_of
 from estimator.base.vocabulary import LossCode
 from estimator.catalog.constants import ASSUMED
 from estimator.step.job import Job, Layout
@@ -45,13 +44,16 @@ PARTS = {
 
 
 @formula("Inputs saved for recomputation", "byte", "derived")
-def saved_bytes(peak_tokens: Num, layer_share: Num, hidden: Num, layers: Num, fp32_stream: Num, kept_share: Num) -> Num:
+def saved_bytes(
+    *, peak_tokens: Num, layer_share: Num, hidden: Num, layers: Num, fp32_stream: Num, kept_share: Num
+) -> Num:
     """Of one micro-batch. They are what activation offload moves to the host."""
     return peak_tokens * layer_share * (2 + 2 * fp32_stream) * ((1 - kept_share) * hidden * layers)
 
 
 @formula("Activations kept for one micro-batch", "byte", "derived")
 def kept_bytes(
+    *,
     peak_tokens: Num,
     layer_share: Num,
     stored_bytes: Num,
@@ -68,7 +70,7 @@ def kept_bytes(
 
 @formula("Activations", "byte", "derived")
 def activations_bytes(
-    kept_bytes: Num, in_flight: Num, peak_tokens: Num, stored_bytes: Num, layers: Num, working_layers: Num
+    *, kept_bytes: Num, in_flight: Num, peak_tokens: Num, stored_bytes: Num, layers: Num, working_layers: Num
 ) -> Num:
     """Those kept, and those of the layer that the backward pass is in, with their gradients."""
     return kept_bytes * in_flight + working_layers * peak_tokens * stored_bytes / layers
@@ -76,6 +78,7 @@ def activations_bytes(
 
 @formula("Logits and their gradients", "byte", "derived")
 def loss_bytes(
+    *,
     peak_tokens: Num,
     vocab: Num,
     output_heads: Num,
@@ -91,13 +94,14 @@ def loss_bytes(
 
 
 @formula("Logits, above the activations' peak", "byte", "derived")
-def logits_bytes(kept_bytes: Num, loss_bytes: Num, activations_bytes: Num) -> Num:
+def logits_bytes(*, kept_bytes: Num, loss_bytes: Num, activations_bytes: Num) -> Num:
     """The last stage holds one micro-batch while it computes the loss."""
     return maximum(0, kept_bytes + loss_bytes - activations_bytes)
 
 
 @formula("Optimizer state", "byte", "derived")
 def optimizer_bytes(
+    *,
     updated_params: Num,
     master_bytes: Num,
     moment_bytes: Num,
@@ -116,6 +120,7 @@ def optimizer_bytes(
 
 @formula("Host memory for offload, on the fullest node", "byte", "derived")
 def host_bytes(
+    *,
     node_gpus: Num,
     offloads_optimizer: Num,
     updated_params: Num,
@@ -137,6 +142,7 @@ def host_bytes(
 
 @formula("Peak allocated", "byte", "derived")
 def allocated_bytes(
+    *,
     weights_bytes: Num,
     gradients_bytes: Num,
     optimizer_bytes: Num,
@@ -144,98 +150,139 @@ def allocated_bytes(
     logits_bytes: Num,
     buffers_bytes: Num,
 ) -> Num:
+    """The parts that are alive together at the peak. Logits and scratch space already count only by what they add to
+    it."""
     return weights_bytes + gradients_bytes + optimizer_bytes + activations_bytes + logits_bytes + buffers_bytes
 
 
 @formula("Allocator slack", "byte", "derived")
-def slack_bytes(allocated_bytes: Num, weights_bytes: Num, optimizer_bytes: Num, slack_share: Num) -> Num:
+def slack_bytes(*, allocated_bytes: Num, weights_bytes: Num, optimizer_bytes: Num, slack_share: Num) -> Num:
     """What is freed and allocated again in each step fragments the allocator's pool. Weights and their state stay."""
     return (allocated_bytes - weights_bytes - optimizer_bytes) * slack_share
 
 
 @formula("The runtime's own share", "byte", "nvidia-calculator")
-def runtime_bytes(capacity_bytes: Num, runtime_gib: Num, runtime_card_share: Num) -> Num:
+def runtime_bytes(*, capacity_bytes: Num, runtime_gib: Num, runtime_card_share: Num) -> Num:
     return runtime_gib * 2**30 + runtime_card_share * capacity_bytes
 
 
 @formula("Memory needed", "byte", "derived")
-def needed_bytes(allocated_bytes: Num, slack_bytes: Num, runtime_bytes: Num) -> Num:
+def needed_bytes(*, allocated_bytes: Num, slack_bytes: Num, runtime_bytes: Num) -> Num:
+    """The card must hold the tensors, the allocator's unused pool and the runtime all at once."""
     return allocated_bytes + slack_bytes + runtime_bytes
 
 
 def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Memory[Num]:
-    """With what comes and goes in each micro-batch."""
+    """Add to the resident memory what comes and goes in each micro-batch."""
     model, options, fitted = job.model, job.options, job.constants
     tokens, stored, updated = resident.peak_tokens, resident.stored_bytes, resident.updated_params
     kept_share = by_recompute(recompute, 1, fitted.selective_kept, 0)
-    saved = saved_bytes(tokens, resident.layer_share, model.hidden, model.layers, resident.fp32_stream, kept_share)
-    kept = kept_bytes(
-        tokens, resident.layer_share, stored, kept_share, saved, options.offloads_activations, model.layers
+    saved = saved_bytes(
+        peak_tokens=tokens,
+        layer_share=resident.layer_share,
+        hidden=model.hidden,
+        layers=model.layers,
+        fp32_stream=resident.fp32_stream,
+        kept_share=kept_share,
     )
-    activations = activations_bytes(kept, resident.in_flight, tokens, stored, model.layers, fitted.working_layers)
+    kept = kept_bytes(
+        peak_tokens=tokens,
+        layer_share=resident.layer_share,
+        stored_bytes=stored,
+        kept_share=kept_share,
+        saved_bytes=saved,
+        offloads_activations=options.offloads_activations,
+        layers=model.layers,
+    )
+    activations = activations_bytes(
+        kept_bytes=kept,
+        in_flight=resident.in_flight,
+        peak_tokens=tokens,
+        stored_bytes=stored,
+        layers=model.layers,
+        working_layers=fitted.working_layers,
+    )
     chunked = 1 * (loss == LossCode.CHUNKED)
     of_loss = loss_bytes(
-        tokens,
-        model.vocab,
-        model.output_heads,
-        options.logit_sets,
-        chunked,
-        fitted.bytes_per_logit,
-        fitted.chunk_tokens,
+        peak_tokens=tokens,
+        vocab=model.vocab,
+        output_heads=model.output_heads,
+        logit_sets=options.logit_sets,
+        chunked=chunked,
+        bytes_per_logit=fitted.bytes_per_logit,
+        chunk_tokens=fitted.chunk_tokens,
     )
-    logits = logits_bytes(kept, of_loss, activations)
+    logits = logits_bytes(kept_bytes=kept, loss_bytes=of_loss, activations_bytes=activations)
     optimizer = optimizer_bytes(
-        updated,
-        options.master_bytes,
-        options.moment_bytes,
-        fitted.optimizer_scratch,
-        activations,
-        logits,
-        options.trained_copies,
-        options.offloads_optimizer,
+        updated_params=updated,
+        master_bytes=options.master_bytes,
+        moment_bytes=options.moment_bytes,
+        optimizer_scratch=fitted.optimizer_scratch,
+        activations_bytes=activations,
+        logits_bytes=logits,
+        trained_copies=options.trained_copies,
+        offloads_optimizer=options.offloads_optimizer,
     )
-    parts = (resident.weights, resident.gradients, optimizer, activations, logits, resident.buffers)
-    allocated = allocated_bytes(*parts)
-    slack = slack_bytes(allocated, resident.weights, optimizer, fitted.slack_share)
-    runtime = runtime_bytes(job.hardware.capacity_bytes, ASSUMED.runtime_gib, ASSUMED.runtime_card_share)
+    allocated = allocated_bytes(
+        weights_bytes=resident.weights,
+        gradients_bytes=resident.gradients,
+        optimizer_bytes=optimizer,
+        activations_bytes=activations,
+        logits_bytes=logits,
+        buffers_bytes=resident.buffers,
+    )
+    slack = slack_bytes(
+        allocated_bytes=allocated,
+        weights_bytes=resident.weights,
+        optimizer_bytes=optimizer,
+        slack_share=fitted.slack_share,
+    )
+    runtime = runtime_bytes(
+        capacity_bytes=job.hardware.capacity_bytes,
+        runtime_gib=ASSUMED.runtime_gib,
+        runtime_card_share=ASSUMED.runtime_card_share,
+    )
     host: Num = 0
     if anywhere(options.offloads_optimizer + options.offloads_activations):
         host = host_bytes(
-            job.hardware.node_gpus,
-            options.offloads_optimizer,
-            updated,
-            options.moment_bytes,
-            options.trained_copies,
-            options.offloads_weights,
-            resident.share_bytes,
-            options.offloads_activations,
-            saved,
-            resident.in_flight,
+            node_gpus=job.hardware.node_gpus,
+            offloads_optimizer=options.offloads_optimizer,
+            updated_params=updated,
+            moment_bytes=options.moment_bytes,
+            trained_copies=options.trained_copies,
+            offloads_weights=options.offloads_weights,
+            share_bytes=resident.share_bytes,
+            offloads_activations=options.offloads_activations,
+            saved_bytes=saved,
+            in_flight=resident.in_flight,
         )
-    return Memory(*parts, slack, runtime, allocated, needed_bytes(allocated, slack, runtime), host)
+    return Memory(
+        weights=resident.weights,
+        gradients=resident.gradients,
+        optimizer=optimizer,
+        activations=activations,
+        logits=logits,
+        buffers=resident.buffers,
+        slack=slack,
+        runtime=runtime,
+        allocated=allocated,
+        needed=needed_bytes(allocated_bytes=allocated, slack_bytes=slack, runtime_bytes=runtime),
+        host=host,
+    )
 
 
 def memory_of(job: Job[Num], layout: Layout[Num], share: Share) -> Memory[Num]:
     return peak_of(job, resident_of(job, layout, share), layout.recompute, layout.loss)
 
 
-class Footprint(NamedTuple):
-    share: Share
-    memory: Memory
-    calls: Calls
-
-
-@lru_cache(maxsize=64)
-def footprint(job: Job, layout: Layout) -> Footprint:
-    """Of one layout. The search judges by it, and the trail then shows the same working."""
-    calls: Calls = []
-    with recording(calls):
-        share = share_of(job, layout)
-        return Footprint(share, cast(Memory, memory_of(job, layout, share)), calls)
+def needed_on(job: Job, layout: Layout) -> float:
+    """Work out the bytes that one layout needs on its fullest GPU."""
+    return float(memory_of(job, layout, share_of(job, layout)).needed)
 
 
 def parts_of(job: Job, layout: Layout, memory: Memory) -> dict[str, float]:
-    """By name. Under FSDP the master weights are the only resident copy, so they are shown as the weights."""
+    """Name each part for display. Under FSDP the master weights are the only resident copy, so they are shown as the
+    weights."""
     share, options = share_of(job, layout), job.options
     masters = float(share.gathers_weights * share.sharded_trained) * options.trained_copies * options.master_bytes
     moved = 0 if options.offloads_optimizer else masters

@@ -21,7 +21,7 @@ class OffloadTime(NamedTuple):
 
 @formula("Weights and activations over PCIe", "s", "derived")
 def streaming_seconds(
-    offloads_weights: Num, share_bytes: Num, passes: Num, offloads_activations: Num, saved_bytes: Num, pcie_gb_s: Num
+    *, offloads_weights: Num, share_bytes: Num, passes: Num, offloads_activations: Num, saved_bytes: Num, pcie_gb_s: Num
 ) -> Num:
     """Weights come up for each pass over them. Activations go down, and come back."""
     return (offloads_weights * share_bytes * (passes - 1) + offloads_activations * 2 * saved_bytes) / (pcie_gb_s * 1e9)
@@ -29,6 +29,7 @@ def streaming_seconds(
 
 @formula("The optimizer on the host", "s", "derived")
 def host_seconds(
+    *,
     updated_params: Num,
     node_gpus: Num,
     host_update_seconds: Num,
@@ -52,28 +53,28 @@ def offload_of(job: Job[Num], layout: Layout[Num], share: Share, compute: Comput
         resident = resident_of(job, layout, share)
         kept_share = by_recompute(layout.recompute, 1, fitted.selective_kept, 0)
         saved = saved_bytes(
-            compute.micro_tokens / layout.tp,
-            share.layer_share,
-            model.hidden,
-            model.layers,
-            resident.fp32_stream,
-            kept_share,
+            peak_tokens=compute.micro_tokens / layout.tp,
+            layer_share=share.layer_share,
+            hidden=model.hidden,
+            layers=model.layers,
+            fp32_stream=resident.fp32_stream,
+            kept_share=kept_share,
         )
     streaming = streaming_seconds(
-        options.offloads_weights,
-        resident.share_bytes,
-        compute.passes,
-        options.offloads_activations,
-        saved,
-        ASSUMED.pcie_gb_s,
+        offloads_weights=options.offloads_weights,
+        share_bytes=resident.share_bytes,
+        passes=compute.passes,
+        offloads_activations=options.offloads_activations,
+        saved_bytes=saved,
+        pcie_gb_s=ASSUMED.pcie_gb_s,
     )
     host = host_seconds(
-        resident.updated_params,
-        job.hardware.node_gpus,
-        fitted.host_update_seconds,
-        share.shards_gradients,
-        share.micro_batches,
-        fitted.host_accumulate_seconds,
-        ASSUMED.pcie_gb_s,
+        updated_params=resident.updated_params,
+        node_gpus=job.hardware.node_gpus,
+        host_update_seconds=fitted.host_update_seconds,
+        shards_gradients=share.shards_gradients,
+        micro_batches=share.micro_batches,
+        host_accumulate_seconds=fitted.host_accumulate_seconds,
+        pcie_gb_s=ASSUMED.pcie_gb_s,
     )
     return OffloadTime(streaming, options.offloads_optimizer * host)

@@ -13,6 +13,7 @@ formula = formulas_of(Topic.MEMORY)
 
 @formula("Frozen weights, this GPU's share", "byte", "derived")
 def frozen_bytes(
+    *,
     frozen: Num,
     reference_copy: Num,
     held_dense: Num,
@@ -33,6 +34,7 @@ def frozen_bytes(
 
 @formula("Weights, this GPU's share", "byte", "derived")
 def share_bytes(
+    *,
     frozen_bytes: Num,
     gathers_weights: Num,
     held_trained: Num,
@@ -47,12 +49,14 @@ def share_bytes(
 
 
 @formula("Weights", "byte", "derived")
-def weights_bytes(share_bytes: Num, offloads_weights: Num) -> Num:
+def weights_bytes(*, share_bytes: Num, offloads_weights: Num) -> Num:
+    """This GPU's share stays on the card, unless the weights are offloaded to the host."""
     return share_bytes * (1 - offloads_weights)
 
 
 @formula("Gradients", "byte", "derived")
 def gradients_bytes(
+    *,
     shards_gradients: Num,
     offloads_optimizer: Num,
     held_trained: Num,
@@ -68,18 +72,20 @@ def gradients_bytes(
 
 
 @formula("Parameters that this GPU updates", "parameter", "derived")
-def updated_params(shards_optimizer: Num, held_trained: Num, sharded_trained: Num) -> Num:
+def updated_params(*, shards_optimizer: Num, held_trained: Num, sharded_trained: Num) -> Num:
+    """Under ZeRO and FSDP each replica updates only its shard. Otherwise it updates all that it holds."""
     return where(shards_optimizer, sharded_trained, held_trained)
 
 
 @formula("Tokens in the longest micro-batch", "token", "derived")
-def peak_tokens(micro_batch: Num, replica_sequences: Num, seq_len: Num, tp: Num, cp: Num) -> Num:
+def peak_tokens(*, micro_batch: Num, replica_sequences: Num, seq_len: Num, tp: Num, cp: Num) -> Num:
     """Per GPU: CP splits the sequence, and so does TP, with sequence parallelism."""
     return minimum(micro_batch, replica_sequences) * seq_len / (tp * cp)
 
 
 @formula("What unfused code keeps besides", "byte/token", "transformers")
 def eager_bytes(
+    *,
     unfused: Num,
     unfused_bytes: Num,
     frozen: Num,
@@ -100,7 +106,7 @@ def eager_bytes(
 
 
 @formula("Attention's scores", "byte/token", "transformers")
-def score_bytes(eager_attention: Num, attention_layers: Num, heads: Num, seq_len: Num) -> Num:
+def score_bytes(*, eager_attention: Num, attention_layers: Num, heads: Num, seq_len: Num) -> Num:
     """Eager attention keeps the softmax in FP32 and in 16 bits, for every pair of tokens. Flash attention keeps
     none."""
     return eager_attention * 6 * attention_layers * heads * seq_len
@@ -108,6 +114,7 @@ def score_bytes(eager_attention: Num, attention_layers: Num, heads: Num, seq_len
 
 @formula("Activations without recomputation", "byte/token", "derived")
 def stored_bytes(
+    *,
     activation_bytes: Num,
     expert_activation_bytes: Num,
     activation_factor: Num,
@@ -117,7 +124,7 @@ def stored_bytes(
     eager_bytes: Num,
     score_bytes: Num,
 ) -> Num:
-    """Over all layers."""
+    """What the backward pass needs of each block, over all layers: less below 16 bits, and more in unfused code."""
     return (
         (activation_bytes * activation_factor + expert_activation_bytes * expert_activation_factor)
         * where(matmul_bits < 16, low_precision_activations, 1)
@@ -127,13 +134,14 @@ def stored_bytes(
 
 
 @formula("Micro-batches in flight", "micro-batch", "derived")
-def in_flight(micro_batches: Num, pp: Num, vp: Num) -> Num:
+def in_flight(*, micro_batches: Num, pp: Num, vp: Num) -> Num:
     """On the first stage of a one-forward-one-backward pipeline. Interleaving holds more."""
     return minimum(micro_batches, pp + (vp > 1) * (pp - 1) / vp)
 
 
 @formula("Weights gathered or fetched at once", "byte", "derived")
 def gathered_bytes(
+    *,
     streams_weights: Num,
     gathered_layers: Num,
     held_dense: Num,
@@ -152,7 +160,7 @@ def gathered_bytes(
 
 
 @formula("Communication buffers", "byte", "derived")
-def buffers_bytes(gathered_bytes: Num, ep: Num, peak_tokens: Num, routed_bytes: Num, moe_layers: Num) -> Num:
+def buffers_bytes(*, gathered_bytes: Num, ep: Num, peak_tokens: Num, routed_bytes: Num, moe_layers: Num) -> Num:
     """Those weights, and one layer's tokens on their way to experts and back."""
     return gathered_bytes + (ep > 1) * peak_tokens * (2 * routed_bytes / maximum(1, moe_layers))
 
@@ -174,16 +182,16 @@ def _frozen_of(options: TrainingOptions[Num], layout: Layout[Num], share: Share)
     if not anywhere(options.frozen + options.reference_copy):
         return 0
     return frozen_bytes(
-        options.frozen,
-        options.reference_copy,
-        share.held_dense,
-        share.held_embeddings,
-        share.held_experts,
-        options.weight_bytes,
-        options.embedding_weight_bytes,
-        options.expert_weight_bytes,
-        where(share.gathers_weights, share.dp * layout.cp, 1),
-        where(share.gathers_weights, share.expert_replicas, 1),
+        frozen=options.frozen,
+        reference_copy=options.reference_copy,
+        held_dense=share.held_dense,
+        held_embeddings=share.held_embeddings,
+        held_experts=share.held_experts,
+        weight_bytes=options.weight_bytes,
+        embedding_weight_bytes=options.embedding_weight_bytes,
+        expert_weight_bytes=options.expert_weight_bytes,
+        dense_shards=where(share.gathers_weights, share.dp * layout.cp, 1),
+        expert_weight_shards=where(share.gathers_weights, share.expert_replicas, 1),
     )
 
 
@@ -192,15 +200,15 @@ def _gathered_of(job: Job[Num], share: Share) -> Num:
     if not anywhere(streams := maximum(share.gathers_weights, options.offloads_weights)):
         return 0
     return gathered_bytes(
-        streams,
-        fitted.gathered_layers,
-        share.held_dense,
-        share.held_experts,
-        job.model.layers,
-        options.mean_weight_bytes,
-        options.frozen,
-        share.held_embeddings,
-        fitted.gathered_embeddings,
+        streams_weights=streams,
+        gathered_layers=fitted.gathered_layers,
+        held_dense=share.held_dense,
+        held_experts=share.held_experts,
+        layers=job.model.layers,
+        mean_weight_bytes=options.mean_weight_bytes,
+        frozen=options.frozen,
+        held_embeddings=share.held_embeddings,
+        gathered_embeddings=fitted.gathered_embeddings,
     )
 
 
@@ -209,49 +217,85 @@ def _eager_of(job: Job[Num], fp32_stream: Num) -> Num:
     if not anywhere(options.unfused + options.adapter_copy_bytes + fp32_stream):
         return 0
     return eager_bytes(
-        options.unfused,
-        model.unfused_bytes,
-        options.frozen,
-        model.normed_width,
-        fp32_stream,
-        model.repeated_input_width,
-        options.adapter_copy_bytes,
+        unfused=options.unfused,
+        unfused_bytes=model.unfused_bytes,
+        frozen=options.frozen,
+        normed_width=model.normed_width,
+        fp32_stream=fp32_stream,
+        repeated_input_width=model.repeated_input_width,
+        adapter_copy_bytes=options.adapter_copy_bytes,
     )
 
 
 def scores_of(job: Job[Num], seq_len: Num) -> Num:
     eager = job.options.eager_attention
-    return score_bytes(eager, job.model.attention_layers, job.model.heads, seq_len) if anywhere(eager) else 0
+    return (
+        score_bytes(
+            eager_attention=eager, attention_layers=job.model.attention_layers, heads=job.model.heads, seq_len=seq_len
+        )
+        if anywhere(eager)
+        else 0
+    )
 
 
 def resident_of(job: Job[Num], layout: Layout[Num], share: Share) -> Resident:
     model, options, fitted = job.model, job.options, job.constants
     gathers, held, sharded = share.gathers_weights, share.held_trained, share.sharded_trained
     master = where(options.offloads_optimizer, 0, options.master_bytes)
-    own = share_bytes(_frozen_of(options, layout, share), gathers, held, sharded, master, options.trained_copies)
-    weights = weights_bytes(own, options.offloads_weights)
-    gradients = gradients_bytes(
-        share.shards_gradients,
-        options.offloads_optimizer,
-        held,
-        sharded,
-        options.gradient_bytes,
-        fitted.gradient_copies,
-        options.trained_copies,
+    own = share_bytes(
+        frozen_bytes=_frozen_of(options, layout, share),
+        gathers_weights=gathers,
+        held_trained=held,
+        sharded_trained=sharded,
+        gpu_master_bytes=master,
+        trained_copies=options.trained_copies,
     )
-    tokens = peak_tokens(layout.micro_batch, share.replica_sequences, options.seq_len, layout.tp, layout.cp)
-    buffers = buffers_bytes(_gathered_of(job, share), layout.ep, tokens, model.routed_bytes, model.moe_layers)
+    weights = weights_bytes(share_bytes=own, offloads_weights=options.offloads_weights)
+    gradients = gradients_bytes(
+        shards_gradients=share.shards_gradients,
+        offloads_optimizer=options.offloads_optimizer,
+        held_trained=held,
+        sharded_trained=sharded,
+        gradient_bytes=options.gradient_bytes,
+        gradient_copies=fitted.gradient_copies,
+        trained_copies=options.trained_copies,
+    )
+    tokens = peak_tokens(
+        micro_batch=layout.micro_batch,
+        replica_sequences=share.replica_sequences,
+        seq_len=options.seq_len,
+        tp=layout.tp,
+        cp=layout.cp,
+    )
+    buffers = buffers_bytes(
+        gathered_bytes=_gathered_of(job, share),
+        ep=layout.ep,
+        peak_tokens=tokens,
+        routed_bytes=model.routed_bytes,
+        moe_layers=model.moe_layers,
+    )
     fp32 = where(options.autocast, 1 - share.shards_optimizer, options.upcast)
     stored = stored_bytes(
-        model.activation_bytes,
-        model.expert_activation_bytes,
-        fitted.activation_factor,
-        fitted.expert_activation_factor,
-        options.matmul_bits,
-        fitted.low_precision_activations,
-        _eager_of(job, fp32),
-        scores_of(job, options.seq_len),
+        activation_bytes=model.activation_bytes,
+        expert_activation_bytes=model.expert_activation_bytes,
+        activation_factor=fitted.activation_factor,
+        expert_activation_factor=fitted.expert_activation_factor,
+        matmul_bits=options.matmul_bits,
+        low_precision_activations=fitted.low_precision_activations,
+        eager_bytes=_eager_of(job, fp32),
+        score_bytes=scores_of(job, options.seq_len),
     )
-    updated = updated_params(share.shards_optimizer, held, sharded)
-    held_batches = in_flight(share.micro_batches, layout.pp, share.vp)
-    return Resident(own, weights, gradients, updated, buffers, tokens, fp32, stored, held_batches, share.layer_share)
+    updated = updated_params(shards_optimizer=share.shards_optimizer, held_trained=held, sharded_trained=sharded)
+    held_batches = in_flight(micro_batches=share.micro_batches, pp=layout.pp, vp=share.vp)
+    return Resident(
+        share_bytes=own,
+        weights=weights,
+        gradients=gradients,
+        updated_params=updated,
+        buffers=buffers,
+        peak_tokens=tokens,
+        fp32_stream=fp32,
+        stored_bytes=stored,
+        in_flight=held_batches,
+        layer_share=share.layer_share,
+    )

@@ -30,85 +30,85 @@ class Share(NamedTuple):
 
 
 @formula("Stages that split the layers", "stage")
-def stages(spreads_layers: Num, gpus: Num, tp: Num, pp: Num, cp: Num) -> Num:
+def stages(*, spreads_layers: Num, gpus: Num, tp: Num, pp: Num, cp: Num) -> Num:
     """Those of a pipeline, or every card where layers are spread over them."""
     return where(spreads_layers, gpus / (tp * cp), pp)
 
 
 @formula("Chunks on each stage", "chunk")
-def chunks(vp: Num, trunk_layers: Num, pp: Num) -> Num:
+def chunks(*, vp: Num, trunk_layers: Num, pp: Num) -> Num:
     """Each needs a layer."""
     return minimum(vp, maximum(1, floor(trunk_layers / pp)))
 
 
 @formula("Data-parallel replicas", "replica")
-def dp(gpus: Num, tp: Num, stages: Num, cp: Num) -> Num:
+def dp(*, gpus: Num, tp: Num, stages: Num, cp: Num) -> Num:
     return gpus / (tp * stages * cp)
 
 
 @formula("Sequences per replica", "sequence")
-def replica_sequences(global_batch: Num, dp: Num) -> Num:
+def replica_sequences(*, global_batch: Num, dp: Num) -> Num:
     return ceil(global_batch / dp)
 
 
 @formula("Micro-batches per step", "micro-batch")
-def micro_batches(replica_sequences: Num, micro_batch: Num) -> Num:
+def micro_batches(*, replica_sequences: Num, micro_batch: Num) -> Num:
     return ceil(replica_sequences / micro_batch)
 
 
 @formula("Share of layers on the fullest stage", "share")
-def layer_share(layers: Num, stages: Num) -> Num:
+def layer_share(*, layers: Num, stages: Num) -> Num:
     """Stages are uneven where they do not divide the layers."""
     return ceil(layers / stages) / layers
 
 
 @formula("GPUs that split a layer's experts", "GPU")
-def expert_shards(ep: Num, tp: Num) -> Num:
+def expert_shards(*, ep: Num, tp: Num) -> Num:
     """Where EP is below TP, TP splits each expert further."""
     return maximum(ep, tp)
 
 
 @formula("Replicas of an expert", "replica")
-def expert_replicas(gpus: Num, stages: Num, expert_shards: Num) -> Num:
+def expert_replicas(*, gpus: Num, stages: Num, expert_shards: Num) -> Num:
     """Experts shard over their own replicas, not the dense ones."""
     return maximum(1, gpus / (stages * expert_shards))
 
 
 @formula("Embedding parameters held", "parameter")
-def held_embeddings(embedding_params: Num, vocab: Num, hidden: Num, tp: Num, stages: Num) -> Num:
+def held_embeddings(*, embedding_params: Num, vocab: Num, hidden: Num, tp: Num, stages: Num) -> Num:
     """Each end of a pipeline holds one table."""
     return where(stages > 1, vocab * hidden, embedding_params) / tp
 
 
 @formula("Dense parameters held", "parameter")
-def held_dense(dense_params: Num, layer_share: Num, tp: Num, held_embeddings: Num) -> Num:
+def held_dense(*, dense_params: Num, layer_share: Num, tp: Num, held_embeddings: Num) -> Num:
     return dense_params * layer_share / tp + held_embeddings
 
 
 @formula("Expert parameters held", "parameter")
-def held_experts(expert_params: Num, layer_share: Num, expert_shards: Num) -> Num:
+def held_experts(*, expert_params: Num, layer_share: Num, expert_shards: Num) -> Num:
     return expert_params * layer_share / expert_shards
 
 
 @formula("Parameters once sharded", "parameter")
-def sharded_params(held_dense: Num, dp: Num, cp: Num, held_experts: Num, expert_replicas: Num) -> Num:
+def sharded_params(*, held_dense: Num, dp: Num, cp: Num, held_experts: Num, expert_replicas: Num) -> Num:
     return held_dense / (dp * cp) + held_experts / expert_replicas
 
 
 @formula("Trained parameters held", "parameter")
 def held_trained(
-    frozen: Num, adapter_params: Num, layer_share: Num, tp: Num, held_dense: Num, held_experts: Num
+    *, frozen: Num, adapter_params: Num, layer_share: Num, tp: Num, held_dense: Num, held_experts: Num
 ) -> Num:
     return where(frozen, adapter_params * layer_share / tp, held_dense + held_experts)
 
 
 @formula("Trained parameters once sharded", "parameter")
-def sharded_trained(frozen: Num, held_trained: Num, dp: Num, cp: Num, sharded_params: Num) -> Num:
+def sharded_trained(*, frozen: Num, held_trained: Num, dp: Num, cp: Num, sharded_params: Num) -> Num:
     return where(frozen, held_trained / (dp * cp), sharded_params)
 
 
 @formula("Weights are gathered layer by layer", "yes (1) or no (0)")
-def gathers_weights(fsdp: Num, pp: Num, dp: Num, cp: Num) -> Num:
+def gathers_weights(*, fsdp: Num, pp: Num, dp: Num, cp: Num) -> Num:
     """In a pipeline, FSDP keeps weights and gradients whole between micro-batches, as ZeRO-1 does."""
     return fsdp * (pp == 1) * (dp * cp > 1)
 
@@ -116,36 +116,47 @@ def gathers_weights(fsdp: Num, pp: Num, dp: Num, cp: Num) -> Num:
 def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
     model, options, gpus = job.model, job.options, job.hardware.gpus
     tp, pp, cp = layout.tp, layout.pp, layout.cp
-    parts = stages(1 * (layout.sharding == ShardingCode.LAYERS), gpus, tp, pp, cp)
-    replicas = dp(gpus, tp, parts, cp)
-    sequences = replica_sequences(layout.global_batch, replicas)
-    count = micro_batches(sequences, layout.micro_batch)
-    layers = layer_share(model.layers, parts)
-    embeddings = held_embeddings(model.embedding_params, model.vocab, model.hidden, tp, parts)
-    dense = held_dense(model.dense_params, layers, tp, embeddings)
+    parts = stages(spreads_layers=1 * (layout.sharding == ShardingCode.LAYERS), gpus=gpus, tp=tp, pp=pp, cp=cp)
+    replicas = dp(gpus=gpus, tp=tp, stages=parts, cp=cp)
+    sequences = replica_sequences(global_batch=layout.global_batch, dp=replicas)
+    count = micro_batches(replica_sequences=sequences, micro_batch=layout.micro_batch)
+    layers = layer_share(layers=model.layers, stages=parts)
+    embeddings = held_embeddings(
+        embedding_params=model.embedding_params, vocab=model.vocab, hidden=model.hidden, tp=tp, stages=parts
+    )
+    dense = held_dense(dense_params=model.dense_params, layer_share=layers, tp=tp, held_embeddings=embeddings)
     sparse = anywhere(model.moe_layers)
-    shards = expert_shards(layout.ep, tp) if sparse else 1
-    copies = expert_replicas(gpus, parts, shards) if sparse else 1
-    experts = held_experts(model.expert_params, layers, shards) if sparse else 0
-    sharded = sharded_params(dense, replicas, cp, experts, copies)
-    trained = held_trained(options.frozen, options.adapter_params, layers, tp, dense, experts)
+    shards = expert_shards(ep=layout.ep, tp=tp) if sparse else 1
+    copies = expert_replicas(gpus=gpus, stages=parts, expert_shards=shards) if sparse else 1
+    experts = held_experts(expert_params=model.expert_params, layer_share=layers, expert_shards=shards) if sparse else 0
+    sharded = sharded_params(held_dense=dense, dp=replicas, cp=cp, held_experts=experts, expert_replicas=copies)
+    trained = held_trained(
+        frozen=options.frozen,
+        adapter_params=options.adapter_params,
+        layer_share=layers,
+        tp=tp,
+        held_dense=dense,
+        held_experts=experts,
+    )
     return Share(
-        parts,
-        chunks(layout.vp, model.trunk_layers, pp),
-        replicas,
-        sequences,
-        count,
-        layers,
-        shards,
-        copies,
-        embeddings,
-        dense,
-        experts,
-        trained,
-        sharded_trained(options.frozen, trained, replicas, cp, sharded),
-        1 * (layout.sharding >= ShardingCode.ZERO1),
-        1 * (layout.sharding >= ShardingCode.ZERO2) * (pp == 1),
-        gathers_weights(1 * (layout.sharding == ShardingCode.FSDP), pp, replicas, cp),
+        stages=parts,
+        vp=chunks(vp=layout.vp, trunk_layers=model.trunk_layers, pp=pp),
+        dp=replicas,
+        replica_sequences=sequences,
+        micro_batches=count,
+        layer_share=layers,
+        expert_shards=shards,
+        expert_replicas=copies,
+        held_embeddings=embeddings,
+        held_dense=dense,
+        held_experts=experts,
+        held_trained=trained,
+        sharded_trained=sharded_trained(
+            frozen=options.frozen, held_trained=trained, dp=replicas, cp=cp, sharded_params=sharded
+        ),
+        shards_optimizer=1 * (layout.sharding >= ShardingCode.ZERO1),
+        shards_gradients=1 * (layout.sharding >= ShardingCode.ZERO2) * (pp == 1),
+        gathers_weights=gathers_weights(fsdp=1 * (layout.sharding == ShardingCode.FSDP), pp=pp, dp=replicas, cp=cp),
     )
 
 

@@ -49,26 +49,27 @@ class StepTime(NamedTuple, Generic[N]):
 
 @formula("A micro-batch, with the host's delays", "s", "derived")
 def launched_seconds(
-    matmul_seconds: Num, attention_seconds: Num, traffic_seconds: Num, exposed_seconds: Num, launch_seconds: Num
+    *, matmul_seconds: Num, attention_seconds: Num, traffic_seconds: Num, exposed_seconds: Num, launch_seconds: Num
 ) -> Num:
     """A smooth maximum of the GPU's time and the host's."""
     return ((matmul_seconds + attention_seconds + traffic_seconds + exposed_seconds) ** 2 + launch_seconds**2) ** 0.5
 
 
 @formula("A micro-batch", "s", "derived")
-def micro_seconds(launched_seconds: Num, gather_seconds: Num, streaming_seconds: Num, gather_exposed: Num) -> Num:
+def micro_seconds(*, launched_seconds: Num, gather_seconds: Num, streaming_seconds: Num, gather_exposed: Num) -> Num:
     """A smooth maximum against the gathers and what offload streams. A share of the gathers is never hidden."""
     return sqrt(launched_seconds**2 + (gather_seconds + streaming_seconds) ** 2) + gather_exposed * gather_seconds
 
 
 @formula("Micro-batch slots in a step", "slot", "derived")
-def slots(micro_batches: Num, pp: Num, vp: Num, bubble_share: Num) -> Num:
+def slots(*, micro_batches: Num, pp: Num, vp: Num, bubble_share: Num) -> Num:
     """The pipeline must fill and drain, and no micro-batch can skip a stage."""
     return maximum(micro_batches + bubble_share * (pp - 1) / vp, pp)
 
 
 @formula("All slots, with gradients reduced", "s", "derived")
 def synced_seconds(
+    *,
     micro_seconds: Num,
     slots: Num,
     reduce_seconds: Num,
@@ -89,6 +90,7 @@ def synced_seconds(
 
 @formula("Optimizer update", "s", "derived")
 def optimizer_seconds(
+    *,
     shards_optimizer: Num,
     held_trained: Num,
     sharded_trained: Num,
@@ -99,6 +101,7 @@ def optimizer_seconds(
     memory_bytes_per_s: Num,
     step_overhead_seconds: Num,
 ) -> Num:
+    """The update is bound by memory: each parameter's weight, gradient and state cross it a few times."""
     return (
         where(shards_optimizer, sharded_trained, held_trained)
         * (2 + gradient_bytes + master_bytes + moment_bytes)
@@ -110,6 +113,7 @@ def optimizer_seconds(
 
 @formula("Slowdown common to every layout", "factor", "derived")
 def slowdown(
+    *,
     stack_factor: Num,
     gpus: Num,
     straggling: Num,
@@ -130,7 +134,8 @@ def slowdown(
 
 
 @formula("Modelled step time", "s", "derived")
-def modelled_seconds(synced_seconds: Num, optimizer_seconds: Num, host_seconds: Num, slowdown: Num) -> Num:
+def modelled_seconds(*, synced_seconds: Num, optimizer_seconds: Num, host_seconds: Num, slowdown: Num) -> Num:
+    """The GPUs' own time bears the common slowdown. The host's optimizer step does not, and nothing overlaps it."""
     return (synced_seconds + optimizer_seconds) * slowdown + host_seconds
 
 
@@ -138,38 +143,69 @@ def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
     options, hardware, fitted = job.options, job.hardware, job.constants
     compute = compute_of(job, layout, share)
     exposed, gather, reduce, regather, blocking = communication_of(job, layout, share, compute)
-    busy = (compute.matmul_seconds, compute.attention_seconds, compute.traffic_seconds, exposed)
-    launched = launched_seconds(*busy, compute.launch_seconds)
+    launched = launched_seconds(
+        matmul_seconds=compute.matmul_seconds,
+        attention_seconds=compute.attention_seconds,
+        traffic_seconds=compute.traffic_seconds,
+        exposed_seconds=exposed,
+        launch_seconds=compute.launch_seconds,
+    )
     streaming, host = offload_of(job, layout, share, compute)
-    micro = micro_seconds(launched, gather, streaming, fitted.gather_exposed)
-    count = slots(share.micro_batches, layout.pp, share.vp, fitted.bubble_share)
-    synced = synced_seconds(micro, count, reduce, fitted.reduce_exposed, regather, fitted.regather_exposed, blocking)
+    micro = micro_seconds(
+        launched_seconds=launched,
+        gather_seconds=gather,
+        streaming_seconds=streaming,
+        gather_exposed=fitted.gather_exposed,
+    )
+    count = slots(micro_batches=share.micro_batches, pp=layout.pp, vp=share.vp, bubble_share=fitted.bubble_share)
+    synced = synced_seconds(
+        micro_seconds=micro,
+        slots=count,
+        reduce_seconds=reduce,
+        reduce_exposed=fitted.reduce_exposed,
+        regather_seconds=regather,
+        regather_exposed=fitted.regather_exposed,
+        blocking=blocking,
+    )
     update = optimizer_seconds(
-        share.shards_optimizer,
-        share.held_trained,
-        share.sharded_trained,
-        options.gradient_bytes,
-        options.master_bytes,
-        options.moment_bytes,
-        fitted.optimizer_reads,
-        hardware.memory_bytes_per_s,
-        fitted.step_overhead_seconds,
+        shards_optimizer=share.shards_optimizer,
+        held_trained=share.held_trained,
+        sharded_trained=share.sharded_trained,
+        gradient_bytes=options.gradient_bytes,
+        master_bytes=options.master_bytes,
+        moment_bytes=options.moment_bytes,
+        optimizer_reads=fitted.optimizer_reads,
+        memory_bytes_per_s=hardware.memory_bytes_per_s,
+        step_overhead_seconds=fitted.step_overhead_seconds,
     )
     factor = slowdown(
-        fitted.stack_factor,
-        hardware.gpus,
-        fitted.straggling,
-        options.software_age_years,
-        fitted.ageing,
-        job.model.routed_share,
-        fitted.moe_ageing,
-        options.real_routing,
-        ASSUMED.real_routing_slowdown,
+        stack_factor=fitted.stack_factor,
+        gpus=hardware.gpus,
+        straggling=fitted.straggling,
+        software_age_years=options.software_age_years,
+        ageing=fitted.ageing,
+        routed_share=job.model.routed_share,
+        moe_ageing=fitted.moe_ageing,
+        real_routing=options.real_routing,
+        real_routing_slowdown=ASSUMED.real_routing_slowdown,
     )
-    modelled = modelled_seconds(synced, update, host, factor)
-    return StepTime(*busy, launched, micro, share.micro_batches, count, synced, update, host, modelled)
+    modelled = modelled_seconds(synced_seconds=synced, optimizer_seconds=update, host_seconds=host, slowdown=factor)
+    return StepTime(
+        matmul=compute.matmul_seconds,
+        attention=compute.attention_seconds,
+        traffic=compute.traffic_seconds,
+        exposed=exposed,
+        launched=launched,
+        micro=micro,
+        micro_batches=share.micro_batches,
+        slots=count,
+        synced=synced,
+        optimizer=update,
+        host=host,
+        modelled=modelled,
+    )
 
 
 def time_of(job: Job, layout: Layout) -> StepTime:
-    """Of one layout, in plain numbers."""
+    """Time one layout, in plain numbers."""
     return cast(StepTime, step_of(job, layout, share_of(job, layout)))

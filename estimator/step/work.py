@@ -193,32 +193,32 @@ def adapted_widths(architecture: Architecture, mtp_depth: int, targets: str, eac
 
 
 @formula("Forward FLOPs in weights", "FLOP/token", "megatron-flops")
-def weight_flops(dense_flops: float, expert_flops: float, head_flops: float) -> float:
+def weight_flops(*, dense_flops: float, expert_flops: float, head_flops: float) -> float:
     """Two for each weight that a token meets, MTP included. The input table is only looked up."""
     return dense_flops + expert_flops + head_flops
 
 
 @formula("Forward FLOPs outside weights", "FLOP/token", "megatron-flops")
-def weightless_flops(attention_flops: float, scan_flops: float) -> float:
+def weightless_flops(*, attention_flops: float, scan_flops: float) -> float:
     """Attention is causal, so its masked half is not work; windowed layers see only their window."""
     return attention_flops + scan_flops
 
 
 @formula("Forward FLOPs outside weights, unmasked", "FLOP/token", "palm-flops")
-def unmasked_attention_flops(attention_layers: float, heads: float, head_dim: float, seq_len: float) -> float:
+def unmasked_attention_flops(*, attention_layers: float, heads: float, head_dim: float, seq_len: float) -> float:
     """A third of PaLM's 12 x layers x heads x head size x length."""
     return 4 * attention_layers * heads * head_dim * seq_len
 
 
 @formula("Inference FLOPs per token", "FLOP/token")
-def inference_flops_per_token(active_params: float) -> float:
+def inference_flops_per_token(*, active_params: float) -> float:
     """2N: the forward third of 6ND."""
     return 2 * active_params
 
 
 @formula("Training FLOPs per token", "FLOP/token", "nvidia-calculator")
 def flops_per_token(
-    weight_flops: float, weightless_flops: float, adapter_flops: float, frozen: float, extra_passes: float
+    *, weight_flops: float, weightless_flops: float, adapter_flops: float, frozen: float, extra_passes: float
 ) -> float:
     """Backward costs twice forward, less the gradient of frozen weights. Recomputation is never counted.
 
@@ -228,21 +228,21 @@ def flops_per_token(
 
 
 @formula("Total FLOPs", "FLOP")
-def total_flops(flops_per_token: float, trained_tokens: float) -> float:
+def total_flops(*, flops_per_token: float, trained_tokens: float) -> float:
     return flops_per_token * trained_tokens
 
 
 @formula("Petaflop/s-days", "PFLOP/s-day")
-def petaflop_days(total_flops: float) -> float:
+def petaflop_days(*, total_flops: float) -> float:
     return total_flops / (1e15 * 86400)
 
 
 @formula("Tokens per parameter", "token/parameter")
-def tokens_per_param(tokens: float, active_params: float) -> float:
+def tokens_per_param(*, tokens: float, active_params: float) -> float:
     return tokens / active_params
 
 
 @formula("Chinchilla tokens", "token", "chinchilla")
-def chinchilla_tokens(active_params: float) -> float:
+def chinchilla_tokens(*, active_params: float) -> float:
     """A rough reference for dense models."""
     return 20 * active_params

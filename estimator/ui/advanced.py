@@ -4,8 +4,8 @@ import streamlit as st
 
 from estimator.planning import terms as plans
 from estimator.presentation.rows import shown
-from estimator.scenario.gaps import unmet
 from estimator.scenario.keys import GROUPS, MEASUREMENT, MODEL
+from estimator.scenario.resolver import unmet
 from estimator.scenario.scenario import KEYS
 from estimator.scenario.stages import stage_of
 from estimator.ui import file_inputs, widgets

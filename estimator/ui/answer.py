@@ -27,7 +27,7 @@ def _likely(low: float | None, high: float | None, show: Callable[[float], str])
 
 
 def cards(draft: Draft, result: Estimate) -> None:
-    setup, money, placement = result.setup, result.setup.money, result.working.placement
+    setup, money, placement = result.setup, result.setup.money, result.calculation.placement
     with st.container(key="cards"):
         gpus, time, hours, cost = st.columns([1.15, 1.05, 1.05, 1.2], border=True, gap="xsmall")
     with gpus:
@@ -66,12 +66,12 @@ def show(draft: Draft, result: Estimate) -> None:
     say("title", sentences.title(result))
     cards(draft, result)
     say("lead", f"{sentences.verdict(result)} {sentences.finish(result)}")
-    bill = sentences.whole_bill(result) or "GPU rental only." * bool(result.cost_usd)
+    bill = sentences.whole_bill(result) or ("GPU rental only." if result.cost_usd else "")
     say("small", f"{sentences.buffers(result)} {sentences.price_basis(result)} {bill}")
     say("plain", sentences.against_prediction(result), evidence_rows.reported(result))
     say("error" if result.fits is False else "warning", *result.warnings)
     with st.container():
-        if result.working.totals.spent:
+        if result.calculation.totals.spent:
             table(rows.progress(result))
             chart(progress_chart(result), "progress", "Progress so far against the plan, and the forecast")
         _changes(draft, result)
@@ -90,10 +90,10 @@ def _changes(draft: Draft, result: Estimate) -> None:
         fixes = fixes_for(result)
         _buttons(draft, "**Each of these fits:**" if fixes else "No single change makes it fit.", "fixes", fixes)
         return
-    measured = result.working.speed and result.working.speed.measured
+    measured = result.calculation.measurement
     found = speedups(result)[:4] if measured and measured.speed < WELL_BELOW * measured.predicted else []
-    found += filter(None, (fewer_gpus(result.working), tight_layout(result.working)))
-    for title, some in (("Faster", found), ("Safer", [*filter(None, [safe_layout(result.working)])])):
+    found += filter(None, (fewer_gpus(result.calculation), tight_layout(result.calculation)))
+    for title, some in (("Faster", found), ("Safer", [*filter(None, [safe_layout(result.calculation)])])):
         if some:
             _buttons(draft, f"**{title}:**", title.lower(), [(f"{one.label}: {one.gain}", one.changes) for one in some])
     shape, model = result.setup.model.architecture, result.setup.model
@@ -103,8 +103,8 @@ def _changes(draft: Draft, result: Estimate) -> None:
 
 def _setting(draft: Draft, result: Estimate) -> None:
     """The layout, and the published recipe that verifies it or could."""
-    setup, recipe = result.setup, verifying_recipe(result.working)
-    if not result.working.placement:
+    setup, recipe = result.setup, verifying_recipe(result.calculation)
+    if not result.calculation.placement:
         return
     source = (" Verified by ", Link("a published run", recipe.url), ", which fitted in memory.") if recipe else ()
     say("small", (f"{sentences.layout(result)} {sentences.stack(result)}", *source))

@@ -18,14 +18,14 @@ from estimator.ui import programme_inputs, sharing
 from estimator.ui.address import address_of
 from estimator.ui.draft import ROW, labelled
 from estimator.ui.elements import base_url, card, chart, folded, popup, regions, row, say, table
-from estimator.ui.in_hand import in_hand
+from estimator.ui.open_programme import open_programme
 
 EMPTY = "Add a template, paste a scenario's link, or press Add to Compare on the Pretraining or Post-training page."
 TOO_LONG = "This programme is too long for a link. Share it as a file, from Export."
 
 
 def show() -> None:
-    state, address = in_hand(), address_of(PAGE)
+    state, address = open_programme(), address_of(PAGE)
     if arrived := address.arrived(programmes.MAX_LINK_LENGTH):
         programme, dropped = programmes.open_keys(arrived[0])
         if programme != state.programme and (programme.entries or dropped or arrived[1]):
@@ -57,7 +57,7 @@ def show() -> None:
 def _total(budget: Budget) -> None:
     offer, title = budget.chosen, budget.programme.settings.title or "The programme"
     runs = sum(run.entry.repeat for run in offer.runs)
-    say("title", f"{title}: {runs:,} run{'s' * (runs > 1)}" + f", under {offer.name}" * bool(offer.quote))
+    say("title", f"{title}: {runs:,} run{'s' if runs > 1 else ''}" + (f", under {offer.name}" if offer.quote else ""))
     with st.container(key="cards"):
         columns = st.columns(4, border=True, gap="xsmall")
     for column, (name, (value, spread)) in zip(

@@ -76,7 +76,7 @@ def _sensitivity(result: Estimate) -> None:
 
 
 def _memory(result: Estimate) -> None:
-    placement, step = result.working.placement, result.working.step
+    placement, step = result.calculation.placement, result.calculation.step
     if not (placement and step):
         return say("prompt", _NO_CARD)
     say("plain", sentences.layout(result), sentences.stack(result), sentences.pools(result))
@@ -99,7 +99,7 @@ def _memory(result: Estimate) -> None:
 
 
 def _speed(result: Estimate) -> None:
-    if step := result.working.step:
+    if step := result.calculation.step:
         say("plain", sentences.bottleneck(result))
         chart(step_bar(step, result.step_seconds or 0), "step", "Where a step's time goes")
         say("small", sentences.pools(result))
@@ -134,7 +134,7 @@ def _margins(result: Estimate) -> None:
 
 
 def _trail(result: Estimate) -> None:
-    st.html(markup.html_trail(trail_rows.parts(result)))
+    st.html(markup.part("trail", trail_rows.parts(result)))
 
 
 def _inputs(result: Estimate) -> None:

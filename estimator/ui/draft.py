@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from estimator.answer.editing import edit_of, shelved
+from estimator.answer.editing import edit_of, for_its_method
 from estimator.answer.result import Estimate
 from estimator.base.errors import InputError
 from estimator.planning import terms as plans
@@ -43,7 +43,7 @@ class Draft:
         self.chosen: dict[str, Any] = {}  # what the search and the prediction chose
         self.rejected: dict[str, tuple[Any, InputError]] = {}  # by field: what was entered, and why it is not used
         self.refusal: InputError | None = None  # of the scenario as a whole
-        self.shelf: dict[str, Any] = {}  # typed for another method, and back when that is picked again
+        self.hidden: dict[str, Any] = {}  # typed for another method, and back when that is picked again
         self.gave_way: dict[str, Any] = {}  # in the last edit
         self.ways: dict[str, dict[str, Any]] = {}  # what was entered in each way of giving the model or the dataset
         self.awaiting_config = False
@@ -101,10 +101,10 @@ class Draft:
             return
         self.terms = terms
         if changes.keys() & _METHOD:
-            self.scenario, self.shelf = shelved(
-                self.scenario, {k: v for k, v in self.shelf.items() if k not in changes}
+            self.scenario, self.hidden = for_its_method(
+                self.scenario, {k: v for k, v in self.hidden.items() if k not in changes}
             )
-        self.rejected = {name: one for name, one in self.rejected.items() if name not in changes | self.shelf}
+        self.rejected = {name: one for name, one in self.rejected.items() if name not in changes | self.hidden}
 
     def switch_way(self, keys: tuple[str, ...], old: str, new: str, start: dict[str, Any]) -> None:
         """To another way of giving one input. What was entered in each is still there on return."""

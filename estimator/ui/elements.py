@@ -15,7 +15,7 @@ Kind = Literal["title", "lead", "plain", "small", "warning", "error", "prompt"]
 
 
 def style() -> None:
-    st.html(f"<style>{_CSS}{markup.TABLE_CSS}</style>")
+    st.html(markup.part("style", _CSS))
 
 
 def regions() -> tuple[Any, Any, Any]:
@@ -32,10 +32,7 @@ def base_url() -> str:
 def say(kind: Kind, *paragraphs: Any) -> None:
     """Each paragraph is text, a link, or a tuple of those. With none, it still holds its place on the page."""
     parts = [part if type(part) is tuple else (part,) for part in paragraphs if part]
-    base = base_url() if parts else ""
-    body = "".join(f"<p>{''.join(markup.html(cell, base) for cell in part)}</p>" for part in parts)
-    role = {"error": ' role="alert"', "title": ' role="heading" aria-level="1"'}.get(kind, "")
-    st.html(f'<div class="say {kind}"{role}>{body}</div>' if body else '<div class="nothing"></div>')
+    st.html(markup.part("say", kind, parts, base_url() if parts else ""))
 
 
 def card(title: str, value: str, meaning: str, *lines: str) -> None:
@@ -45,7 +42,7 @@ def card(title: str, value: str, meaning: str, *lines: str) -> None:
 
 def table(rows: Rows) -> None:
     if rows:
-        st.html(markup.html_table(rows, base_url()))
+        st.html(markup.part("table", rows, base_url()))
 
 
 def chart(figure: go.Figure, key: str, alt: str) -> None:

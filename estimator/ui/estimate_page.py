@@ -16,7 +16,7 @@ from estimator.scenario.resolve import resolve
 from estimator.ui import advanced, answer, browser, details, file_inputs, job_inputs, model_inputs, sharing, widgets
 from estimator.ui.draft import Draft, draft_of
 from estimator.ui.elements import literal, regions, row
-from estimator.ui.in_hand import in_hand
+from estimator.ui.open_programme import open_programme
 
 PLAN_CHOOSES = ("gpu", "peak_tflops", "gpus", "mfu_pct", "generation_gpus", *OF_THE_CARD, *LAYOUT)
 
@@ -59,7 +59,7 @@ def _estimated(draft: Draft) -> Estimate | InputError:
             draft.setup = resolve(draft.scenario)
         return error
     draft.scenario, draft.setup, draft.shown, draft.refusal = result.scenario, result.setup, result, None
-    late = {name: one.value for name, one in inputs_of(result.working).items()}
+    late = {name: one.value for name, one in inputs_of(result.calculation).items()}
     draft.chosen = late | (result.layout or {}) | {"gpus": result.gpus, "mfu_pct": round(result.mfu_pct)}
     return result
 
@@ -86,7 +86,7 @@ def _inputs(draft: Draft) -> None:
 
 def _plan(result: Estimate) -> None:
     draft = draft_of(plans.PAGE)
-    own = f",{result.gpu}:{result.scenario.price}" * bool(result.gpu and result.scenario.price is not None)
+    own = f",{result.gpu}:{result.scenario.price}" if result.gpu and result.scenario.price is not None else ""
     others = [item for item in (draft.terms.prices or "").split(",") if not (own and item.startswith(f"{result.gpu}:"))]
     draft.terms = draft.terms.parse(
         draft.terms.typed | {"question": None, "prices": (",".join(others) + own).strip(",")}
@@ -97,14 +97,14 @@ def _plan(result: Estimate) -> None:
 
 def _compare(result: Estimate, position: int | None) -> None:
     if position is None:
-        in_hand().add_result(result)
+        open_programme().add_result(result)
     else:
-        in_hand().change(position, link=result.link)
+        open_programme().change(position, link=result.link)
     browser.go(f"/{programme.PAGE}")
 
 
 def _actions(draft: Draft, result: Estimate) -> None:
-    entries = in_hand().programme.entries
+    entries = open_programme().programme.entries
     with row():
         sharing.copy_link(result.link, sharing.without_price(result))
         sharing.launch_settings(result)

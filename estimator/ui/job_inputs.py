@@ -138,7 +138,9 @@ def _dataset(draft: Draft) -> None:
     def changed(new: str) -> None:
         draft.switch_way(_AMOUNT, way, new, {"examples": STARTING_EXAMPLES} if new == EXAMPLES else {})
 
-    widgets.ways(draft, "Dataset", [TOKENS, EXAMPLES, *[FILE] * (way == FILE or FILE in draft.ways)], way, changed)
+    widgets.ways(
+        draft, "Dataset", [TOKENS, EXAMPLES, *([FILE] if way == FILE or FILE in draft.ways else [])], way, changed
+    )
     if way == EXAMPLES:
         widgets.grid(draft, ("examples", "example_len"))
     left, right = st.columns(2, wrap=False)

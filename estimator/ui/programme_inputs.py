@@ -11,7 +11,7 @@ from estimator.answer.result import estimate
 from estimator.base.errors import InputError
 from estimator.planning import programme as programmes
 from estimator.planning.budget import name_of
-from estimator.planning.programme import KINDS, MAX_NAME_LENGTH, QUOTE_KEYS, Entry, Place, Quote, Settings
+from estimator.planning.programme import KINDS, MAX_NAME_LENGTH, QUOTE_KEYS, Entry, Place, ProgrammeSettings, Quote
 from estimator.planning.templates import fine_tuning_project, pretraining_project
 from estimator.scenario import links
 from estimator.scenario.form import Form, in_labels
@@ -21,7 +21,7 @@ from estimator.ui import widgets
 from estimator.ui.address import address_of
 from estimator.ui.draft import draft_of, labelled
 from estimator.ui.elements import folded, literal, popup, row, say
-from estimator.ui.in_hand import InHand, Rejected
+from estimator.ui.open_programme import OpenProgramme, Rejected
 
 TEMPLATES = {
     "A pretraining project": (links.PRETRAINING, pretraining_project),
@@ -29,7 +29,7 @@ TEMPLATES = {
 }
 
 
-def editing(state: InHand, change: Callable[..., None]) -> Callable[..., None]:
+def editing(state: OpenProgramme, change: Callable[..., None]) -> Callable[..., None]:
     """As a callback: an entry in the history, and bad input is named and changes nothing."""
 
     def changed(*arguments: Any) -> None:
@@ -43,7 +43,12 @@ def editing(state: InHand, change: Callable[..., None]) -> Callable[..., None]:
 
 
 def _bound(
-    state: InHand, name: str, value: Any, change: Callable[[Any], None], label: str = "", form: type[Form] = Scenario
+    state: OpenProgramme,
+    name: str,
+    value: Any,
+    change: Callable[[Any], None],
+    label: str = "",
+    form: type[Form] = Scenario,
 ) -> dict[str, Any]:
     """A widget's key and callback, with its value set. A bad value stays in it, while other fields are edited too."""
     key, shown = f"compare.{name}", state.rejected[name].entered if name in state.rejected else value
@@ -61,11 +66,11 @@ def _bound(
     return {"key": key, "on_change": editing(state, changed)}
 
 
-def _mark(state: InHand, *names: str) -> None:
+def _mark(state: OpenProgramme, *names: str) -> None:
     say("error", *(f"Not used. {state.rejected[name].reason}" for name in names if name in state.rejected))
 
 
-def _texts(state: InHand, key: str, form: Form, names: tuple[str, ...], keep: Callable[[Any], None]) -> None:
+def _texts(state: OpenProgramme, key: str, form: Form, names: tuple[str, ...], keep: Callable[[Any], None]) -> None:
     """Two across. `keep` is given the edited form."""
 
     def change(name: str, text: str) -> None:
@@ -80,7 +85,7 @@ def _texts(state: InHand, key: str, form: Form, names: tuple[str, ...], keep: Ca
         _mark(state, *(f"{key}.{name}" for name in pair))
 
 
-def _remove(state: InHand, position: int, among: int) -> None:
+def _remove(state: OpenProgramme, position: int, among: int) -> None:
     """The second click of a double click finds a shorter list, and does nothing."""
     if len(state.programme.entries) != among:
         return
@@ -90,13 +95,13 @@ def _remove(state: InHand, position: int, among: int) -> None:
     state.removed = position, name
 
 
-def _move_up(state: InHand, position: int) -> None:
+def _move_up(state: OpenProgramme, position: int) -> None:
     entries = list(state.programme.entries)
     entries.insert(position - 1, entries.pop(position))
     state.set(programmes.with_entries(state.programme, entries))
 
 
-def _run(state: InHand, position: int, entry: Entry) -> None:
+def _run(state: OpenProgramme, position: int, entry: Entry) -> None:
     def change(name: str, value: Any) -> None:
         state.change(position, **{name: value.strip() or f"Run {position + 1}" if name == "name" else value})
 
@@ -126,7 +131,7 @@ def _run(state: InHand, position: int, entry: Entry) -> None:
         )
 
 
-def _removed(state: InHand, position: int) -> None:
+def _removed(state: OpenProgramme, position: int) -> None:
     """It holds the row's place, so that no other row's button comes under the pointer."""
     if state.removed and state.removed[0] == position:
         with row(wrap=False, height=38 if position else 64, border=False):
@@ -134,7 +139,7 @@ def _removed(state: InHand, position: int) -> None:
             say("small", f"Removed {state.removed[1]}.")
 
 
-def _paste(state: InHand, link: str) -> None:
+def _paste(state: OpenProgramme, link: str) -> None:
     if programmes.is_link(link):
         other, notes = programmes.open_link(link)
         if state.programme.entries:
@@ -147,14 +152,14 @@ def _paste(state: InHand, link: str) -> None:
         state.notes += result.notes
 
 
-def _template(state: InHand, name: str) -> None:
+def _template(state: OpenProgramme, name: str) -> None:
     page, template = TEMPLATES[name]
     entries = template(estimate(draft_of(page).scenario))
     others = [entry for entry in state.programme.entries if entry.link not in [one.link for one in entries]]
     state.set(programmes.with_entries(state.programme, [*others, *entries]))
 
 
-def runs(state: InHand) -> None:
+def runs(state: OpenProgramme) -> None:
     with st.container():
         for position, entry in enumerate(state.programme.entries):
             _removed(state, position)
@@ -175,14 +180,14 @@ def runs(state: InHand) -> None:
             st.button("Undo", type="tertiary", on_click=editing(state, state.undo))
 
 
-def _set_quote(state: InHand, position: int, quote: Quote | None) -> None:
+def _set_quote(state: OpenProgramme, position: int, quote: Quote | None) -> None:
     quotes, settings = list(state.programme.quotes), state.programme.settings
     quotes[position : position + 1] = [quote] if quote else []
-    unpicked = settings if quote else Settings.parse(settings.typed | {"chosen": None})
+    unpicked = settings if quote else ProgrammeSettings.parse(settings.typed | {"chosen": None})
     state.set(state.programme._replace(quotes=tuple(quotes), settings=unpicked))
 
 
-def _quote(state: InHand, position: int, quote: Quote) -> None:
+def _quote(state: OpenProgramme, position: int, quote: Quote) -> None:
     keep, key = partial(_set_quote, state, position), f"quote{position}"
     gpus: Mapping[str, str] = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
 
@@ -202,7 +207,7 @@ def _quote(state: InHand, position: int, quote: Quote) -> None:
     _texts(state, key, quote, ("name", *needed, *optional), keep)
 
 
-def quotes(state: InHand) -> None:
+def quotes(state: OpenProgramme) -> None:
     """One is open for editing at a time."""
     given = state.programme.quotes
 
@@ -240,13 +245,13 @@ def quotes(state: InHand) -> None:
                 )
 
 
-def settings(state: InHand) -> None:
+def settings(state: OpenProgramme) -> None:
     with (section := folded("Title, dates, cluster and currency", "compare.settings")):
         if section.open:
             _texts(
                 state,
                 "settings",
                 state.programme.settings,
-                tuple(Settings.model_fields),
+                tuple(ProgrammeSettings.model_fields),
                 lambda new: state.set(state.programme._replace(settings=new)),
             )

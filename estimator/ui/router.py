@@ -4,23 +4,22 @@ A `pages/` folder makes a freshly started server run a linked page directly, ski
 therefore calls `ensure` first, which routes the visit if that has happened.
 """
 
-from html import escape
 from pathlib import Path
 
 # Plotly uses pandas as soon as anything has begun to import it. Left for later, a chart in another thread would fail.
 import pandas  # noqa: F401
 import streamlit as st
 
-from estimator import catalog
 from estimator.base.paths import ROOT
 from estimator.catalog.files import CatalogError
 from estimator.evidence import benchmarks as evidence
 from estimator.planning import programme
+from estimator.presentation import markup
 from estimator.scenario import links
 from estimator.scenario.scenario import Scenario
 from estimator.ui import browser, elements
 from estimator.ui.address import address_of
-from estimator.ui.in_hand import in_hand
+from estimator.ui.open_programme import open_programme
 
 PAGES = (links.PRETRAINING, links.POST_TRAINING, "plan", programme.PAGE, "calibration")
 TITLE = "LLM Training Estimator"
@@ -29,18 +28,14 @@ TITLE = "LLM Training Estimator"
 def _root() -> None:
     """The default page lives only at `/`, so it is a hidden one that forwards."""
     keys = st.query_params.to_dict()
-    staged, _ = links.sound(Scenario, {"stage": keys.get("stage")})
+    staged, _ = links.valid_part(Scenario, {"stage": keys.get("stage")})
     browser.go(links.address(links.page_of(staged), keys).rstrip("?"), replace=True)
 
 
 def _pages(current: str) -> str:
-    """Each link carries its page's work. Compare's is left to the programme in hand, which may be long."""
-    anchors = []
-    for name in PAGES:
-        link = f"/{name}" if name == programme.PAGE else address_of(name).link
-        marked = ' aria-current="page"' * (name == current)
-        anchors.append(f'<a href="{escape("." + link)}" data-go="{escape(link)}"{marked}>{name.capitalize()}</a>')
-    return f"<nav><strong>{TITLE}</strong>{''.join(anchors)}</nav>"
+    """Each link carries its page's work. Compare's is left to the open programme, which may be long."""
+    pages = {name: f"/{name}" if name == programme.PAGE else address_of(name).link for name in PAGES}
+    return markup.part("navigation", TITLE, pages, current)
 
 
 def run() -> None:
@@ -51,7 +46,7 @@ def run() -> None:
     bar, body = st.container(), st.container()
     with body:
         try:
-            catalog.models(), catalog.accelerators(), catalog.list_prices(), evidence.current_fit()
+            evidence.check_team_folder()
         except CatalogError as error:
             faults = str(error).splitlines()
             elements.say("error", "This host's catalog folder has faults, so nothing is estimated.", *faults)
@@ -59,7 +54,7 @@ def run() -> None:
         st.session_state["_routed"] = True
         chosen.run()
     bar.html(_pages(chosen.url_path))
-    browser.mount(in_hand().stamped(), in_hand().meet)
+    browser.mount(open_programme().stamped(), open_programme().meet)
 
 
 def ensure() -> None:

@@ -3,23 +3,22 @@
 import io
 import zipfile
 from collections.abc import Callable, Mapping
-from html import escape
 
 import streamlit as st
 
 from estimator.answer.result import Estimate
 from estimator.base.errors import InputError
+from estimator.base.origins import CATALOG
 from estimator.exports.data import named, to_csv, to_json
-from estimator.exports.launch import launch_of
-from estimator.exports.launch.common import Launch
+from estimator.exports.launch import LaunchFiles, launch_of
 from estimator.exports.memo import to_memo
 from estimator.exports.report import to_report
 from estimator.exports.workbook import to_workbook
 from estimator.planning.budget import of_one_job
 from estimator.planning.programme import MAX_NAME_LENGTH
 from estimator.planning.reservation import Reservation
+from estimator.presentation import markup
 from estimator.scenario import links
-from estimator.scenario.setup import CATALOG
 from estimator.ui import browser
 from estimator.ui.draft import labelled
 from estimator.ui.elements import base_url, popup, say
@@ -31,11 +30,8 @@ _ENDINGS = {MEMO: "-memo.html", REPORT: ".html", WORKBOOK: ".xlsx", "CSV": ".csv
 
 def copy_link(link: str, without_price: str) -> None:
     offered = {"Copy link": link} | ({"Copy without my price": without_price} if without_price != link else {})
-    buttons = (
-        f'<button class="copy" title="{PRIVACY}" data-copy="{escape(base_url() + address)}">{label}</button>'
-        for label, address in offered.items()
-    )
-    st.html("".join(buttons), width="content")
+    addresses = {label: base_url() + address for label, address in offered.items()}
+    st.html(markup.part("copy_buttons", addresses, PRIVACY), width="content")
 
 
 def without_price(result: Estimate) -> str:
@@ -74,7 +70,7 @@ def export_one(result: Estimate, offer: Reservation | None = None) -> None:
             downloads("estimate", builders)
 
 
-def _zipped(launch: Launch) -> bytes:
+def _zipped(launch: LaunchFiles) -> bytes:
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as archive:
         for name, text in launch.files.items():

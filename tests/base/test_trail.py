@@ -43,20 +43,38 @@ def test_inputs_say_where_they_came_from():
 
 
 def test_substitution_replaces_whole_names():
-    step = next(step for step in estimate(**WORKED).working.steps if step.formula.name == "achieved_tflops")
+    step = next(step for step in estimate(**WORKED).calculation.calls if step.formula.name == "achieved_tflops")
     assert step.substituted("{:g}".format) == "312 * 40 / 100"
 
 
-def test_working_that_the_search_did_first_is_in_every_trail_once():
-    """A pinned layout's memory is worked out once, to judge its fit, and is cached from then on."""
+def test_a_cached_search_gives_the_same_trail():
     job = {"model": "llama-3.1-8b", "gpus": 8, "tp": 2, "pp": 1, "cp": 1, "micro_batch": 1, "sharding": "zero1"}
     forget()
     first, second = estimate(**job), estimate(**job)
     assert [step["name"] for step in first.trail].count("needed_bytes") == 1
     assert first.trail == second.trail
-    first.trail[0]["inputs"].clear()
-    first.trail[0]["origins"].clear()
-    assert estimate(**job).trail == second.trail != first.trail
+
+
+def test_an_origin_travels_with_its_value_under_any_name():
+    trail = estimate(model="llama-3.1-70b", gpus=64, tp=8).trail
+    ring = next(step for step in trail if step["name"] == "ring_byte_seconds")
+    assert (ring["inputs"]["members"], ring["origins"]["members"]) == (8, "typed")
+    assert {type(value) for step in trail for value in (step["value"], *step["inputs"].values())} <= {int, float, bool}
+
+
+def test_a_derived_formula_says_how_and_none_takes_a_number_by_position():
+    assert [one.name for one in FORMULAS.values() if one.source == "derived" and len(one.note.split()) < 6] == []
+    assert [one.name for one in FORMULAS.values() if one.function.__code__.co_argcount] == []
+
+
+@pytest.mark.parametrize("job", [{"model": "deepseek-v3", "gpus": 2048}, {"stage": "grpo", "tuning": "qlora"}])
+def test_an_argument_that_is_named_after_a_constant_is_that_constant(job):
+    result = estimate(**job)
+    stage = result.calculation.stage
+    constants = stage.constants._asdict() | stage.rl_constants._asdict()
+    passed = [(name, value) for step in result.trail for name, value in step["inputs"].items() if name in constants]
+    assert len(passed) > 30
+    assert [(name, value) for name, value in passed if value != constants[name]] == []
 
 
 @pytest.mark.parametrize(

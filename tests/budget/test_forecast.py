@@ -12,7 +12,7 @@ STEADY_HOURS = 2e12 / 1.4e6 / 3600
 
 def test_a_pilot_on_the_jobs_own_gpus_takes_upkeep_and_goodput_only():
     result = estimate(**JOB, pilot_tokens_per_s=1.4e6, upkeep_pct=5, startup_minutes=0)
-    assert result.wall_hours == pytest.approx(STEADY_HOURS / 0.95 / result.working.outlook.reliability.goodput)
+    assert result.wall_hours == pytest.approx(STEADY_HOURS / 0.95 / result.calculation.outlook.reliability.goodput)
     assert result.wall_hours_p10 >= STEADY_HOURS * (1 - 1e-9)
     smaller = estimate(**JOB, pilot_tokens_per_s=1.4e6 / 32, pilot_gpus=8)
     assert smaller.wall_hours_p90 / smaller.wall_hours > result.wall_hours_p90 / result.wall_hours
@@ -44,8 +44,8 @@ def test_the_range_follows_the_jobs_risk():
 
 def test_a_stack_measured_in_ordinary_use_takes_no_shortfall():
     job = {"stage": "sft", "model": "llama-3.1-8b", "gpus": 8}
-    assert estimate(**job, framework="trl").working.outlook.shortfall_pct == 0
-    assert estimate(**job, framework="megatron").working.outlook.shortfall_pct > 0
+    assert estimate(**job, framework="trl").calculation.outlook.shortfall_pct == 0
+    assert estimate(**job, framework="megatron").calculation.outlook.shortfall_pct > 0
 
 
 def test_llama_3_1s_model_card():
@@ -70,14 +70,14 @@ def test_pretrainings_shortfall_is_worked_by_hand():
     result = estimate(model="llama-3.1-8b", gpus=64, vendor_mfu_pct=50)
     weights = shipped().pretraining.excess
     excess = 73.8 * weights["demand"] / (1 + 8.03 * weights["active_billions"])
-    assert result.working.outlook.shortfall_pct == pytest.approx(100 * excess / (1 + excess), rel=0.002)
+    assert result.calculation.outlook.shortfall_pct == pytest.approx(100 * excess / (1 + excess), rel=0.002)
 
 
 def test_a_large_model_falls_less_short_and_the_tokens_do_not_matter():
     """Meta's cards for Llama 2 and Llama 3 both have the 70B nearer to its peak than the smallest."""
     job = {"gpus": 512, "vendor_mfu_pct": 40}
     small, large, longer = (
-        estimate(**job, model=model, tokens=tokens).working.outlook.shortfall_pct
+        estimate(**job, model=model, tokens=tokens).calculation.outlook.shortfall_pct
         for model, tokens in (("llama-3.1-8b", "1T"), ("llama-3.1-70b", "1T"), ("llama-3.1-70b", "15T"))
     )
     assert small > large == longer
@@ -87,7 +87,7 @@ def test_only_software_a_year_older_than_every_benchmark_falls_further_short():
     year, month = shipped().software_dates[0].split("-")
     job = {"model": "llama-2-70b", "gpu": "a100-80gb", "gpus": 512, "vendor_mfu_pct": 40}
     today, oldest, older = (
-        estimate(**job, software_date=date).working.outlook.shortfall_pct
+        estimate(**job, software_date=date).calculation.outlook.shortfall_pct
         for date in (None, f"{year}-{month}", f"{int(year) - 1}-{month}")
     )
     assert today == oldest < older
@@ -96,7 +96,7 @@ def test_only_software_a_year_older_than_every_benchmark_falls_further_short():
 def test_the_shortfall_is_not_extrapolated_past_the_finished_runs():
     """A TPU v6e has nearly twice an H100's FLOP/s for its bandwidth, and no finished run has more than an H100."""
     h100, tpu = (
-        estimate(model="llama-3.1-8b", gpu=gpu, gpus=2048, vendor_mfu_pct=60).working.outlook.shortfall_pct
+        estimate(model="llama-3.1-8b", gpu=gpu, gpus=2048, vendor_mfu_pct=60).calculation.outlook.shortfall_pct
         for gpu in ("h100-sxm", "tpu-v6e")
     )
     assert tpu == h100 < 60

@@ -48,11 +48,15 @@ def test_planned_speed_is_benchmark_times_factor_times_goodput():
 def test_goodput_agrees_with_metas_formula_where_that_holds():
     interval = sqrt(2 * 60 / 3600 * 50)
     metas = (1 - (10 / 60 + interval / 2) / 50) / (1 + 60 / 3600 / interval)
-    assert goodput(60, interval, 10, 50) == pytest.approx(metas, abs=1e-3)
+    assert goodput(save_seconds=60, interval_hours=interval, restart_minutes=10, mtbf_hours=50) == pytest.approx(
+        metas, abs=1e-3
+    )
 
 
 def test_goodput_stays_sensible_at_100000_gpus():
-    assert 0.4 < estimate(model="llama-3.1-405b", tokens="15T", gpus=100_000).working.outlook.reliability.goodput < 0.9
+    assert (
+        0.4 < estimate(model="llama-3.1-405b", tokens="15T", gpus=100_000).calculation.outlook.reliability.goodput < 0.9
+    )
 
 
 def test_the_range_widens_away_from_the_evidence_and_narrows_with_knowledge():
@@ -80,13 +84,13 @@ def test_a_pilot_past_the_peak_is_refused():
 
 def test_a_vendors_mfu_keeps_the_planning_factor_and_the_range():
     result = estimate(**JOB, vendor_mfu_pct=50, planning_factor_pct=80)
-    assert result.mfu_pct == pytest.approx(40 * result.working.outlook.reliability.goodput)
+    assert result.mfu_pct == pytest.approx(40 * result.calculation.outlook.reliability.goodput)
     assert result.cost_usd_p90 > result.cost_usd
 
 
 def test_the_margins_walk_from_benchmark_to_budget():
     result = estimate(**JOB, planning_factor_pct=50, runtime_buffer_pct=10, cost_buffer_pct=20)
-    costs = [margin.cost_usd for margin in margins_of(result.working)]
+    costs = [margin.cost_usd for margin in margins_of(result.calculation)]
     assert costs[0] == pytest.approx(1e12 / result.benchmark_tokens_per_s_per_gpu / 3600 * 2)
     assert [costs[1] / costs[0], costs[4] / costs[3], costs[5] / costs[4]] == pytest.approx([2, 1.1, 1.2])
     assert costs[-2:] == pytest.approx([result.cost_usd, result.cost_usd_p90])

@@ -5,23 +5,27 @@ import numpy as np
 import pytest
 
 from estimator import catalog
-from estimator.architecture.model import Architecture
-from estimator.calibration import folds, inputs
+from estimator.calibration import folds, staleness
 from estimator.calibration.finished import Implied, fit_finished
 from estimator.calibration.solver import solve
 from estimator.catalog.constants import ASSUMED, PRIORS, Prior
 from estimator.catalog.fitted import shipped
 from estimator.evidence import accuracy, predictions
+from estimator.layout import search
+from estimator.step import communication
 
 
-def test_the_fit_is_not_stale():
-    assert shipped().inputs_hash == predictions.inputs_hash() == inputs.inputs_hash(), "run: llm-estimator calibrate"
+def test_the_fit_is_not_stale_even_with_an_unrelated_card_added(monkeypatch):
+    known = catalog.accelerators()
+    added = known["t4"].model_copy(update={"id": "new-card", "measured_matmul_tflops": None})
+    monkeypatch.setattr(catalog, "accelerators", lambda: known | {added.id: added})
+    assert not staleness.is_stale(), "run: llm-estimator calibrate"
 
 
-def test_the_hash_notices_a_changed_run(monkeypatch):
+def test_a_changed_run_makes_the_fit_stale(monkeypatch):
     first, *others = catalog.runs()
     monkeypatch.setattr(catalog, "runs", lambda: [first.model_copy(update={"tokens_per_s_per_gpu": 1.0}), *others])
-    assert inputs.inputs_hash() != shipped().inputs_hash
+    assert staleness.is_stale()
 
 
 def test_every_constant_is_within_its_bounds():
@@ -40,9 +44,15 @@ def test_the_headroom_is_about_our_tested_error_in_memory():
     assert ASSUMED.headroom_share == pytest.approx(accuracy.memory_error().median, abs=0.02)
 
 
-def test_the_hash_notices_a_change_to_the_blocks(monkeypatch):
-    monkeypatch.setattr(Architecture, "cache_bytes", lambda *_: 1)
-    assert inputs.inputs_hash() != shipped().inputs_hash
+def test_a_formula_that_is_passed_the_wrong_constant_makes_the_fit_stale(monkeypatch):
+    right = communication.exposed_seconds
+    monkeypatch.setattr(
+        communication, "exposed_seconds", lambda **given: right(**given | {"ep_exposed": given["pp_exposed"]})
+    )
+    try:
+        assert staleness.is_stale()
+    finally:
+        search.forget()
 
 
 def test_each_way_of_folding_leaves_every_group_out_once():

@@ -2,7 +2,7 @@ import pytest
 
 from estimator import InputError, catalog, estimate, plan
 from estimator.evidence import benchmarks as evidence
-from estimator.presentation import evidence_rows, markup
+from estimator.presentation import evidence_rows, plain_text
 from tests.server import ROOT
 
 EXAMPLE = {path.name.replace(".", "_"): path.read_text() for path in (ROOT / "docs/team-catalogs").iterdir()}
@@ -26,7 +26,7 @@ def test_the_example_folder(team):
     team(**EXAMPLE)
     result = estimate(model="our-3b", gpu="our-h100", gpus=16)
     assert (result.price, estimate(gpu="h100-sxm").price) == (1.4, 2.1)
-    assert markup.text(evidence_rows.nearest(result)[0]["Benchmark"]).startswith("Your team's: Our 3B")
+    assert plain_text.text(evidence_rows.nearest(result)[0]["Benchmark"]).startswith("Your team's: Our 3B")
     assert plan(model="our-3b", deadline_days=30, only=["our-h100", "h100-sxm"])[0].gpu == "our-h100"
 
 

@@ -37,7 +37,7 @@ def test_a_prediction_has_a_band_and_counts_that_do_not_fit_are_crossed():
 
 @pytest.mark.parametrize("stage", ["pretrain", "grpo"])
 def test_bars_add_up_and_differ_in_more_than_colour(stage):
-    working = estimate(stage=stage).working
+    working = estimate(stage=stage).calculation
     step, memory = (
         validated(bars.step_bar(working.step, 1)),
         validated(bars.memory_bar(working.step, working.placement)),
@@ -57,7 +57,7 @@ def test_scatters_draw_every_point():
 
 def test_async_pools_lie_side_by_side_and_neither_is_cut_off():
     result = estimate(stage="grpo", tuning="lora", model="qwen3-8b", gpus=16, placement="async", response_len="8K")
-    step = result.working.step
+    step = result.calculation.step
     chart = validated(bars.step_bar(step, result.step_seconds))
     generating, training = (sum(trace.x[0] for trace in chart.data if trace.y[0] == pool) for pool in (0, 1))
     longer = max(step.generation.floor_seconds, step.generation.bulk_seconds)

@@ -13,7 +13,7 @@ def test_each_sources_own_flop_count_reproduces_its_speed():
 
 
 def test_the_nearest_run_is_of_the_same_model_and_gpu():
-    run = evidence.nearest(estimate(model="llama-3.1-70b", gpu="h100-sxm", gpus=64, seq_len=8192).working)[0].run
+    run = evidence.nearest(estimate(model="llama-3.1-70b", gpu="h100-sxm", gpus=64, seq_len=8192).calculation)[0].run
     assert (run.model, run.gpu, run.tuning) == ("llama-3.1-70b", "h100-sxm", "full")
 
 

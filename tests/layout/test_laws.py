@@ -32,7 +32,7 @@ def test_no_pin_with_headroom_beats_the_search(job, pin):
         pinned = estimate(**job | pin)
     except InputError:
         assume(False)
-    assume(pinned.working.placement.has_headroom and "batch is raised" not in " ".join(pinned.warnings))
+    assume(pinned.calculation.placement.has_headroom and "batch is raised" not in " ".join(pinned.warnings))
     assert free.gpu_hours <= 1.05 * pinned.gpu_hours
 
 
@@ -51,7 +51,7 @@ def test_pinning_what_was_chosen_changes_nothing(job, names):
 def test_a_slightly_larger_model_costs_about_the_same(stage, power, gpus):
     job = {"stage": stage, "gpus": gpus} | ({} if stage == "grpo" else {"tokens": 1e11})
     small, large = (estimate(**job, params=10**power * factor) for factor in (1, 1.02))
-    assume(small.working.placement.has_headroom and large.working.placement.has_headroom)
+    assume(small.calculation.placement.has_headroom and large.calculation.placement.has_headroom)
     assert 0.93 < large.gpu_hours / small.gpu_hours < 1.25
 
 
@@ -60,7 +60,7 @@ def test_a_slightly_larger_model_costs_about_the_same(stage, power, gpus):
 def test_a_better_card_is_never_slower(job, generates, cards):
     job |= {"stage": "grpo", "tokens": None} if generates else {}
     worse, better = (estimate(**job | {"gpu": gpu}) for gpu in cards)
-    assume(worse.working.placement.has_headroom)
+    assume(worse.calculation.placement.has_headroom)
     assert better.wall_hours <= 1.02 * worse.wall_hours
 
 
@@ -68,7 +68,7 @@ def test_a_better_card_is_never_slower(job, generates, cards):
 @given(JOBS)
 def test_a_tight_layout_that_is_offered_gives_its_gain(job):
     safe = estimate(**job)
-    if tight := tight_layout(safe.working):
+    if tight := tight_layout(safe.calculation):
         taken = estimate(**job | tight.changes)
         gain = 1 - safe.benchmark_tokens_per_s_per_gpu / taken.benchmark_tokens_per_s_per_gpu
         assert (taken.fits, gain) == (True, pytest.approx(tight.saved_share))
@@ -76,7 +76,7 @@ def test_a_tight_layout_that_is_offered_gives_its_gain(job):
 
 def test_an_awkward_count_is_named_with_a_faster_one():
     awkward = estimate(model="deepseek-v3", tokens="14T", gpus=1016)
-    fewer = estimate(awkward.scenario, **fewer_gpus(awkward.working).changes)
+    fewer = estimate(awkward.scenario, **fewer_gpus(awkward.calculation).changes)
     assert (fewer.gpus < 1016, fewer.wall_hours < awkward.wall_hours) == (True, True)
     assert "Fewer would be faster" in " ".join(awkward.warnings)
 
@@ -101,24 +101,24 @@ def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper(job, billion
     """Up to the largest that fits, in steps small enough to land on the last layout with headroom."""
     results = [estimate(**job, params=size * 1e9) for size in billions]
     assert all(result.fits for result in results)
-    assert {result.working.placement.has_headroom for result in results} == {True, False}
+    assert {result.calculation.placement.has_headroom for result in results} == {True, False}
     assert all(small.gpu_hours < 1.03 * large.gpu_hours for small, large in pairwise(results))
 
 
 def test_where_speed_bought_a_tight_fit_the_safe_layout_is_offered():
     job = {"stage": "sft", "gpus": 32, "model": "llama-3.1-70b", "gpu": "l40s"}
     tight = estimate(**job)
-    offer = safe_layout(tight.working)
+    offer = safe_layout(tight.calculation)
     safe = estimate(**job | offer.changes)
     assert "The fit is tight" in " ".join(tight.warnings)
     assert "tight" not in " ".join(safe.warnings)
     assert safe.step_seconds / tight.step_seconds == pytest.approx(1 - offer.saved_share)
     assert offer.gain.endswith("more time")
-    assert safe_layout(safe.working) is None
+    assert safe_layout(safe.calculation) is None
 
 
 def test_a_slower_layout_that_frees_next_to_nothing_is_not_offered():
-    barely = estimate(stage="sft", gpus=24, params="96B").working
+    barely = estimate(stage="sft", gpus=24, params="96B").calculation
     assert (barely.placement.has_headroom, barely.placement.can_spare) == (False, True)
     assert safe_layout(barely) is None
 
@@ -126,7 +126,7 @@ def test_a_slower_layout_that_frees_next_to_nothing_is_not_offered():
 def test_pinning_part_of_a_tight_layout_changes_nothing():
     job = {"stage": "sft", "gpus": 24, "params": "103B"}
     chosen = estimate(**job)
-    assert (chosen.fits, chosen.working.placement.has_headroom) == (True, False)
+    assert (chosen.fits, chosen.calculation.placement.has_headroom) == (True, False)
     assert all(estimate(**job, **{name: chosen.layout[name]}).layout == chosen.layout for name in LAYOUT)
 
 
@@ -140,5 +140,5 @@ def test_pinning_part_of_a_tight_layout_changes_nothing():
 def test_pinning_changes_nothing_where_only_cards_that_take_turns_have_headroom(job):
     job |= {"framework": "trl", "seq_len": 1024}
     chosen = estimate(**job)
-    assert estimate(**job, sharding="layers").working.placement.has_headroom
+    assert estimate(**job, sharding="layers").calculation.placement.has_headroom
     assert all(estimate(**job, **{name: chosen.layout[name]}).layout == chosen.layout for name in LAYOUT)

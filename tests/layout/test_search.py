@@ -41,8 +41,8 @@ def test_pins_are_kept_even_where_they_do_not_fit():
 def test_price_buffers_and_mfu_are_no_part_of_the_cache_key():
     job = {"model": "qwen3-8b", "gpus": 16}
     assert (
-        estimate(**job).working.placement.job
-        == estimate(**job, price=9, mfu_pct=9, cost_buffer_pct=9).working.placement.job
+        estimate(**job).calculation.placement.job
+        == estimate(**job, price=9, mfu_pct=9, cost_buffer_pct=9).calculation.placement.job
     )
 
 
@@ -58,8 +58,8 @@ def test_a_collective_pays_for_the_slowest_link_that_it_spans():
 @pytest.mark.parametrize("model", ["llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b"])
 def test_post_training_takes_the_fewest_gpus_with_a_tenth_to_spare(model):
     def has_room(gpus):
-        stage = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus).working.stage
-        (safest,) = placements(stage.loosened(limits=stage.limits._replace(allows_tight=False)), [gpus], stage.pins)
+        stage = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus).calculation.stage
+        (safest,) = placements(stage.with_limits(stage.limits._replace(allows_tight=False)), [gpus], stage.pins)
         needed = stage.step(safest).memory.needed
         return needed <= 0.9 * catalog.accelerator("l40s").capacity_bytes
 

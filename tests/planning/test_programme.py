@@ -14,7 +14,7 @@ from estimator.exports.memo import to_memo
 from estimator.exports.programme_workbook import to_workbook
 from estimator.planning import programme
 from estimator.planning.budget import budget_of
-from estimator.planning.programme import Entry, Programme, Quote, Settings
+from estimator.planning.programme import Entry, Programme, ProgrammeSettings, Quote
 from estimator.planning.quotes import flip
 from estimator.planning.reservation import reservation_of
 from estimator.planning.templates import fine_tuning_project, pretraining_project
@@ -28,14 +28,14 @@ RESERVED = Quote(name="R", kind="reserved", gpus=512, days=20, price=1.6, overru
 FULL = Programme(
     (Entry(HOSTILE_NAME, WORKED_LINK, 3, 10, False, 2), PREDICTED._replace(alongside=True)),
     (RESERVED, Quote(name=HOSTILE_NAME, gpu="b200", price=5), Quote(kind="owned", electricity_per_kwh=0.2)),
-    Settings(
+    ProgrammeSettings(
         title=HOSTILE_NAME, start_date="2027-01-04", currency="EUR", usd_per_currency=1.25, other_costs="Data: 800"
     ),
 )
 
 
 def worked(*entries, quotes=(), **settings):
-    return budget_of(Programme(entries, tuple(quotes), Settings(**settings)))
+    return budget_of(Programme(entries, tuple(quotes), ProgrammeSettings(**settings)))
 
 
 def test_repeats_and_failed_attempts_add_and_no_error_cancels():

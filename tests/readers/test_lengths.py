@@ -7,7 +7,7 @@ CLEAN = "id,length\na,100\nb,100\nc,1500\nd,9000\n"
 
 
 def counted(**fields):
-    return estimate(stage=fields.pop("stage", "sft"), tuning="lora", model="qwen3-8b", **fields).working.work.tokens
+    return estimate(stage=fields.pop("stage", "sft"), tuning="lora", model="qwen3-8b", **fields).calculation.work.tokens
 
 
 def test_examples_become_tokens_and_an_attended_length():

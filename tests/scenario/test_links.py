@@ -15,7 +15,7 @@ STORED = json.loads((Path(__file__).parents[1] / "data/format_1.json").read_text
 
 
 def resolved(scenario, names):
-    worked = estimate(scenario).working
+    worked = estimate(scenario).calculation
     values = {name: one.value for name, one in inputs_of(worked).items()} | {
         "total_params": worked.setup.model.total_params
     }

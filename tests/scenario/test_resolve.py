@@ -13,7 +13,7 @@ from estimator import InputError, estimate
     ],
 )
 def test_default_workloads(fields, tokens, epochs, seq_len, buffer):
-    setup = estimate(**fields).working.setup
+    setup = estimate(**fields).calculation.setup
     assert (setup.workload.tokens, setup.workload.epochs, setup.workload.seq_len, setup.margins.cost_buffer_pct) == (
         tokens,
         epochs,
@@ -23,7 +23,7 @@ def test_default_workloads(fields, tokens, epochs, seq_len, buffer):
 
 
 def test_values_remember_where_they_came_from():
-    origins = estimate(model="llama-2-7b", tokens="1T").working.setup.origins
+    origins = estimate(model="llama-2-7b", tokens="1T").calculation.setup.origins
     assert [origins[name] for name in ("tokens", "price", "seq_len")] == ["typed", "catalog", "assumed"]
 
 
@@ -34,7 +34,7 @@ def test_no_price_gives_no_cost():
 
 
 def test_a_card_without_bf16_trains_in_fp16():
-    assert estimate(gpu="v100").working.setup.cluster.precision == "fp16"
+    assert estimate(gpu="v100").calculation.setup.cluster.precision == "fp16"
 
 
 @pytest.mark.parametrize(

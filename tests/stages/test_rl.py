@@ -15,7 +15,7 @@ DEEPSEEK = {
 
 
 def generating(**fields):
-    generation = estimate(**fields).working.step.generation
+    generation = estimate(**fields).calculation.step.generation
     return generation.floor_seconds + generation.bulk_seconds
 
 
@@ -28,7 +28,7 @@ def test_doubling_deepseek_v3s_gpus_barely_shortens_generation():
 
 def test_the_floor_follows_the_cap_and_not_the_gpus():
     def floor(**fields):
-        return estimate(**JOB | {"response_len": 2000} | fields).working.step.generation.floor_seconds
+        return estimate(**JOB | {"response_len": 2000} | fields).calculation.step.generation.floor_seconds
 
     assert floor(gpus=512) == pytest.approx(floor())
     assert floor(seq_len=8128) == pytest.approx(2 * floor(seq_len=4128))
@@ -42,7 +42,7 @@ def test_tokens_and_mfu_are_over_the_whole_step():
 
 def test_colocated_phases_add():
     assert estimate(**JOB, reward_seconds=30).step_seconds == pytest.approx(estimate(**JOB).step_seconds + 30)
-    assert sum(estimate(**JOB).working.step.phases.values()) == pytest.approx(1)
+    assert sum(estimate(**JOB).calculation.step.phases.values()) == pytest.approx(1)
 
 
 def test_steps_in_flight_divide_the_floor():
@@ -55,7 +55,7 @@ def test_steps_in_flight_divide_the_floor():
 def test_the_split_between_pools_is_the_best_one():
     job = JOB | {"gpus": 32, "placement": "async", "prompts_per_step": 128}
     splits = [estimate(**job, generation_gpus=n) for n in range(2, 32, 2)]
-    best = min(one.step_seconds for one in splits if one.working.placement.has_headroom)
+    best = min(one.step_seconds for one in splits if one.calculation.placement.has_headroom)
     assert estimate(**job).step_seconds == pytest.approx(best)
 
 
@@ -64,7 +64,7 @@ def test_a_small_cache_decodes_in_waves():
     small, large = (
         estimate(
             **JOB | {"tuning": "lora", "gpus": 1, "response_len": 3072, "seq_len": 3200}, gpu=gpu
-        ).working.step.generation
+        ).calculation.step.generation
         for gpu in ("l40s", "b300")
     )
     assert (small.waves, large.waves) == pytest.approx((56 / 27, 1), rel=0.05)

@@ -78,7 +78,7 @@ def test_padding_is_to_the_longest_of_the_micro_batch():
         "gpus": 1,
     }
     one, two, fixed = (
-        estimate(**job, **more).working.step
+        estimate(**job, **more).calculation.step
         for more in ({"micro_batch": 1}, {"micro_batch": 2}, {"micro_batch": 1, "padding": "fixed"})
     )
     assert one.tokens == two.tokens == 128 * 500
@@ -114,5 +114,5 @@ def test_a_critic_tool_waits_and_plain_generation_each_take_time():
 def test_trl_trains_in_16_bits_under_qlora_and_in_32_under_lora():
     """Llama 3.1 8B's two tables and rank-16 adapters are 1.09B parameters, with gradients of two bytes or four."""
     job = {"stage": "sft", "model": "llama-3.1-8b", "framework": "trl", "gpus": 1, "train_embeddings": True}
-    lora, qlora = (estimate(**job, tuning=tuning).working.step.memory for tuning in ("lora", "qlora"))
+    lora, qlora = (estimate(**job, tuning=tuning).calculation.step.memory for tuning in ("lora", "qlora"))
     assert (lora.gradients, qlora.gradients) == pytest.approx((4 * 1.093e9, 2 * 1.093e9), rel=0.02)

@@ -9,7 +9,7 @@ EMBEDDINGS = 2 * 128256 * 4096
 
 def memory(**fields):
     job = {"model": "llama-3.1-8b", "gpus": 8, "sharding": "none", "global_batch": 128, "seq_len": 4096}
-    return estimate(**job | PLAIN | fields).working.step.memory
+    return estimate(**job | PLAIN | fields).calculation.step.memory
 
 
 def states(parts):
@@ -36,7 +36,7 @@ def test_training_state(fields, bytes_per_param):
 
 
 def test_under_fsdp_the_master_weights_are_shown_as_the_weights():
-    worked = estimate(model="llama-3.1-8b", gpus=8, sharding="fsdp", **PLAIN).working
+    worked = estimate(model="llama-3.1-8b", gpus=8, sharding="fsdp", **PLAIN).calculation
     parts = parts_of(worked.placement.job, worked.placement.layout, worked.step.memory)
     assert parts["Weights"] == pytest.approx(4 * LLAMA_PARAMS / 8)
     assert sum(parts.values()) == pytest.approx(worked.step.memory.needed)

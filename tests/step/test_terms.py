@@ -2,6 +2,7 @@
 
 import pytest
 
+from estimator.base.trail import FORMULAS
 from estimator.step import communication as comm
 from estimator.step import compute, memory, offload, resident, timing
 
@@ -95,4 +96,6 @@ MEMORY = [
     [pytest.param(*case, id=case[0].__name__) for case in COMPUTE + COMMUNICATION + STEP + MEMORY],
 )
 def test_by_hand(formula, arguments, expected):
-    assert formula(*arguments) == pytest.approx(expected, rel=1e-9, abs=0)
+    assert formula(**dict(zip(FORMULAS[formula.__name__].arguments, arguments, strict=True))) == pytest.approx(
+        expected, rel=1e-9, abs=0
+    )

@@ -1,0 +1,73 @@
+"""The arguments and options that several commands take."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import click
+
+from estimator.answer.result import scenario_of_call
+from estimator.base import tables
+from estimator.base.errors import InputError, quoted
+from estimator.planning.terms import Terms, read_link, split
+from estimator.readers import records
+from estimator.scenario.scenario import Scenario
+
+Command = Callable[..., Any]
+keys = click.argument("words", nargs=-1, metavar="[key=value ...]")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def exports(kinds: str) -> Callable[[Command], Command]:
+    """Give a command --json, --export and --name."""
+    paths = click.option("--export", "paths", multiple=True, metavar="FILE", help=f"Write {kinds}; may be repeated.")
+    name = click.option("--name", default="", type=_title, metavar="NAME", help="A title for the exports.")
+    return lambda command: as_json(paths(name(command)))
+
+
+def _title(word: str) -> str:
+    return os.fsencode(word).decode(errors="replace")
+
+
+class Given(NamedTuple):
+    scenario: Scenario
+    terms: Terms
+    notes: list[str]
+
+
+def _is_link(word: str) -> bool:
+    path, query, _ = word.partition("?")
+    return "=" not in path and bool(query or path.strip("/").endswith(("pretraining", "post-training")))
+
+
+def fields_of(words: Sequence[str]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise InputError(f"{quoted(word)} is not key=value, a link, or an exported .json or .csv file")
+        if (key := key.strip().lower()) == "job" and key in fields:
+            fields[key] += f",{value}"
+        elif fields.setdefault(key, value) != value:
+            raise InputError("is given twice, with different values", key[:40])
+    return fields
+
+
+def given(words: Sequence[str]) -> Given:
+    """Read key=value words, which may follow a link or an exported file and then edit it."""
+    scenario, terms, notes = Scenario.parse({}), Terms.parse({}), list[str]()
+    if words and _is_link(words[0]):
+        (scenario, terms, notes), words = read_link(words[0]), words[1:]
+    elif words and "=" not in words[0] and words[0].lower().endswith((".json", ".csv")):
+        (scenario, notes), words = records.read_saved(tables.read_bytes(words[0], records.MAX_FILE_BYTES)), words[1:]
+    job, more = split(fields_of(words))
+    scenario, of_edits = scenario_of_call(scenario, job)
+    return Given(scenario, Terms.parse(terms.typed | more.typed), notes + of_edits)
+
+
+def job_alone(words: Sequence[str]) -> Given:
+    """Read the words of a command that takes none of a plan's terms."""
+    found = given(words)
+    if found.terms.typed:
+        raise InputError("belongs to the plan command", next(iter(found.terms.typed)))
+    return found

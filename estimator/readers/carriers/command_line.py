@@ -1,0 +1,75 @@
+"""A command line, bare or inside a shell script. Each launcher in it, and the program that it starts, has options."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import Any
+
+from estimator import stacks
+from estimator.readers.carriers._shell import commands_in
+from estimator.stacks.base.options import Claim, Options, Unknown, flattened
+
+_ASSIGNED = re.compile(r"\+{0,2}([A-Za-z_][\w.@/-]*)=(.*)", re.S)
+
+
+def claims(text: str) -> Claim:
+    """A text is a command if a line starts a known program or a Python script, perhaps after other words."""
+    known = "|".join(map(re.escape, sorted(stacks.programs())))
+    start = rf"^[ \t]*(?:[\w./$\"{{}}=,:'()-]{{1,200}}(?<!:)[ \t]+){{0,12}}?(?:python[\d.]*|{known})[ \t]+[-\w\\$\"./]"
+    if not re.search(start, text, re.M):
+        return Claim.NONE
+    is_config = len(re.findall(r"^[\w.]+:(?:\s|$)", text, re.M)) >= 3
+    return Claim.NONE if is_config else Claim.CERTAIN
+
+
+def _programs(words: Sequence[str]) -> Iterator[list[str]]:
+    """Split a command where a launcher hands over to the next program. All that follows the last is its own."""
+    known, launchers, current = stacks.programs(), stacks.launchers(), list[str]()
+    for position, word in enumerate(words):
+        name = word if word.startswith("-") else PurePosixPath(word).name
+        is_module = position > 0 and words[position - 1] in ("-m", "--module") and not word.startswith("-")
+        if not (is_module or name in known or (name.endswith(".py") and "=" not in word)):
+            current.append(word)
+            continue
+        yield current[:-1] if is_module else current
+        current = [name]
+        if name not in launchers:
+            current += words[position + 1 :]
+            break
+    yield current
+
+
+def _value(words: list[str]) -> Any:
+    """A bare flag is true, several words are a list, and a JSON object is a table of options."""
+    if len(words) != 1:
+        return words or True
+    if words[0].startswith("{") and not isinstance(words[0], Unknown):
+        with suppress(ValueError, RecursionError):
+            return json.loads(words[0])
+    return words[0]
+
+
+def _options(words: Sequence[str], environment: Mapping[str, str]) -> Options:
+    program, given = [words[0]], dict[str, list[str]]()
+    taking: list[str] = program
+    for word in words[1:]:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            taking = given[name.replace("-", "_")] = [type(word)(value)] if equals else []
+        elif (assigned := _ASSIGNED.fullmatch(word)) and taking:
+            given[assigned[1]] = [type(word)(assigned[2])]
+        else:
+            taking.append(word)
+    values = dict(flattened({name: _value(words) for name, words in given.items() if name}))
+    return Options(values, "command", tuple(program), environment)
+
+
+def options_of(text: str) -> list[Options]:
+    return [
+        _options(words, command.environment)
+        for command in commands_in(text)
+        for words in _programs(command.words)
+        if words
+    ]

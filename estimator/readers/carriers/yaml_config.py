@@ -1,0 +1,40 @@
+"""A YAML mapping."""
+
+import math
+import re
+from typing import Any
+
+import yaml
+
+from estimator.base.errors import InputError
+from estimator.readers.carriers import MAX_VALUES
+from estimator.stacks.base.options import Claim, Options, flattened
+
+
+def claims(text: str) -> Claim:
+    return Claim.LIKELY if re.search(r"""^[ \t{]*["']?[\w.-]+["']?[ \t]*:(\s|$)""", text, re.M) else Claim.NONE
+
+
+def _size(node: yaml.Node, sizes: dict[int, float]) -> float:
+    """Count the values under a node, with every alias written out."""
+    if id(node) not in sizes:
+        sizes[id(node)] = math.inf  # as it is for one that holds itself
+        items = node.value if isinstance(node.value, list) else []
+        parts = [part for item in items for part in (item if isinstance(item, tuple) else [item])]
+        sizes[id(node)] = 1 + sum(_size(part, sizes) for part in parts)
+    return sizes[id(node)]
+
+
+def tree_of(text: str) -> Any:
+    try:
+        loader = yaml.SafeLoader(text)
+        if (node := loader.get_single_node()) and _size(node, {}) > MAX_VALUES:
+            raise InputError(f"its aliases come to more than the limit of {MAX_VALUES:,} values")
+        return node and loader.construct_document(node)
+    except (yaml.YAMLError, RecursionError, OverflowError) as error:
+        raise InputError(f"the file cannot be read as YAML: {' '.join(str(error).split())[:120]}") from None
+
+
+def options_of(text: str) -> list[Options]:
+    tree = tree_of(text)
+    return [Options(dict(flattened(tree)))] if isinstance(tree, dict) else []

@@ -1,0 +1,55 @@
+"""Each stack's options against our keys, in both directions. A module here sees neither a file nor an estimate.
+
+A module is found by itself, and is named after its stack's id with underscores. It may define any of:
+
+    claims(options) -> Claim            whether these flat options are its own
+    read(options) -> Reading            the keys that they mean
+    read_log(text) -> Reading | None    the speed and progress in its console output
+    write(job) -> Launch                the flat options and the command that start a job
+    PROGRAMS, LAUNCHERS                 its commands, and those among them that only start another
+"""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
+
+from estimator.stacks.base.launch import JobToLaunch, Launch
+from estimator.stacks.base.options import Options
+from estimator.stacks.base.reading import Reading
+
+
+@cache
+def _modules() -> dict[str, ModuleType]:
+    found = [module.name for module in iter_modules(__path__) if not module.ispkg]
+    return {name.replace("_", "-"): import_module(f"{__name__}.{name}") for name in found}
+
+
+def _defining(name: str) -> list[ModuleType]:
+    return [module for module in _modules().values() if hasattr(module, name)]
+
+
+def read(options: Options) -> Reading | None:
+    """Have the stack with the best claim to these options read them. None means that no stack knows them."""
+    best = max(_defining("claims"), key=lambda module: module.claims(options))
+    return best.read(options) if best.claims(options) else None
+
+
+def read_log(text: str) -> Reading | None:
+    """Read a run's console output. A progress bar says least, so the Trainer's reading counts only if it is alone."""
+    trainer = _modules()["hf-trainer"]
+    in_order = sorted(_defining("read_log"), key=lambda module: module is trainer)
+    return next(filter(None, (module.read_log(text) for module in in_order)), None)
+
+
+def writers() -> dict[str, Callable[[JobToLaunch], Launch]]:
+    return {stack: module.write for stack, module in _modules().items() if hasattr(module, "write")}
+
+
+def programs() -> set[str]:
+    return {name for module in _defining("PROGRAMS") for name in module.PROGRAMS}
+
+
+def launchers() -> set[str]:
+    return {name for module in _defining("LAUNCHERS") for name in module.LAUNCHERS}

@@ -1,0 +1,1 @@
+"""What the stacks' modules are written with. No stack's own options stand here."""

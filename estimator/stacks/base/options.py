@@ -1,0 +1,155 @@
+"""Flat options, as any carrier gives them, and the reader that a stack takes them through."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+from estimator import catalog
+from estimator.base.errors import InputError, quoted
+from estimator.base.parsing import number
+from estimator.stacks.base.reading import Reading
+
+MOST_REPORTED = 40
+_UNSET = ("", "auto", "none", "null")
+_OFF = ("false", "no", "none", "null", "off", "0", "0.0", "[]")
+
+
+class Unknown(str):
+    """A value that a script works out only as it runs. Its text is what the script has in that place."""
+
+
+class Claim(IntEnum):
+    """How sure a stack is that some options are its own, or a carrier that a text is of its kind."""
+
+    NONE = 0
+    LIKELY = 1
+    CERTAIN = 2
+
+
+class Options(NamedTuple):
+    """One program's options. A nested one has a dotted name."""
+
+    values: Mapping[str, Any]
+    carrier: Literal["config", "command", "listing", "script"] = "config"
+    program: tuple[str, ...] = ()  # a command's words before its options, or the libraries that a script imports
+    environment: Mapping[str, str] = {}
+    file_name: str = ""
+    text: str = ""  # of a listing's log
+
+    def has_any(self, *names: str) -> bool:
+        """Tell whether any of these is an option, or a table of options."""
+        tables = tuple(f"{name}." for name in names)
+        return any(name in names or name.startswith(tables) for name in self.values)
+
+    def runs(self, *programs: str) -> bool:
+        return bool(self.program) and self.program[0] in programs
+
+
+def flattened(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+class OptionReader:
+    """Turns options into keys. Each option ends up read, known to be harmless by its exact name, or reported."""
+
+    def __init__(self, format: str, options: Options) -> None:
+        self.reading, self.options = Reading(format), options
+        self.values, self.read, self._harmless = dict(options.values), set[str](), set[str]()
+
+    def get(self, *names: str) -> Any:
+        """Return the first of these options that is set. `auto` leaves a setting to another file."""
+        for name in names:
+            if isinstance(self.values.get(name), Unknown) and name not in self.read:
+                self.unmodelled(f"{name[:50]}, whose value the script works out as it runs")
+        self.read.update(names)
+        known = (value for name in names if not isinstance(value := self.values.get(name), Unknown))
+        return next((value for value in known if value is not None and not _is_one_of(value, _UNSET[:2])), None)
+
+    def has(self, prefix: str) -> bool:
+        return any(name == prefix or name.startswith(f"{prefix}.") for name, value in self.values.items() if value)
+
+    def on(self, *names: str) -> bool:
+        self.get(*names)
+        values = (self.values.get(name) for name in names)
+        return any(value and not isinstance(value, Unknown) and not _is_one_of(value, _OFF) for value in values)
+
+    def switch(self, *names: str) -> bool | None:
+        """Tell whether a switch is on, or return None if the file is silent on it."""
+        return None if self.get(*names) is None else self.on(*names)
+
+    def word(self, *names: str) -> str:
+        value = self.get(*names)
+        return "" if value is None else str(value).strip().lower()
+
+    def path(self, *names: str) -> str:
+        """Return a Hub id or a path. A folder that only the script's run would tell does not hide its last part."""
+        self.read.update(names)
+        given = (str(value) for name in names if (value := self.values.get(name)))
+        return next((text for text in given if "$" not in text.rstrip("/").rpartition("/")[2]), "")
+
+    def number(self, *names: str) -> float | None:
+        """Return None for a number that is absent or not above zero, which these stacks take as unset."""
+        if (value := self.get(*names)) is None or _is_one_of(value, _UNSET):
+            return None
+        try:
+            found = number(value)
+        except ValueError as error:
+            raise InputError(f"{next(name for name in names if self.values.get(name) is value)}: {error}") from None
+        return (int(found) if found.is_integer() else found) if found > 0 else None
+
+    def put(self, key: str, value: Any, default: Any = None) -> Any:
+        """Set a key to the file's value, or else to its framework's default."""
+        if value is None and default is not None:
+            value = default
+            self.reading.assumed.append(key)
+        if value is not None:
+            self.reading.keys[key] = value
+        return value
+
+    def model(self, *names: object, key: str = "model") -> None:
+        """Set a key to the catalog's entry for the first of these names that it knows. An unknown one is asked for."""
+        given = [str(name) for name in names if name]
+        for name in given:
+            with suppress(InputError):
+                self.reading.keys[key] = catalog.model(name.lower()).id
+                return
+        named = "names none"
+        if given:
+            named = f"names {quoted(given[0].rstrip('/').rpartition('/')[2])}, which is not in the catalog"
+        self.reading.needed[key] = f"the config {named}: give the {key}, its size or its config.json"
+
+    def unmodelled(self, what: str) -> None:
+        self.reading.ignored.append(what)
+
+    def harmless(self, names: Iterable[str], prefix: str = "") -> None:
+        """Name options that change neither time nor memory. A table's name covers all that is in it."""
+        self._harmless.update(prefix + name for name in names)
+
+    def _is_harmless(self, name: str) -> bool:
+        parts = name.split(".")
+        return any(".".join(parts[:depth]) in self._harmless for depth in range(1, len(parts) + 1))
+
+    def done(self, harmless: Iterable[str] = ()) -> Reading:
+        """Report each option that is turned on and was neither read nor named as harmless."""
+        self.harmless(harmless)
+        left = [
+            name[:60]
+            for name, value in self.values.items()
+            if value and not _is_one_of(value, _UNSET + _OFF) and name not in self.read and not self._is_harmless(name)
+        ]
+        more = [f"{len(left) - MOST_REPORTED:,} more"] if len(left) > MOST_REPORTED else []
+        self.reading.ignored += left[:MOST_REPORTED] + more
+        return self.reading
+
+
+def _is_one_of(value: Any, words: tuple[str, ...]) -> bool:
+    return isinstance(value, str) and value.strip().lower() in words
