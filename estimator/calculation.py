@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from math import log2
 from typing import NamedTuple
 
+from estimator.base.origins import FITTED, sourced
 from estimator.base.trail import FormulaCall, recording
 from estimator.budget.bill import Extras, extras_of
 from estimator.budget.outlook import Outlook, outlook_of
 from estimator.budget.reliability import interruptions
 from estimator.budget.speed import Measurement, Speed, done_share, speed_of
 from estimator.budget.totals import Amounts, Totals, range_of, totals_of
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Fit
 from estimator.layout.search import search
 from estimator.scenario.keys import MAX_GPUS
@@ -18,6 +20,7 @@ from estimator.stages import PHASES, sizing
 from estimator.stages.training import Placement, Step, Training
 from estimator.stages.workload import Work, work_of
 from estimator.step import work as flops
+from estimator.step.verdict import fit_probability
 
 GPUS_WITH_A_PEAK_ALONE = 8  # post-training, where no card is known to size the job by
 
@@ -41,7 +44,7 @@ class Scale(NamedTuple):
 class Calculation(NamedTuple):
     """The internal interface to an estimate: all that warnings, pages, charts and exports may know of it.
 
-    `stage`, `placement`, `step` and `speed` are None where a peak was typed in place of a card. `outlook`,
+    Everything from `stage` to `speed` is None where a peak was typed in place of a card. `outlook`,
     `interruptions`, `p10` and `p90` are None beside a typed MFU.
     """
 
@@ -52,6 +55,7 @@ class Calculation(NamedTuple):
     stage: Training | None
     placement: Placement | None  # the layout on those GPUs, and whether it fits
     step: Step | None  # one step's time and memory
+    fit_probability: float | None
     speed: Speed | None
     outlook: Outlook | None  # what a real project keeps of that speed
     totals: Totals
@@ -65,6 +69,10 @@ class Calculation(NamedTuple):
     @property
     def trained_tokens(self) -> float:
         return self.work.tokens.trained
+
+    @property
+    def fixed_hours(self) -> float:
+        return self.outlook.fixed_hours if self.outlook else 0
 
     @property
     def measurement(self) -> Measurement | None:
@@ -95,19 +103,23 @@ def finish(prepared: Prepared) -> Calculation:
     setup, work, stage, _ = prepared
     with recording(None):
         placement = sizing.place(stage).with_origins() if stage else None
-    if stage and placement and setup.rollouts.steps:  # its tokens follow from the batch, which is now settled
+    if (
+        stage and placement and setup.rollouts.steps and not setup.stage.generates
+    ):  # its tokens follow from the batch, which is now settled
         setup, work, stage, _ = prepared = prepare(setup, stage.fit, placement.layout.global_batch)
     gpus = placement.gpus if placement else setup.cluster.gpus or _gpus_for_a_peak(setup, work)
-    speed = outlook = stops = p10 = p90 = None
+    chance = speed = outlook = stops = p10 = p90 = None
     with recording(calls := list(prepared.calls)):
         scale = _scale(setup, work)
         step = stage.step(placement) if stage and placement else None
         batch_tokens = step.tokens if step else (setup.stack.global_batch or 0) * setup.workload.seq_len
         done = done_share(setup, work.tokens.trained, batch_tokens)
         if stage and placement and step:
+            chance = _fit_probability(stage, placement, step)
             speed = speed_of(stage, placement, step, done)
-            outlook = None if setup.margins.mfu_pct else outlook_of(stage, gpus, speed, done)
-        totals = totals_of(setup, work, gpus, outlook.mfu_pct if outlook else setup.margins.mfu_pct or 0, done)
+            outlook = None if setup.margins.mfu_pct else outlook_of(stage, placement, speed, done)
+        mfu, fixed = (outlook.mfu_pct, outlook.fixed_hours) if outlook else (setup.margins.mfu_pct or 0, 0)
+        totals = totals_of(setup, work, gpus, mfu, done, fixed)
         extras = extras_of(setup, work, totals.expected)
         if outlook:
             stops = interruptions(running_hours=totals.running_hours, mtbf_hours=outlook.reliability.mtbf_hours)
@@ -120,6 +132,7 @@ def finish(prepared: Prepared) -> Calculation:
         stage=stage,
         placement=placement,
         step=step,
+        fit_probability=chance,
         speed=speed,
         outlook=outlook,
         totals=totals,
@@ -130,6 +143,18 @@ def finish(prepared: Prepared) -> Calculation:
         extras=extras,
         calls=calls,
     )
+
+
+def _fit_probability(stage: Training, placement: Placement, step: Step) -> float:
+    scale, needed = stage.fit.memory_scale, placement.needed_bytes
+    chance = fit_probability(
+        card_share=needed / placement.job.hardware.capacity_bytes,
+        transient_share=step.memory.transient / needed,
+        resident_scale=sourced(scale.resident, FITTED),
+        transient_scale=sourced(scale.transient, FITTED),
+    )
+    on_a_recipe = placement.fits and chance < 0.5
+    return ASSUMED.recipe_fit_probability if on_a_recipe else float(chance)
 
 
 def _gpus_for_a_peak(setup: Setup, work: Work) -> int:

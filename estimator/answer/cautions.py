@@ -6,14 +6,19 @@ from estimator import catalog
 from estimator.answer import speed_cautions, stack_cautions
 from estimator.answer.alternatives import fewer_gpus
 from estimator.architecture.blocks import Attention
-from estimator.base.figures import count, gib, percent, rate
+from estimator.base.errors import quoted
+from estimator.base.figures import count, digits, gib, percent, rate
 from estimator.base.origins import FROM_LINK, TYPED
 from estimator.base.vocabulary import label
 from estimator.budget.spread import derivation
 from estimator.calculation import Calculation
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.schema import GIB
+from estimator.stages.tokens import repeated_tokens_worth
+from estimator.step.verdict import SURE
 
 FEW_STEPS = 25
+FEW_EPOCHS = 4  # up to here, repeated data is nearly as good as new
 RAISED_BATCH = 4  # times the default
 LEFT_OUT_FLOPS = 0.2
 TOKENS_NOT_SEQUENCES = 2**28  # in a step: sixteen times Llama 3.1 405B's batch
@@ -49,20 +54,20 @@ def warnings_of(calculation: Calculation) -> list[str]:
 
 
 def _fit(calculation: Calculation) -> Iterator[str]:
-    if not (placement := calculation.placement):
+    if not (placement := calculation.placement) or (chance := calculation.fit_probability) is None:
         return
     needed, card = placement.needed_bytes / GIB, placement.job.hardware.capacity_bytes / GIB
     if not placement.fits:
+        verdict = "is unlikely to fit" if chance > 1 - SURE else "does not fit"
         yield (
-            f"This job does not fit: it needs {gib(needed)} on its fullest GPU, "
-            f"{gib(needed - card)} more than the {gib(card)} there is."
+            f"This job {verdict}: it needs {gib(needed)} on its fullest GPU, {gib(needed - card)} more than the "
+            f"{gib(card)} there is."
         )
     elif needed > card:
         yield f"A published recipe fitted this layout, though the memory model puts it at {gib(needed)} of {gib(card)}."
-    elif not placement.has_headroom:
+    elif chance < SURE:
         yield (
-            f"The fit is tight: {gib(needed)} of {gib(card)}, and the {gib(card - needed)} spare is within "
-            "our usual error. "
+            f"The fit is tight: {gib(needed)} of {gib(card)}, so the chance that it fits is about {percent(chance)}. "
             "Try a step before you commit."
         )
 
@@ -136,8 +141,16 @@ def _workload(calculation: Calculation) -> Iterator[str]:
         )
     if (lengths := work.tokens.lengths) and not setup.workload.lengths:
         yield (
-            f"Every example is taken to be {count(lengths.longest)} tokens long. Longer ones raise the peak memory and "
-            "add padding: give the dataset, or its lengths, to count them."
+            f"The examples' lengths are given a usual spread, up to {count(lengths.longest)} tokens. The longest set "
+            "the peak memory and the padding: give the dataset, or its lengths, to count them."
+        )
+    if setup.stage.pretrains and work.tokens.epochs > FEW_EPOCHS:
+        worth = repeated_tokens_worth(
+            unique_tokens=1, epochs=work.tokens.epochs, decay_epochs=ASSUMED.repetition_decay_epochs
+        )
+        yield (
+            f"Repeated data teaches less: {digits(work.tokens.epochs)} epochs are worth about {digits(worth, 2)} of "
+            f"new data, so {percent(1 - worth / work.tokens.epochs)} of the cost buys nothing."
         )
     if setup.workload.distribution and (cut := setup.workload.distribution.share_over(setup.workload.seq_len)):
         lost = 1 - setup.workload.distribution.mean(setup.workload.seq_len) / setup.workload.distribution.mean()
@@ -153,7 +166,7 @@ def _workload(calculation: Calculation) -> Iterator[str]:
         each = count(calculation.step.tokens)
         yield f"This is {few}, at {each} tokens a step; a smaller global batch would give more."
     if (placement := calculation.placement) and calculation.stage and placement.job.batch.rule == "about":
-        usual, raised = calculation.stage.usual_batch(setup), placement.layout.global_batch
+        usual, raised = calculation.stage.usual_batch(calculation.gpus), placement.layout.global_batch
         if raised > RAISED_BATCH * usual or raised > placement.job.batch.sequences:
             yield (
                 f"To give every replica work, the batch is raised from {usual:,} to {raised:,} sequences, which may "
@@ -164,6 +177,12 @@ def _workload(calculation: Calculation) -> Iterator[str]:
 def _inputs(calculation: Calculation) -> Iterator[str]:
     setup = calculation.setup
     yield from catalog.team_ambiguities()
+    if (
+        (spelt := setup.scenario.gpu)
+        and (gpu := setup.cluster.accelerator)
+        and (others := catalog.siblings(gpu, spelt))
+    ):
+        yield f"{quoted(spelt)} is taken to mean the {gpu.name}. There is also: {', '.join(others)}."
     if setup.origins.get("price") == FROM_LINK:
         listed = catalog.list_prices().get(setup.cluster.gpu or "")
         today = f"the median list price is now {rate(listed.median)}" if listed else "this host lists none"

@@ -7,12 +7,10 @@ from estimator import catalog
 from estimator.answer.alternatives import WORTH_SHOWING, Alternative
 from estimator.answer.result import Estimate, estimate_all
 from estimator.base.vocabulary import label
-from estimator.scenario.keys import LAYOUT, PILOT, PROGRESS
+from estimator.scenario.keys import LAYOUT, OF_THE_CARD, PILOT, PROGRESS
 from estimator.stages import sizing
 
 SHORTEST_LENGTH = 256
-# A price, a cluster or a measurement belongs to the card that it was given for.
-OF_THE_CARD = ("price", "owned", "gpus_per_node", "network_gbit_per_node", "electricity_per_kwh", *PILOT, *PROGRESS)
 
 
 class Fix(NamedTuple):

@@ -1,10 +1,13 @@
 """From the cost at benchmark speed to the budget, one margin at a time, so that no risk is padded twice."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from estimator.base.figures import digits, percent
+from estimator.base.figures import digits, duration, percent
+from estimator.base.vocabulary import label
 from estimator.budget import schedule
-from estimator.budget.outlook import has_shortfall
+from estimator.budget.outlook import Outlook
+from estimator.budget.speed import Speed
 from estimator.budget.totals import amounts_of
 from estimator.calculation import Calculation
 
@@ -16,92 +19,73 @@ class Margin(NamedTuple):
     cost_usd: float | None
 
 
-def margins_of(calculation: Calculation) -> list[Margin]:
-    setup, totals, outlook = calculation.setup, calculation.totals, calculation.outlook
-    margins, running, tokens = setup.margins, totals.running_hours, calculation.work.tokens.trained
-    rows: list[Margin] = []
-
-    def add(name: str, covers: str, held_hours: float) -> None:
-        wall, _, dollars = amounts_of(setup, totals.billed_gpus, held_hours, 0)
-        rows.append(Margin(name, covers, wall, dollars))
-
-    if outlook and (speed := calculation.speed):
-        steady = schedule.running_hours(
-            trained_tokens=tokens, gpus=calculation.gpus, tokens_per_s_per_gpu=speed.benchmark
-        )
-        basis = "A tuned job" if has_shortfall(setup) else f"As people run {setup.stack.behaviours.name}"
-        add(
-            *(
-                ("At measured speed", "Your steady state")
-                if speed.measured
-                else ("At benchmark speed", f"{basis}, in steady state")
-            ),
-            steady,
-        )
-        if outlook.shortfall_pct:
-            add(
-                f"Shortfall {percent(outlook.shortfall_pct / 100)}",
-                "How far teams fall below that. A pilot removes it",
-                steady / (1 - outlook.shortfall_pct / 100),
-            )
-        factor = outlook.planning_factor.value / 100
-        if outlook.upkeep:
-            add(
-                f"Upkeep {percent(outlook.upkeep.value / 100)}",
-                "Evaluation, data stalls, restarts by hand",
-                steady / factor,
-            )
-        else:
-            add(f"Planning factor {percent(factor)}", "Shortfall and upkeep, as typed", steady / factor)
-        expected = calculation.interruptions or 0
-        stops = f"Checkpoints, and {digits(expected, 2) if expected >= 0.1 else 'hardly any'} expected interruptions"
-        add(
-            f"Goodput {digits(100 * outlook.reliability.goodput)}%",
-            stops,
-            steady / factor / outlook.reliability.goodput,
-        )
-        if not totals.spent:
-            add(
-                f"Start-up {digits(margins.startup_minutes)} min",
-                "Loading and compiling",
-                schedule.held_hours(
-                    elapsed_hours=0,
-                    startup_minutes=margins.startup_minutes,
-                    running_hours=running,
-                    done_share=0,
-                    runtime_buffer_pct=0,
-                ),
-            )
+def _speeds(calculation: Calculation, speed: Speed, outlook: Outlook) -> Iterator[tuple[str, str, float]]:
+    """Name each link of the outlook's chain, with what it covers and the speed that it leaves."""
+    if speed.measured:
+        yield "At measured speed", "Your steady state", speed.benchmark
     else:
-        add("At the typed MFU", "End to end, so it includes failures and start-up", running)
+        yield "At benchmark speed", "The job run well, in steady state", speed.benchmark
+    if not outlook.upkeep:
+        factor = percent(outlook.planning_factor.value / 100)
+        yield f"Planning factor {factor}", "Shortfall and upkeep, as typed", outlook.upkept_speed
+    else:
+        if shortfall := 1 - outlook.steady_speed / speed.benchmark:
+            whose = {"pilot": "As in your pilot", "team": "As in your team's runs"}
+            usual = (
+                f"How far a team falls below that ({label(calculation.setup.margins.experience).lower()}). A pilot "
+                "removes it"
+            )
+            name = f"Shortfall {percent(shortfall)}" if shortfall > 0 else f"Lead {percent(-shortfall)}"
+            yield name, whose.get(outlook.kept.basis, usual), outlook.steady_speed
+        evaluation = "Evaluation, data" if calculation.setup.workload.evals is None else "Data"
+        yield (
+            f"Upkeep {percent(outlook.upkeep.value / 100)}",
+            f"{evaluation} stalls, restarts by hand",
+            outlook.upkept_speed,
+        )
+    expected = calculation.interruptions or 0
+    stops = f"Checkpoints, and {digits(expected, 2) if expected >= 0.1 else 'hardly any'} expected interruptions"
+    yield f"Goodput {digits(100 * outlook.reliability.goodput)}%", stops, outlook.reliable_speed
+
+
+def _held_hours(calculation: Calculation) -> Iterator[tuple[str, str, float]]:
+    """Name each margin on the time, with what it covers and the hours that the GPUs are then held."""
+    totals, outlook, margins = calculation.totals, calculation.outlook, calculation.setup.margins
+    held = totals.running_hours
+    if outlook and calculation.speed:
+        for name, covers, speed in _speeds(calculation, calculation.speed, outlook):
+            hours = schedule.running_hours(
+                trained_tokens=calculation.trained_tokens, gpus=calculation.gpus, tokens_per_s_per_gpu=speed
+            )
+            yield name, covers, hours
+        if outlook.evaluation_hours and not totals.spent:
+            held += outlook.evaluation_hours
+            yield f"Evaluations {duration(outlook.evaluation_hours)}", "As you gave them", held
+        if not totals.spent:
+            minutes = margins.startup_minutes + outlook.compile_seconds / 60
+            yield f"Start-up {digits(minutes)} min", "Loading, and compiling the first step", held + minutes / 60
+    else:
+        yield "At the typed MFU", "End to end, so it includes failures and start-up", held
     if totals.spent:
-        so_far = totals.spent.gpu_hours / totals.billed_gpus
-        add(
+        left = held * (1 - calculation.done_share) + calculation.fixed_hours
+        yield (
             "Progress so far",
             "The time spent, and the rest at this run's pace",
-            schedule.held_hours(
-                elapsed_hours=so_far,
-                startup_minutes=0,
-                running_hours=running,
-                done_share=calculation.done_share,
-                runtime_buffer_pct=0,
-            ),
+            totals.spent.gpu_hours / totals.billed_gpus + left,
         )
     if margins.runtime_buffer_pct:
-        add(
-            f"Runtime buffer {digits(margins.runtime_buffer_pct)}%",
-            "Your own margin on the time",
-            totals.expected.gpu_hours / totals.billed_gpus,
-        )
-    if margins.cost_buffer_pct:
-        rows.append(
-            Margin(
-                f"Cost buffer {digits(margins.cost_buffer_pct)}%",
-                "Your own margin on the cost",
-                totals.expected.wall_hours,
-                totals.expected.cost_usd,
-            )
-        )
+        name = f"Runtime buffer {digits(margins.runtime_buffer_pct)}%"
+        yield name, "Your own margin on the time", totals.expected.gpu_hours / totals.billed_gpus
+
+
+def margins_of(calculation: Calculation) -> list[Margin]:
+    setup, totals, rows = calculation.setup, calculation.totals, list[Margin]()
+    for name, covers, hours in _held_hours(calculation):
+        wall, _, dollars = amounts_of(setup, totals.billed_gpus, hours, 0)
+        rows.append(Margin(name, covers, wall, dollars))
+    if buffer := setup.margins.cost_buffer_pct:
+        name, expected = f"Cost buffer {digits(buffer)}%", totals.expected
+        rows.append(Margin(name, "Your own margin on the cost", expected.wall_hours, expected.cost_usd))
     rows[-1] = rows[-1]._replace(covers=f"{rows[-1].covers}. This is the estimate")
     if p90 := calculation.p90:
         rows.append(

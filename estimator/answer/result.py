@@ -11,13 +11,15 @@ from estimator.answer.origins import trail_of
 from estimator.base.errors import InputError, quoted
 from estimator.base.origins import plain
 from estimator.calculation import Calculation, Prepared, calculate, finish, prepare, search_together
-from estimator.catalog.schema import GIB, Recipe
-from estimator.evidence.benchmarks import current_fit
+from estimator.catalog.fitted import is_believed
+from estimator.catalog.measurements import Recipe
+from estimator.catalog.schema import GIB
+from estimator.evidence.team import current_fit
 from estimator.layout import recipes
 from estimator.readers.files import with_files
 from estimator.readers.records import Start
 from estimator.scenario import links
-from estimator.scenario.keys import MEASURED_FOR, PILOT, PILOT_SPEEDS, PROGRESS
+from estimator.scenario.keys import CARRIED_TO, MEASURED_FOR, PILOT, PILOT_SPEEDS, PROGRESS
 from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import KEYS, Scenario
 from estimator.scenario.setup import Setup
@@ -64,6 +66,10 @@ class Estimate:
     trained_params: float
     host_memory_gib: float | None
     vision_params: float | None
+    fit_probability: float | None
+    steady_tokens_per_s_per_gpu: float | None
+    steady_mfu_pct: float | None
+    usd_per_million_tokens: float | None
     remaining_hours: float | None
     remaining_hours_p10: float | None
     remaining_hours_p90: float | None
@@ -78,7 +84,7 @@ class Estimate:
 
     @property
     def setup(self) -> Setup:
-        """Like `working`, no part of the public API."""
+        """Return the inputs with their defaults. Like `calculation`, this is no part of the public API."""
         return self.calculation.setup
 
     @cached_property
@@ -160,6 +166,10 @@ def result_of(calculation: Calculation, notes: Sequence[str] = ()) -> Estimate:
         known |= {name + suffix: value for name, value in amounts._asdict().items()} if amounts else {}
         if amounts and totals.spent:
             known[f"remaining_hours{suffix}"] = max(0, amounts.wall_hours - totals.spent.wall_hours)
+    if outlook := calculation.outlook:
+        known |= {"steady_tokens_per_s_per_gpu": outlook.steady_speed, "steady_mfu_pct": outlook.steady_mfu_pct}
+    if (cost := totals.expected.cost_usd) is not None:
+        known["usd_per_million_tokens"] = cost / (work.tokens.trained / work.tokens.padding / 1e6)
     if start := calculation.setup.progress.start_date:
         known["finish_date"] = day_after(start, totals.expected.wall_hours)
         known["finish_date_p90"] = calculation.p90 and day_after(start, calculation.p90.wall_hours)
@@ -170,7 +180,8 @@ def result_of(calculation: Calculation, notes: Sequence[str] = ()) -> Estimate:
             "layout": calculation.placement.layout.fields(),
             "fits": calculation.placement.fits,
             "memory_gib": memory.allocated / GIB,
-            "memory_reserved_gib": (memory.allocated + memory.slack) / GIB,
+            "memory_reserved_gib": memory.reserved / GIB,
+            "fit_probability": calculation.fit_probability,
             "host_memory_gib": memory.host / GIB,
             "benchmark_tokens_per_s_per_gpu": calculation.speed.benchmark,
             "step_seconds": calculation.speed.step_seconds,
@@ -192,7 +203,7 @@ def scenario_of_call(start: Scenario | str | None, fields: Mapping[str, Any]) ->
 
 
 def edited(scenario: Scenario, changes: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
-    """With these keys edited, and a note if that sets a measurement aside: it belongs to the job that it measured."""
+    """Edit these keys. A measurement belongs to the job that it measured, so a note says what became of one."""
     after = scenario.but(**changes)
     measured = [name for name in (*PILOT_SPEEDS, *PROGRESS) if name in scenario.typed]
     if not measured or changes.keys() & {*PILOT, *PROGRESS}:
@@ -202,16 +213,35 @@ def edited(scenario: Scenario, changes: Mapping[str, Any]) -> tuple[Scenario, li
     except InputError:  # the edit completes the job
         return after, []
     values = before.setup.values
-    if changed := [
+    changed = [
         name
-        for name in MEASURED_FOR
+        for name in (*MEASURED_FOR, *CARRIED_TO)
         if name in changes and after.typed.get(name) not in (values.get(name), scenario.typed.get(name))
-    ]:
-        note = f"The measurement was set aside, since it was of a job with another {KEYS[changed[0]].title.lower()}."
-        return after.but(**dict.fromkeys(("pilot_gpus", *measured))), [note]
-    if "gpus" not in changes or after.gpus == before.gpus or not (before.calculation.measurement):
+    ]
+    if changed:
+        kept = carried(before) if {*changed} <= {*CARRIED_TO} else dict.fromkeys(("pilot_gpus", *measured))
+        other = f"a job with another {KEYS[changed[0]].title.lower()}"
+        note = f"The measurement was set aside, since it was of {other}."
+        if share := kept.get("pilot_share_pct"):
+            note = (
+                f"The measurement was of {other}. It is carried over as {share:.0f}% of our benchmark speed, with a "
+                "wider range."
+            )
+        return after.but(**kept), [note]
+    if "gpus" not in changes or after.gpus == before.gpus or not (measurement := before.calculation.measurement):
         return after, []
-    return after.but(**on_other_counts(before)), []
+    lost = " The run's progress was set aside." if {*measured} & {*PROGRESS} else ""
+    note = f"The speed that was measured on {measurement.gpus:,} GPUs is carried over, with a wider range.{lost}"
+    return after.but(**on_other_counts(before)), [note] if measurement.gpus == before.gpus else []
+
+
+def carried(result: Estimate) -> dict[str, Any]:
+    """Return the edits that keep a typed measurement as the team's shortfall alone, so that it holds for other jobs."""
+    measured = result.calculation.measurement
+    cleared: dict[str, Any] = dict.fromkeys(("pilot_gpus", *PILOT_SPEEDS, *PROGRESS))
+    if not (measured and measured.key and is_believed(measured.speed, measured.predicted)):
+        return cleared
+    return cleared | {"pilot_share_pct": round(100 * measured.speed / measured.predicted, 2)}
 
 
 def on_other_counts(result: Estimate) -> dict[str, Any]:

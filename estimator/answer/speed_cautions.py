@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from statistics import median
 
 from estimator.base.figures import count, digits, percent
 from estimator.budget.schedule import mfu_pct
 from estimator.budget.speed import Measurement, own_runs
 from estimator.calculation import Calculation
-from estimator.catalog.fitted import OwnRun
-from estimator.catalog.frameworks import TYPICAL
-from estimator.evidence.benchmarks import job_kind, overestimates, same_job
+from estimator.catalog.fitted import is_believed
+from estimator.evidence.benchmarks import same_job
 
 HOPEFUL_MFU = 1.25  # a typed MFU over the predicted benchmark's
 FAR_FROM_A_RUN = 2
-FEWEST_OF_A_KIND = 3
 SLIP_WITHIN = 3  # a slip is named if mending it brings the speed within this factor of the prediction
 
 
@@ -53,7 +50,7 @@ def _likely_slip(measured: Measurement, calculation: Calculation) -> str:
 
 def of_a_measurement(calculation: Calculation) -> Iterator[str]:
     measured = calculation.measurement
-    if measured and not OwnRun({}, measured.speed, measured.predicted).is_believed:
+    if measured and not is_believed(measured.speed, measured.predicted):
         yield (
             f"The measurement comes to {count(measured.speed)} tokens/s on each GPU, where we predict "
             f"{count(measured.predicted)}. {_likely_slip(measured, calculation)}"
@@ -78,23 +75,8 @@ def _of_this_job(calculation: Calculation, predicted: float) -> str | None:
     )
 
 
-def _of_its_kind(calculation: Calculation) -> str | None:
-    setup, margins = calculation.setup, calculation.setup.margins
-    if setup.stack.framework == TYPICAL or setup.stage.generates or margins.mfu_pct or margins.vendor_mfu_pct:
-        return None
-    kind = job_kind(setup.model.architecture, setup.stage.pretrains)
-    ratios = overestimates().get((setup.stack.framework, kind), [])
-    if len(ratios) < FEWEST_OF_A_KIND or (middle := median(ratios)) <= FAR_FROM_A_RUN:
-        return None
-    slower = sum(ratio > 1 for ratio in ratios)
-    return (
-        f"Of {len(ratios)} published {kind} runs in {setup.stack.behaviours.name}, tuned or not, {slower} "
-        f"fell short of our benchmark speed: the middle one took {middle:.1f} times as long."
-    )
-
-
 def of_published_runs(calculation: Calculation) -> Iterator[str]:
     if not (speed := calculation.speed) or speed.measured:
         return
-    if doubt := _of_this_job(calculation, speed.predicted) or _of_its_kind(calculation):
+    if doubt := _of_this_job(calculation, speed.predicted):
         yield f"{doubt} Run a pilot before you commit."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from estimator.base.figures import gib, percent
 from estimator.base.trail import recording
-from estimator.base.vocabulary import LossCode, ShardingCode, label
+from estimator.base.vocabulary import ShardingCode, label
 from estimator.calculation import Calculation
 from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.catalog.schema import GIB
@@ -50,35 +50,23 @@ def missing(calculation: Calculation) -> list[str]:
 
 
 def of_the_stack(calculation: Calculation) -> Iterator[str]:
-    setup, placement = calculation.setup, calculation.placement
-    stack, name = setup.stack, setup.stack.behaviours.name
+    setup, work = calculation.setup, calculation.work
+    name = setup.stack.behaviours.name
     if absent := missing(calculation):
         yield f"{name} has no {' and no '.join(absent)}. This is estimated as if it had, and may not launch."
-    if (
-        placement
-        and placement.job.limits.loss == LossCode.PLAIN
-        and not stack.loss
-        and placement.layout.loss
-        and placement.fits
-    ):
-        yield f"It fits only with a chunked loss, which {name} does not use by default: turn one on, such as Liger's."
-    if (
-        setup.approach.tuning == "qlora"
-        and setup.model.architecture.moes
-        and calculation.work.options.expert_weight_bytes == 2
-    ):
-        yield (
-            f"{name} leaves the experts in 16 bits under QLoRA: {gib(2 * calculation.work.model.expert_params / GIB)} "
-            "of them."
-        )
-    if calculation.work.options.loops_experts:
-        yield "transformers 4 runs experts one at a time, which is many times slower than version 5."
+    if setup.approach.tuning == "qlora" and work.model.expert_params and work.options.expert_weight_bytes >= 2:
+        size = gib(work.options.expert_weight_bytes * work.model.expert_params / GIB)
+        yield f"{name} leaves the experts unquantized under QLoRA: {size} of them."
+    if work.options.loops_experts:
+        yield "The experts run one at a time, as in transformers 4. Grouped kernels are many times faster."
 
 
 def of_the_hardware(calculation: Calculation) -> Iterator[str]:
     cluster, margins = calculation.setup.cluster, calculation.setup.margins
     if not (gpu := cluster.accelerator):
         return
+    if cluster.precision == "bf16" and not gpu.has_bf16:
+        yield f"The {gpu.name} has no BF16 hardware. It emulates BF16, which is several times slower than FP16."
     if cluster.precision == "nvfp4" and not gpu.has_nvfp4:
         yield f"The {gpu.name} has no NVFP4. This is estimated at the peak of its own 4-bit format."
     gain = (gpu.peak_tflops(cluster.precision) or 0) / gpu.bf16_tflops

@@ -29,7 +29,12 @@ def against_mfu(result: Estimate) -> list[AtMfu]:
     peak_pct = 100 * (calculation.placement.job.hardware.precision_gain if calculation.placement else 1)
     mfus = (result.mfu_pct * multiple for multiple in MFU_MULTIPLES)
     points = [
-        AtMfu(mfu, *totals_of(setup, calculation.work, result.gpus, mfu, calculation.done_share).expected)
+        AtMfu(
+            mfu,
+            *totals_of(
+                setup, calculation.work, result.gpus, mfu, calculation.done_share, calculation.fixed_hours
+            ).expected,
+        )
         for mfu in mfus
     ]
     return [point for point in points if point.mfu_pct <= max(peak_pct, result.mfu_pct)]

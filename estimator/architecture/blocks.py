@@ -109,17 +109,22 @@ class Attention(Attending):
     gated: bool = False
     sinks: bool = False
     keys_are_values: bool = False
+    reuses_keys: bool = False  # and values, of an earlier layer, so that it projects and caches none
+    layer_input: SizeOrNone = 0  # the width of the layer's own embedding of each token, which a gate mixes in
 
     def matrices(self, hidden: int) -> list[Matrix]:
         query, key = self.heads * self.head_dim, self.kv_heads * self.head_dim
-        keys = [Matrix(hidden, key)] * (1 if self.keys_are_values else 2)
+        keys = [Matrix(hidden, key)] * (0 if self.reuses_keys else 1 if self.keys_are_values else 2)
+        if self.layer_input:
+            keys += [Matrix(hidden, self.layer_input)] * 2 + [Matrix(self.layer_input, hidden)]
         return [Matrix(hidden, query * (1 + self.gated)), *keys, Matrix(query, hidden)]
 
     def vector_params(self, hidden: int) -> int:
         qkv = self.head_dim * (self.heads * (1 + self.gated) + (2 - self.keys_are_values) * self.kv_heads)
         bias = {"none": 0, "qkv": qkv, "all": qkv + hidden}
         norm = {"none": 0, "head": 2 * self.head_dim, "full": self.head_dim * (self.heads + self.kv_heads)}
-        return bias[self.bias] + norm[self.qk_norm] + self.sinks * self.heads
+        norms = norm[self.qk_norm] // 2 if self.reuses_keys else norm[self.qk_norm]
+        return bias[self.bias] + norms + self.sinks * self.heads + (hidden if self.layer_input else 0)
 
     def inner_activations(self) -> int:
         return self.head_dim * (2 * self.heads * (1 + self.gated) + 2 * self.kv_heads) + self.inner_normed()
@@ -137,7 +142,7 @@ class Attention(Attending):
         return 4 * self.kv_heads * self.head_dim
 
     def cache_bytes(self, length: float) -> float:
-        return self.kv_bytes() * min(length, self.window or self.chunk or length)
+        return 0 if self.reuses_keys else self.kv_bytes() * min(length, self.window or self.chunk or length)
 
     def describe(self) -> str:
         reach = f", window {self.window:,}" if self.window else f", chunks of {self.chunk:,}" if self.chunk else ""
@@ -417,6 +422,7 @@ class Moe(Block):
     shared_gate: bool = False
     bias: bool = False
     router_scales: bool = False
+    most_nodes: SizeOrNone = 0  # that routing lets one token's experts lie on, where it limits them
 
     @model_validator(mode="after")
     def _chooses_among_its_experts(self) -> Self:

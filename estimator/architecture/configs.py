@@ -76,6 +76,7 @@ def _architecture(config: Any) -> Architecture:
     whole, nested = str(config["model_type"]), config.get("text_config")
     text = nested if isinstance(nested, dict) else config
     name = (str(text.get("model_type", WRAPPERS[whole])) if whole in WRAPPERS else whole).removesuffix("_text")
+    name = name.removesuffix("_unified")
     if name not in FAMILIES:
         raise UnknownFamilyError(
             f"the model family {quoted(name if whole in WRAPPERS else whole)} is not supported. {TYPE_IT_INSTEAD}"
@@ -93,6 +94,7 @@ class _Reader(ConfigKeys):
         } | {key: value for key, value in given.items() if value is not None or key not in _OTHER_NAMES.values()}
         given |= {"intermediate_size": given["block_ff_dim"]} if "block_ff_dim" in given else {}
         super().__init__(name, given, name, self.family.renamed, self.family.defaults)
+        self.reuses_keys = False  # in the layer that is being read
         self.norms = self.family.norms * (1 + self.family.layer_norm)
 
     def letters(self, key: str) -> list[Any]:
@@ -114,7 +116,8 @@ class _Reader(ConfigKeys):
             for key in ("hidden_size", "num_hidden_layers")
         ):
             raise InputError(f"this {self.name} config lacks hidden_size and num_hidden_layers. {TYPE_IT_INSTEAD}")
-        for key in ("block_configs", "hidden_size_per_layer_input", "num_kv_shared_layers", "add_cross_attention"):
+        gemma4_only = () if self.name == "gemma4" else ("hidden_size_per_layer_input", "num_kv_shared_layers")
+        for key in ("block_configs", "add_cross_attention", *gemma4_only):
             if self.given.get(key):
                 raise InputError(f"a {self.name} model with {key} is not supported. {TYPE_IT_INSTEAD}")
         mtp: list[Any] = []
@@ -133,11 +136,16 @@ class _Reader(ConfigKeys):
             vocab=self.size("vocab_size"),
             tied_embeddings=self.on("tie_word_embeddings"),
             positions=self.size("n_positions") if self.name == "gpt2" else 0,
+            layer_table_params=layers
+            * self.layer_input
+            * self.size("vocab_size_per_layer_input", self.size("vocab_size")),
             final_norms=1 + self.family.layer_norm,
             blocks=blocks,
             mtp_blocks=counted(map(self.block, mtp)),
             mtp_layers=next((self.size(key, 0) for key in _MTP_KEYS if self.given.get(key)), 0),
-            extra_params=self.family.head_bias * self.size("vocab_size") + self.mixing_params(final=True),
+            extra_params=self.family.head_bias * self.size("vocab_size")
+            + self.mixing_params(final=True)
+            + self.layer_input,
             context_len=self.size("max_position_embeddings", 0) if "max_position_embeddings" in self.given else 0,
             vision=vision,
         )
@@ -149,6 +157,10 @@ class _Reader(ConfigKeys):
             raise InputError(f"{layers:,} layers are past the limit of {MAX_LAYERS:,}")
         return layers
 
+    @cached_property
+    def layer_input(self) -> int:
+        return self.size("hidden_size_per_layer_input", 0) if self.given.get("hidden_size_per_layer_input") else 0
+
     def layer_blocks(self) -> Iterator[Block]:
         mixers, mlps, indexers = self.mixers(), self.per_layer("mlp_layer_types"), self.indexers()
         own = {str(index).lstrip("0") or "0": keys for index, keys in self.table("per_layer_config").items()}
@@ -158,6 +170,9 @@ class _Reader(ConfigKeys):
                 raise InputError(f"per_layer_config must hold an object for each layer, not {quoted(changes)}")
             self.keys = (
                 shared | changes | ({} if indexers[index] else dict.fromkeys(("index_n_heads", "index_head_dim")))
+            )
+            self.reuses_keys = bool(self.given.get("num_kv_shared_layers")) and (
+                index >= self.layers - self.size("num_kv_shared_layers")
             )
             yield self.block(mixers[index] if mixers else self.default_mixer(index))
             yield (
@@ -328,6 +343,8 @@ class _Reader(ConfigKeys):
             qk_norm="head" if self.name == "glm4_moe" and self.on("use_qk_norm") else self.family.qk_norm,
             gated=self.on("attn_output_gate"),
             sinks=self.name == "gpt_oss",
+            reuses_keys=self.reuses_keys,
+            layer_input=self.layer_input,
         )
 
     def latent_attention(self, _: str) -> LatentAttention:
@@ -372,6 +389,8 @@ class _Reader(ConfigKeys):
 
     def mlp(self) -> Mlp:
         width = self.size("intermediate_size", 4 * self.size("hidden_size") if self.name == "gpt2" else None)
+        if self.reuses_keys and self.on("use_double_wide_mlp"):
+            width *= 2
         if self.on("block_auto_adjust_ff_dim"):
             width = 2 * width // 3
             if self.get("block_ffn_dim_multiplier") is not None:
@@ -402,4 +421,5 @@ class _Reader(ConfigKeys):
             shared_gate=style == "qwen" and shared > 0,
             bias=self.name == "gpt_oss",
             router_scales=style in ("gemma4", "ernie"),
+            most_nodes=self.size("topk_group", 0) if self.size("n_group", 0) > 1 else 0,
         )

@@ -144,4 +144,5 @@ FAMILIES = {
     "deepseek_v4": replace(_DEEPSEEK, attention="compressed"),
     **dict.fromkeys(("deepseek_v2", "deepseek_v3", "deepseek_v32", "kimi_k2", "glm_moe_dsa"), _DEEPSEEK),
 }
-WRAPPERS = {"mistral3": "mistral"}  # a tower around a text model of another type, by default this one
+# Each is a tower around a text model of another type, by default this one.
+WRAPPERS = {"mistral3": "mistral", "gemma4_unified": "gemma4"}

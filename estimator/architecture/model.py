@@ -25,6 +25,7 @@ class Architecture(BaseModel):
     vocab: Size
     tied_embeddings: bool = False
     positions: SizeOrNone = 0  # rows of a learned position table
+    layer_table_params: int = Field(0, ge=0, le=MAX_PARAMS)  # in a table of embeddings for each layer, as in Gemma 4
     final_norms: int = Field(1, ge=0, le=2)
     blocks: tuple[AnyBlock, ...] = Field(min_length=1, max_length=16)
     mtp_blocks: tuple[AnyBlock, ...] = Field((), max_length=4)
@@ -46,7 +47,9 @@ class Architecture(BaseModel):
 
     @cached_property
     def embedding_params(self) -> int:
-        return (self.vocab * (1 if self.tied_embeddings else 2) + self.positions) * self.hidden
+        return (
+            self.vocab * (1 if self.tied_embeddings else 2) + self.positions
+        ) * self.hidden + self.layer_table_params
 
     @cached_property
     def total_params(self) -> int:

@@ -18,8 +18,8 @@ TIED_BELOW_PARAMS, UNTIED_ABOVE_PARAMS = 3e9, 7e9  # as Llama 3.2 and Qwen3 tie 
 MAX_EMBEDDING_SHARE = 0.3
 
 
-@lru_cache(maxsize=256)
-def dense_shape(
+def typed_shape(
+    *,
     layers: int,
     hidden: int,
     heads: int,
@@ -29,12 +29,23 @@ def dense_shape(
     gated_mlp: bool,
     vocab: int,
     tied_embeddings: bool,
+    experts: int | None = None,
+    experts_per_token: int = 1,
+    expert_hidden: int = 1,
+    shared_experts: int = 0,
 ) -> Architecture:
-    """RMSNorm and no biases."""
-    blocks = (
-        Attention(count=layers, heads=heads, kv_heads=kv_heads, head_dim=head_dim),
-        Mlp(count=layers, width=ffn_hidden, gated=gated_mlp),
-    )
+    """Build a transformer with RMSNorm and no biases. With experts, they take the place of the MLP in every layer."""
+    feed_forward: Mlp | Moe = Mlp(count=layers, width=ffn_hidden, gated=gated_mlp)
+    if experts:
+        feed_forward = Moe(
+            count=layers,
+            experts=experts,
+            chosen=experts_per_token,
+            width=expert_hidden,
+            shared_width=shared_experts * expert_hidden,
+            gated=gated_mlp,
+        )
+    blocks = (Attention(count=layers, heads=heads, kv_heads=kv_heads, head_dim=head_dim), feed_forward)
     return Architecture(
         family="typed", layers=layers, hidden=hidden, vocab=vocab, tied_embeddings=tied_embeddings, blocks=blocks
     )

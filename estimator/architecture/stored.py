@@ -21,6 +21,7 @@ MODEL_FORMAT: Format = {
     "vocab": REQUIRED,
     "tied_embeddings": False,
     "positions": 0,
+    "layer_table_params": 0,
     "final_norms": 1,
     "blocks": REQUIRED,
     "mtp_blocks": (),
@@ -49,6 +50,8 @@ BLOCK_FORMATS: dict[str, Format] = {
         "gated": False,
         "sinks": False,
         "keys_are_values": False,
+        "reuses_keys": False,
+        "layer_input": 0,
     },
     "latent": _EVERY_BLOCK
     | {
@@ -82,6 +85,7 @@ BLOCK_FORMATS: dict[str, Format] = {
         "shared_gate": False,
         "bias": False,
         "router_scales": False,
+        "most_nodes": 0,
     },
 }
 _LISTS = ("blocks", "mtp_blocks")

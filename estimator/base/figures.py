@@ -66,6 +66,11 @@ def days(hours: float) -> str:
     return _plural(hours / 24, "day")
 
 
+def counted(number: int, noun: str) -> str:
+    """Write 1 run, or 1,200 runs."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def _plural(value: float, unit: str) -> str:
     text = count(value)
     return f"{text} {unit}{'' if text == '1' else 's'}"

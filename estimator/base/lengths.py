@@ -3,13 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from math import ceil, log2
+from itertools import accumulate
+from math import ceil, exp, log2
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 from estimator.base.errors import quoted
 
 MAX_EXAMPLE_LEN = 2**24
 BINS_PER_DOUBLING = 4
+_SPREAD = (100, 150, 200, 200, 150, 100, 60, 28, 10, 2)  # examples in each bin, finer toward the longest
 
 
 class Lengths(NamedTuple):
@@ -36,6 +39,24 @@ class Lengths(NamedTuple):
         return cls(
             tuple((round(tokens[i] / examples[i], 1), max(1, round(scale * examples[i]))) for i in sorted(examples))
         )
+
+    @classmethod
+    def around(cls, mean: float, cap: float, log_spread: float) -> Self:
+        """Spread a thousand examples log-normally, so that their mean is still `mean` once they are cut at the cap."""
+        if not log_spread or mean >= cap:
+            return cls(((mean, 1),))
+        shares = [
+            (below + examples / 2) / 1000
+            for below, examples in zip(accumulate(_SPREAD, initial=0), _SPREAD, strict=False)
+        ]
+        factors = [exp(log_spread * NormalDist().inv_cdf(share)) for share in shares]
+        bins = list(zip(factors, _SPREAD, strict=True))
+        for uncut in range(len(bins), 0, -1):
+            at_cap = cap * sum(examples for _, examples in bins[uncut:])
+            scale = (1000 * mean - at_cap) / sum(factor * examples for factor, examples in bins[:uncut])
+            if scale * factors[uncut - 1] <= cap:
+                break
+        return cls(tuple((min(cap, scale * factor), examples) for factor, examples in bins))
 
     @classmethod
     def checked(cls, text: str) -> str:

@@ -11,7 +11,10 @@ _SYNONYMS = {
     "sft": ("finetune", "finetuning", "supervised"),
     "reward": ("rm", "rewardmodel", "rewardmodelling", "rewardmodeling"),
     "distill": ("distillation", "distil"),
-    "fsdp": ("zero3", "zerostage3", "fsdp2", "fullshard"),
+    "fsdp": ("fsdp2", "fullshard"),
+    "zero3": ("zerostage3",),
+    "fp32": ("float32", "float", "torch.float32"),
+    "sdpa": ("xformers", "memoryefficient"),
     "zero2": ("zerostage2", "shardgradop"),
     "zero1": ("zerostage1",),
     "none": ("no", "off", "false", "ddp", "zero0", "noshard"),
@@ -22,7 +25,7 @@ _SYNONYMS = {
     "adamw": ("adam", "adamwtorch", "adamwtorchfused"),
     "adamw-8bit": ("adamwbnb8bit", "pagedadamw8bit", "adam8bit"),
     "all": ("alllinear",),
-    "flash": ("flashattention", "flashattention2", "flashattention3", "sdpa"),
+    "flash": ("flashattention", "flashattention2", "flashattention3"),
     "fused": ("liger",),
     "engine": ("vllm", "sglang"),
     "async": ("asynchronous",),
@@ -58,13 +61,16 @@ def _spellings(choices: Any) -> BeforeValidator:
 
 StageName = Annotated[Literal["pretrain", "sft", "dpo", "grpo", "reward", "ppo", "distill"], SPELT]
 Tuning = Annotated[Literal["full", "lora", "qlora"], SPELT]
-Targets = Annotated[Literal["all", "attention"], SPELT]
+Targets = Annotated[Literal["all", "attention", "qv"], SPELT]
 FlopCount = Annotated[Literal["exact", "6nd", "palm"], SPELT]
-Precision = Annotated[Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4"], SPELT]
-Sharding = Annotated[Literal["none", "zero1", "zero2", "fsdp", "layers"], SPELT]
+Precision = Annotated[Literal["bf16", "fp16", "fp8", "mxfp8", "nvfp4", "fp32"], SPELT]
+WeightsDtype = Annotated[Literal["fp32", "bf16", "fp16"], SPELT]
+ExpertKernels = Annotated[Literal["loop", "grouped"], SPELT]
+Experience = Annotated[Literal["first-attempt", "usual", "expert"], SPELT]
+Sharding = Annotated[Literal["none", "zero1", "zero2", "zero3", "fsdp", "layers"], SPELT]
 Offload = Annotated[Literal["none", "optimizer", "weights"], SPELT]
 Kernels = Annotated[Literal["stock", "fused"], SPELT]
-AttentionKernel = Annotated[Literal["flash", "eager"], SPELT]
+AttentionKernel = Annotated[Literal["flash", "sdpa", "eager"], SPELT]
 Padding = Annotated[Literal["longest", "fixed"], SPELT]
 Generator = Annotated[Literal["engine", "plain"], SPELT]
 PreferenceLoss = Annotated[Literal["dpo", "orpo", "simpo", "kto"], SPELT]
@@ -94,6 +100,7 @@ class ShardingCode(Code):
     ZERO1 = 1
     ZERO2 = 2
     FSDP = 3
+    ZERO3 = 4
 
 
 class RecomputeCode(Code):
@@ -112,7 +119,12 @@ LABELS = {
     "qlora": "QLoRA",
     "zero1": "ZeRO-1",
     "zero2": "ZeRO-2",
+    "zero3": "ZeRO-3",
     "fsdp": "FSDP",
+    "sdpa": "SDPA",
+    "qv": "Query and value",
+    "first-attempt": "First attempt",
+    "rdna": "AMD RDNA",
     "layers": "Layers over cards",
     "dpo": "DPO",
     "orpo": "ORPO",
@@ -127,7 +139,7 @@ LABELS = {
     "adamw": "AdamW",
     "adamw-bf16": "AdamW, BF16 state",
     "adamw-8bit": "AdamW, 8-bit state",
-    **{precision: precision.upper() for precision in ("bf16", "fp16", "fp8", "mxfp8", "nvfp4")},
+    **{precision: precision.upper() for precision in ("bf16", "fp16", "fp8", "mxfp8", "nvfp4", "fp32")},
 }
 
 

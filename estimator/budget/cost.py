@@ -23,11 +23,13 @@ def gpu_hours_from_flops(
     gpus: float,
     billed_gpus: float,
     startup_minutes: float,
+    fixed_hours: float,
     runtime_buffer_pct: float,
 ) -> float:
-    return (total_flops / (achieved_tflops * 1e12) / 3600 * billed_gpus / gpus + billed_gpus * startup_minutes / 60) * (
-        1 + runtime_buffer_pct / 100
-    )
+    return (
+        total_flops / (achieved_tflops * 1e12) / 3600 * billed_gpus / gpus
+        + billed_gpus * (startup_minutes / 60 + fixed_hours)
+    ) * (1 + runtime_buffer_pct / 100)
 
 
 @formula("Cost", "USD")

@@ -69,8 +69,8 @@ def checkpoint_size(setup: Setup, options: TrainingOptions) -> float:
         adapter_params=max(1, options.adapter_params),
         total_params=setup.model.total_params,
         checkpoint_weight_bytes=ASSUMED.checkpoint_weight_bytes,
-        master_bytes=options.master_bytes,
-        moment_bytes=options.moment_bytes,
+        master_bytes=4 * options.masters,
+        moment_bytes=options.fp32_moment_bytes if options.masters else options.moment_bytes,
     )
 
 

@@ -33,10 +33,19 @@ def running_hours(*, trained_tokens: float, gpus: float, tokens_per_s_per_gpu: f
 
 @formula("Hours that the GPUs are held", "h")
 def held_hours(
-    *, elapsed_hours: float, startup_minutes: float, running_hours: float, done_share: float, runtime_buffer_pct: float
+    *,
+    elapsed_hours: float,
+    startup_minutes: float,
+    fixed_hours: float,
+    running_hours: float,
+    done_share: float,
+    runtime_buffer_pct: float,
 ) -> float:
-    """A typed MFU is end to end, so has no start-up; nor has a run under way. The buffer is on what is left."""
-    return elapsed_hours + (startup_minutes / 60 + running_hours * (1 - done_share)) * (1 + runtime_buffer_pct / 100)
+    """The fixed hours are the first step's compiling and any typed evaluations. A typed MFU is end to end, so has no
+    start-up; nor has a run under way. The buffer is on what is left."""
+    return elapsed_hours + (startup_minutes / 60 + fixed_hours + running_hours * (1 - done_share)) * (
+        1 + runtime_buffer_pct / 100
+    )
 
 
 @formula("Wall time", "h")

@@ -8,10 +8,11 @@ from estimator import catalog
 from estimator.base.arrays import exp, maximum, sqrt
 from estimator.base.figures import count
 from estimator.base.trail import Topic, formulas_of
+from estimator.budget.shortfall import Kept
 from estimator.budget.speed import Speed
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import Fit, Projects, Reach
-from estimator.catalog.frameworks import TYPICAL, Framework
+from estimator.catalog.fitted import Fit, Reach
+from estimator.catalog.frameworks import TYPICAL
 from estimator.scenario.setup import Setup
 from estimator.stages.training import Training
 
@@ -75,15 +76,16 @@ def p10_factor(
     )
 
 
-def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, projects: Projects) -> Spread:
-    thin: list[str] = []
+def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, kept: Kept) -> Spread:
+    projects, thin = stage.fit.projects(stage.setup.stage.pretrains), list[str]()
     if measured := speed.measured:
         below = above = ASSUMED.upkeep_spread
         error, doublings, derived = 0.0, abs(log2(gpus / measured.gpus)), False
     else:
-        below, above = projects.spread_below, projects.spread_above
+        unknown = 0 if kept.basis == "pilot" else 1 - kept.explained  # of how this team differs from others
+        below, above = (_narrowed(side, unknown) for side in (projects.spread_below, projects.spread_above))
         doublings, thin = _distance(stage, gpus)
-        error, derived = _speed_spread(stage), bool(derivation(stage.setup))
+        error, derived = _speed_spread(stage) * sqrt(1 - kept.explained), bool(derivation(stage.setup))
     doublings += max(0, log2(pace.running_hours / stage.fit.pretraining.longest_hours))
     startup = 0 if speed.observed else stage.setup.margins.startup_minutes / 60
     risk = risk_spread(
@@ -96,7 +98,7 @@ def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, projects: Pr
         startup_share=startup / (startup + pace.running_hours) / 2,
     )
     fastest = speed.benchmark if measured and measured.gpus == gpus and measured.key != "elapsed_hours" else speed.peak
-    weight = 1 if measured or stage.setup.stage.generates else projects.risk_weight  # no finished run tests those
+    weight = 1 if measured else projects.risk_weight
     high = p90_factor(spread_above=above, risk_weight=weight, risk_spread=risk)
     return Spread(
         p10_factor(
@@ -112,15 +114,22 @@ def spread_of(stage: Training, gpus: int, pace: Pace, speed: Speed, projects: Pr
     )
 
 
+def _narrowed(spread: float, unknown_share: float) -> float:
+    """Shrink how projects differ toward the spread of upkeep alone, which no measured speed removes."""
+    floor = min(spread, ASSUMED.upkeep_spread) if unknown_share else ASSUMED.upkeep_spread
+    return sqrt(floor**2 + max(0, spread**2 - floor**2) * unknown_share)
+
+
 def similar_runs(stage: Training) -> float:
     """Models and chips that this stack was measured with, on jobs like this one. A relative's count half."""
     setup = stage.setup
     job = stage.gpu.generation, setup.model.architecture.routed_share > 0.5, setup.has_adapters
-    return _similar_runs(stage.fit, setup.stack.behaviours, job)
+    return _similar_runs(stage.fit, setup.stack.framework, job)
 
 
 @lru_cache(maxsize=256)
-def _similar_runs(fit: Fit, own: Framework, job: tuple[str, bool, bool]) -> float:
+def _similar_runs(fit: Fit, framework: str, job: tuple[str, bool, bool]) -> float:
+    own = catalog.framework(framework)
     family = [one.id for one in catalog.all_frameworks().values() if one.family == own.family != TYPICAL]
     return sum(fit.measured_jobs[name, *job] * (1 if name == own.id else 0.5) for name in family)
 
@@ -144,10 +153,7 @@ def derivation(setup: Setup) -> str:
     if stage.derived_from:
         return f"{stage.label} is derived from {stage.derived_from}"
     unmeasured = {
-        "RL with adapters is derived from RL with full tuning": stage.generates and setup.has_adapters,
-        "Generation without an engine rests on an assumed time for each token": setup.rollouts.generator == "plain",
         "Multi-turn RL is derived from single turns": (setup.rollouts.turns or 1) > 1,
-        "An 8-bit base is derived from a 4-bit one": setup.approach.base_8bit,
         "Work on images is derived from work on text": setup.workload.images_per_example,
     }
     return next((what for what, applies in unmeasured.items() if applies), "")

@@ -42,7 +42,7 @@ def amounts_of(setup: Setup, billed_gpus: float, held_hours: float, cost_buffer_
     )
 
 
-def totals_of(setup: Setup, work: Work, gpus: int, mfu_pct: float, done_share: float = 0) -> Totals:
+def totals_of(setup: Setup, work: Work, gpus: int, mfu_pct: float, done_share: float, fixed_hours: float) -> Totals:
     margins = setup.margins
     startup, buffer = 0 if done_share else margins.startup_minutes or 0, margins.runtime_buffer_pct
     achieved = schedule.achieved_tflops(peak_tflops=setup.cluster.peak_tflops, mfu_pct=mfu_pct)
@@ -53,6 +53,7 @@ def totals_of(setup: Setup, work: Work, gpus: int, mfu_pct: float, done_share: f
     held = schedule.held_hours(
         elapsed_hours=elapsed,
         startup_minutes=startup,
+        fixed_hours=fixed_hours,
         running_hours=running,
         done_share=done_share,
         runtime_buffer_pct=buffer,
@@ -69,6 +70,7 @@ def totals_of(setup: Setup, work: Work, gpus: int, mfu_pct: float, done_share: f
             gpus=gpus,
             billed_gpus=billed,
             startup_minutes=startup,
+            fixed_hours=fixed_hours,
             runtime_buffer_pct=buffer,
         )
     return Totals(

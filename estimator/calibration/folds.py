@@ -1,88 +1,117 @@
-"""Predictions of runs by fits that never saw them. Layouts are completed, and everything fitted, inside each fold."""
+"""Predictions of runs by fits that never saw them. What a fold leaves out, it leaves out of every table at once."""
 
-import random
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, cast
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
 from estimator import catalog
-from estimator.budget.speed import Speed
-from estimator.calculation import calculate
-from estimator.calibration.training import fit_training
+from estimator.calculation import Calculation
+from estimator.calibration.projects import fit_projects
+from estimator.calibration.rl import fit_rl
+from estimator.calibration.training import SLOWDOWNS, fit_training
 from estimator.catalog.fitted import Fit
 from estimator.catalog.frameworks import TYPICAL
-from estimator.catalog.schema import GIB, Run
-from estimator.evidence.measured import setup_of
-from estimator.evidence.predictions import SHUFFLES, Cells
+from estimator.catalog.measurements import FinishedRun, RlRun, Run
+from estimator.catalog.schema import GIB
+from estimator.evidence.measured import STEP_TABLES, TABLES, AnyRun, Place, calculate_all, measured
+from estimator.evidence.predictions import Cells
 
-FOLDS = 5
-Group = tuple[str, str, str]
+TEAM_FOLDS, MODEL_FOLDS = 12, 5
+Column = Literal["new_team", "new_model", "new_generation"]
+_TRAIT: dict[Column, Callable[[AnyRun], str | None]] = {
+    "new_team": lambda run: run.team,
+    "new_model": lambda run: run.model,
+    "new_generation": lambda run: catalog.accelerator(run.gpu or "").generation,
+}
 
 
 class Fold(NamedTuple):
-    column: str  # of predictions.csv
-    left_out: set[Group]
+    column: Column  # of predictions.csv
+    names: frozenset[str]  # of the teams, models or generations that are left out
+
+    def leaves_out(self, run: AnyRun) -> bool:
+        return _TRAIT[self.column](run) in self.names
+
+    def is_own(self, place: Place) -> bool:
+        """Tell whether this kind of fold is the one that a run is judged by."""
+        return self.column == ("new_model" if place.table == "bench_runs" else "new_team")
 
 
-def training_runs() -> list[Run]:
-    return [run for run in (*catalog.runs(), *catalog.layout_sweep()) if run.is_stated and run.has_row]
+WHOLE = Fold("new_team", frozenset())
+
+
+def _dealt(column: Column, folds: int) -> Iterator[Fold]:
+    """Deal the names out, largest first, each to the fold that has the fewest groups of runs so far."""
+    groups = {(_TRAIT[column](run), run.group) for _, run in measured(*TABLES)}
+    sizes = Counter(name for name, _ in groups if name)
+    hands: list[list[str]] = [[] for _ in range(folds)]
+    for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
+        min(hands, key=lambda hand: sum(sizes[one] for one in hand)).append(name)
+    return (Fold(column, frozenset(hand)) for hand in hands)
+
+
+def folds() -> Iterator[Fold]:
+    yield from _dealt("new_team", TEAM_FOLDS)
+    yield from _dealt("new_model", MODEL_FOLDS)
+    generations = {catalog.accelerator(run.gpu).generation for run in catalog.runs() if run.is_benchmark}
+    yield from (Fold("new_generation", frozenset([name])) for name in sorted(generations))
 
 
 def unfitted() -> Fit:
-    """The priors."""
+    """Return the priors."""
     dates = [run.software_date for run in catalog.runs() if run.software_date and run.is_benchmark]
     return Fit((min(dates), max(dates)))
 
 
-def folds() -> Iterator[Fold]:
-    timed = sorted({run.group for run in training_runs() if run.is_benchmark})
-    untimed = sorted({run.group for run in training_runs()}.difference(timed))
-    for seed, column in enumerate(SHUFFLES):
-        shuffled = [*_shuffled(timed, seed), *_shuffled(untimed, seed)]
-        yield from (Fold(column, set(shuffled[part::FOLDS])) for part in range(FOLDS))
-    for family in sorted({_family(group) for group in timed}):
-        yield Fold("new_framework", {group for group in timed + untimed if _family(group) == family})
-    for generation in sorted({_generation(group) for group in timed}):
-        yield Fold("new_generation", {group for group in timed + untimed if _generation(group) == generation})
+def fit_without(fold: Fold) -> Fit:
+    """Fit every central figure to the runs that the fold leaves in."""
+
+    def kept(*tables: str) -> list:
+        return [run for _, run in measured(*tables) if not fold.leaves_out(run)]
+
+    fit = fit_training([run for run in kept(*STEP_TABLES) if run.has_row], unfitted())
+    if fold.column == "new_generation":  # only the speed of a step is tested so
+        return fit
+    return fit_rl(kept("rl_runs"), fit_projects(kept("finished_runs"), kept("field_runs"), fit))
 
 
-def _shuffled(groups: Sequence[Group], seed: int) -> list[Group]:
-    copy = list(groups)
-    random.Random(seed).shuffle(copy)
-    return copy
-
-
-def _family(group: Group) -> str:
-    return catalog.framework(group[0]).family
-
-
-def _generation(group: Group) -> str:
-    return catalog.accelerator(group[2]).generation
-
-
-def predict(fold: Fold) -> Cells:
-    fit = fit_training([run for run in training_runs() if run.group not in fold.left_out], unfitted())
-    cells: Cells = {}
-    for table, runs in (("runs", catalog.runs()), ("layout_sweep", catalog.layout_sweep())):
-        for index, run in enumerate(runs):
-            if (
-                run.group in fold.left_out
-                and run.is_stated
-                and (
-                    fold.column == SHUFFLES[0] or run.is_benchmark or (fold.column in SHUFFLES and run.kind == "sweep")
-                )
-            ):
-                cells |= {(table, index, column): value for column, value in _figures(run, fold, fit).items()}
-    return cells
-
-
-def _figures(run: Run, fold: Fold, fit: Fit) -> dict[str, float]:
-    calculation = calculate(
-        setup_of(run.fields | ({"framework": TYPICAL} if fold.column == "new_framework" else {})), fit
+def _speed(run: AnyRun, calculation: Calculation, fit: Fit) -> float:
+    """Predict what the run measured, for a run that was run as well as it was."""
+    assert calculation.speed
+    assert calculation.outlook
+    if isinstance(run, FinishedRun):
+        return calculation.outlook.steady_speed
+    slowdown = fit.constants[SLOWDOWNS[run.kind]] if run.kind in SLOWDOWNS else 1
+    return (
+        calculation.speed.step_seconds * slowdown if isinstance(run, RlRun) else calculation.speed.benchmark / slowdown
     )
-    figures = {fold.column: cast(Speed, calculation.speed).benchmark}
-    if fold.column == SHUFFLES[0] and run.states_memory and calculation.step:
-        memory = calculation.step.memory
-        figures["memory_gib"] = float(
-            run.comparable_peak(memory.allocated / GIB, (memory.allocated + memory.slack) / GIB)
-        )
+
+
+def _own_figures(run: AnyRun, calculation: Calculation) -> dict[str, float]:
+    assert calculation.placement
+    assert calculation.step
+    memory, needed = calculation.step.memory, calculation.placement.needed_bytes
+    figures = {
+        "card_share": needed / calculation.placement.job.hardware.capacity_bytes,
+        "transient_share": memory.transient / needed,
+    }
+    if isinstance(run, Run) and run.states_memory:
+        figures["memory_gib"] = run.comparable_peak(memory.allocated / GIB, memory.reserved / GIB)
     return figures
+
+
+def predict(fold: Fold) -> tuple[Fit, Cells]:
+    fit = fit_without(fold)
+    tables = ("runs",) if fold.column == "new_generation" else TABLES
+    rows = [(place, run) for place, run in measured(*tables) if fold.leaves_out(run)]
+    cells: Cells = {}
+    for (place, run), calculation in zip(rows, calculate_all([run.fields for _, run in rows], fit), strict=True):
+        cells[place] = {fold.column: (speed := _speed(run, calculation, fit))}
+        if fold.is_own(place):
+            cells[place] |= {"predicted": speed} | _own_figures(run, calculation)
+    if fold.column == "new_team":
+        timed = [(place, run) for place, run in rows if place.table == "runs" and run.kind == "tuned" and run.is_timed]
+        unnamed = calculate_all([run.fields | {"framework": TYPICAL} for _, run in timed], fit)
+        for (place, run), calculation in zip(timed, unnamed, strict=True):
+            cells[place]["as_typical"] = _speed(run, calculation, fit)
+    return fit, cells

@@ -10,10 +10,11 @@ import numpy as np
 from estimator.base.weighing import group_weights
 from estimator.calculation import prepare
 from estimator.calibration.solver import Columns, solve
+from estimator.calibration.training import SLOWDOWNS
 from estimator.catalog.constants import RL_PRIORS
 from estimator.catalog.fitted import Fit, RlConstants, constants_of, levels
 from estimator.catalog.frameworks import TYPICAL
-from estimator.catalog.schema import RlRun
+from estimator.catalog.measurements import RlRun
 from estimator.evidence.measured import setup_of
 from estimator.layout.search import search
 from estimator.stages.rl import Rl, Round
@@ -43,8 +44,9 @@ class _Pooled(NamedTuple):
             (timed.learning, run.training_seconds),
             (timed.refit, run.refit_seconds),
         ]
+        slowdown = self.stage.fit.constants[SLOWDOWNS[run.kind]] if run.kind in SLOWDOWNS else 1
         return [
-            (timed.seconds, run.step_seconds, 1),
+            (timed.seconds * slowdown, run.step_seconds or 0, 1),
             *((ours, theirs, PHASE_WEIGHT) for ours, theirs in phases if theirs),
         ]
 
@@ -60,8 +62,10 @@ def _pooled(run: RlRun, fit: Fit) -> _Pooled:
 
 
 def fit_rl(runs: Sequence[RlRun], fit: Fit) -> Fit:
+    """Each stack has its own factors, so that one stack's many runs do not set the others' habits."""
+    runs = [run for run in runs if run.step_seconds]
     pooled = [_pooled(run, fit) for run in runs]
-    by_run = group_weights([(run.group, run.placement) for run in runs])
+    by_run = group_weights([(run.framework, run.model, run.gpu, run.placement) for run in runs])
     weights, owners = [], []  # of each figure that is compared
     for row, share in zip(pooled, by_run, strict=True):
         weights += (own := [share * weight for *_, weight in row.compared(row.stage.rl_constants)])

@@ -1,20 +1,26 @@
-"""Fit the memory and step models to measured runs."""
+"""Fit the memory and step models to measured runs and failures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import log
+from typing import NamedTuple
 
 import numpy as np
 
 from estimator.base.arrays import Num, stack
 from estimator.base.weighing import group_weights
-from estimator.calibration.kernel import fit_kernel
+from estimator.calculation import prepare
+from estimator.calibration.kernel import Residual, fit_correction
 from estimator.calibration.solver import Columns, Solution, solve
-from estimator.catalog.constants import MEMORY_PRIORS, SPEED_PRIORS
+from estimator.catalog.constants import MEMORY_PRIORS, SPEED_PRIORS, TEAM_PRIORS
 from estimator.catalog.fitted import TRACED, Constants, Fit, constants_of, levels
-from estimator.catalog.schema import GIB, Run
-from estimator.evidence.measured import Completed, anchor, complete
-from estimator.layout.search import stacked
+from estimator.catalog.measurements import Run
+from estimator.catalog.schema import GIB
+from estimator.evidence.measured import setup_of
+from estimator.layout.search import search, stacked
+from estimator.stages.sizing import place
+from estimator.stages.training import Placement, Training
 from estimator.step.job import Job, Layout
 from estimator.step.memory import memory_of
 from estimator.step.share import share_of
@@ -22,64 +28,105 @@ from estimator.step.timing import step_of
 
 # Log errors at which the robust loss turns from squares to sizes.
 SPEED_SCALE, MEMORY_SCALE = 0.04, 0.05
+VERDICT_SOFTNESS = 0.02  # of the logarithm of the need: how gradually a wrong verdict starts to count
+MAX_RESIDUAL = log(2)  # so that one odd run does not move its neighbours far
 FEWEST_JOBS = 3
 ROUNDS = 2  # of completing layouts by search, then fitting
+SLOWDOWNS = {"ordinary": "ordinary_slowdown", "untuned": "first_attempt_slowdown"}  # by a measurement's kind
 
 
-def _columns(rows: Sequence[Completed]) -> tuple[Job[Num], Layout[Num], list[dict[str, str]]]:
-    job, layout = stacked([row.placement.job for row in rows]), stack([row.placement.layout for row in rows])
-    return job, layout, _levels(rows)
+class Completed(NamedTuple):
+    """A run, with what its source left unstated chosen by search."""
+
+    run: Run
+    stage: Training
+    placement: Placement
+
+    @property
+    def measured_seconds(self) -> float:
+        options = self.placement.job.options
+        tokens = self.placement.layout.global_batch * options.seq_len * options.filled_share
+        return tokens / ((self.run.steady_speed or 0) * self.run.gpus)
+
+
+def complete(runs: Sequence[Run], fit: Fit) -> list[Completed]:
+    stages = [stage for run in runs if (stage := prepare(setup_of(run.fields), fit).stage)]
+    search([stage.job(run.gpus, stage.pins) for run, stage in zip(runs, stages, strict=True)])
+    return [Completed(run, stage, place(stage)) for run, stage in zip(runs, stages, strict=True)]
+
+
+def _columns(rows: Sequence[Completed]) -> tuple[Job[Num], Layout[Num]]:
+    return stacked([row.placement.job for row in rows]), stack([row.placement.layout for row in rows])
 
 
 def _levels(rows: Sequence[Completed]) -> list[dict[str, str]]:
     """A family with few measured jobs has its overall speed alone, and shares every other constant."""
     found = [levels(row.stage.setup.stack.behaviours, row.stage.gpu) for row in rows]
-    jobs = Counter(
-        family for family, _ in {(one["family"], row.run.group) for one, row in zip(found, rows, strict=True)}
-    )
+    groups = {(one["family"], row.run.group) for one, row in zip(found, rows, strict=True)}
+    jobs = Counter(family for family, _ in groups)
     return [one if jobs[one["family"]] >= FEWEST_JOBS else one | {"family": ""} for one in found]
 
 
 def _with(job: Job[Num], columns: Columns, traced: Num = 0) -> Job[Num]:
-    """With these constants, but for those that are traced."""
+    """Give a job these constants, but for those that are traced."""
     kept = {name: np.where(traced, value, columns[name]) for name, value in TRACED.items() if name in columns}
-    return job._replace(constants=constants_of(Constants, job.constants._asdict() | columns | kept))
+    own = {name: column for name, column in columns.items() if name not in TEAM_PRIORS}
+    return job._replace(constants=constants_of(Constants, job.constants._asdict() | own | kept))
 
 
 def _fit_memory(completed: Sequence[Completed]) -> Solution:
-    """To the measured peaks; and since every run really ran, needing more than its card is an error too."""
+    """Fit to the measured peaks and to the outcomes: a run must fit its card, and a failure must not."""
     peaks = [row for row in completed if row.run.states_memory]
     rows = peaks + [row for row in completed if row.run.kind != "sweep"]
-    job, layout, row_levels = _columns(rows)
+    job, layout = _columns(rows)
     share = share_of(job, layout)
-    traced = np.array([row.stage.setup.stack.behaviours.runs_transformers for row in rows])
     is_peak = np.arange(len(rows)) < len(peaks)
     measured = np.array([(row.run.peak_memory_gib or 1) * GIB for row in rows])
     kind = np.array([row.run.memory_kind or "" for row in rows])
+    wrong_way = np.array([1 if row.run.ran else -1 for row in rows])
 
     def errors(columns: Columns) -> np.ndarray:
-        memory = memory_of(_with(job, columns, traced), layout, share)
-        allocated, reserved = memory.allocated, memory.allocated + memory.slack
-        either = np.where(kind != "", reserved, np.clip(measured, allocated, reserved))
-        overflow = np.maximum(0, np.log(memory.needed / job.hardware.capacity_bytes))
-        return np.where(is_peak, np.log(np.where(kind == "allocated", allocated, either) / measured), overflow)
+        memory = memory_of(_with(job, columns, job.options.transformers), layout, share)
+        either = np.where(kind != "", memory.reserved, np.clip(measured, memory.allocated, memory.reserved))
+        past = wrong_way * np.log(memory.needed / job.hardware.capacity_bytes)
+        of_verdict = VERDICT_SOFTNESS * np.logaddexp(0, past / VERDICT_SOFTNESS)
+        return np.where(is_peak, np.log(np.where(kind == "allocated", memory.allocated, either) / measured), of_verdict)
 
-    weights = group_weights([(peak, row.run.group) for peak, row in zip(is_peak, rows, strict=True)])
-    return solve(MEMORY_PRIORS, row_levels, weights, errors, MEMORY_SCALE)
+    weights = group_weights([(peak, row.run.ran, row.run.group) for peak, row in zip(is_peak, rows, strict=True)])
+    return solve(MEMORY_PRIORS, _levels(rows), weights, errors, MEMORY_SCALE)
+
+
+def _log_errors(rows: Sequence[Completed]) -> Callable[[Columns], np.ndarray]:
+    """Return a function from constants to each run's log of modelled over measured time, at how well it was run."""
+    job, layout = _columns(rows)
+    share = share_of(job, layout)
+    measured, needed = np.array([(row.measured_seconds, row.placement.needed_bytes) for row in rows]).T
+    kinds = np.array([row.run.kind for row in rows])
+
+    def errors(columns: Columns) -> np.ndarray:
+        slowdown = np.select([kinds == kind for kind in SLOWDOWNS], [columns[name] for name in SLOWDOWNS.values()], 1)
+        return np.log(step_of(_with(job, columns), layout, share, needed).modelled * slowdown / measured)
+
+    return errors
+
+
+def _near_copies(run: Run) -> tuple[object, ...]:
+    """A sweep of layouts counts once for each of its jobs, and a benchmark once for each way of tuning."""
+    return (
+        run.group,
+        run.kind,
+        run.gpus if run.kind == "sweep" else (run.tuning, run.expert_kernels) if run.kind == "tuned" else None,
+    )
 
 
 def _fit_speed(completed: Sequence[Completed]) -> Solution:
-    """The layout sweep counts once for each of its jobs."""
-    rows = [row for row in completed if row.run.is_benchmark or row.run.kind == "sweep"]
-    job, layout, row_levels = _columns(rows)
-    share = share_of(job, layout)
-    measured = np.array([row.measured_seconds for row in rows])
+    rows = [row for row in completed if row.run.is_timed]
+    weights = group_weights([_near_copies(row.run) for row in rows])
+    return solve(SPEED_PRIORS | TEAM_PRIORS, _levels(rows), weights, _log_errors(rows), SPEED_SCALE)
 
-    def errors(columns: Columns) -> np.ndarray:
-        return np.log(step_of(_with(job, columns), layout, share).modelled / measured)
 
-    weights = group_weights([(row.run.group, row.run.kind == "sweep" and row.run.gpus) for row in rows])
-    return solve(SPEED_PRIORS, row_levels, weights, errors, SPEED_SCALE)
+def is_anchor(run: Run) -> bool:
+    return run.is_timed and run.has_row and run.kind != "sweep"
 
 
 def fit_training(runs: Sequence[Run], priors: Fit) -> Fit:
@@ -91,5 +138,13 @@ def fit_training(runs: Sequence[Run], priors: Fit) -> Fit:
         names = sorted(memory.factors.keys() | speed.factors.keys())
         factors = {level: memory.factors.get(level, {}) | speed.factors.get(level, {}) for level in names}
         fit = replace(priors, constants=priors.constants | memory.constants | speed.constants, factors=factors)
-    anchors = [anchor(row) for row in complete([run for run in runs if run.is_benchmark], fit)]
-    return replace(fit, anchors=anchors, kernel=fit_kernel(anchors))
+    rows = complete([run for run in runs if is_anchor(run)], fit)
+    left = -_log_errors(rows)({name: np.full(len(rows), fit.constants[name]) for name in TEAM_PRIORS})
+    residuals = [
+        Residual(
+            row.stage.traits(row.run.gpus), value, "" if row.run.kind == "tuned" else f"{row.run.team} {row.run.kind}"
+        )
+        for row, value in zip(rows, np.clip(left, -MAX_RESIDUAL, MAX_RESIDUAL), strict=True)
+    ]
+    kernel, anchors = fit_correction(residuals)
+    return replace(fit, anchors=anchors, kernel=kernel)

@@ -14,8 +14,9 @@ from estimator.base.paths import CATALOGS
 from estimator.catalog import names
 from estimator.catalog.files import MAX_REPORTED, AnyRow, CatalogError, read_rows
 from estimator.catalog.frameworks import Framework, shipped_frameworks
+from estimator.catalog.measurements import FinishedRun, Recipe, RlRun, Run
 from estimator.catalog.names import meant, spellings_of_model, squeezed
-from estimator.catalog.schema import Accelerator, FinishedRun, Model, Price, Recipe, RlRun, Run
+from estimator.catalog.schema import Accelerator, Model, Price
 
 TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
 TEAM_FILES = ("accelerators.csv", "models.json", "prices.csv", "runs.csv")
@@ -35,7 +36,7 @@ class ListPrice(NamedTuple):
     high: float
     providers: int
     as_of: str | None
-    team: bool
+    own: bool  # from the team's folder
 
 
 def team_rows(name: str, schema: type[AnyRow], check: Callable[[AnyRow], object] = lambda _: None) -> list[AnyRow]:
@@ -90,6 +91,8 @@ def _names_of(entry: Model | Accelerator | Framework) -> list[str]:
     found = [squeezed(entry.id), squeezed(entry.name), squeezed(entry.name.partition("(")[0])]
     if isinstance(entry, Model):
         found += [spelling for name in (entry.hub_id, *entry.aliases) if name for spelling in spellings_of_model(name)]
+    if isinstance(entry, Accelerator):
+        found += [squeezed(alias) for alias in entry.aliases.split("|") if alias]
     return found
 
 
@@ -135,6 +138,13 @@ def accelerator(name: str, field: str = "gpu") -> Accelerator:
     return _look_up(accelerators(), name, field)
 
 
+def siblings(gpu: Accelerator, spelt: str) -> list[str]:
+    """List the ids of the other cards that a short name such as H100 could have meant."""
+    if squeezed(spelt) in (squeezed(gpu.id), squeezed(gpu.name)):
+        return []
+    return [other for other in accelerators() if other != gpu.id and other.partition("-")[0] == squeezed(spelt)]
+
+
 @cache
 def list_prices() -> dict[str, ListPrice]:
     """By GPU. Spot prices never count. A team's prices for a GPU replace the shipped ones."""
@@ -153,7 +163,7 @@ def list_prices() -> dict[str, ListPrice]:
                 high=max(rates),
                 providers=providers,
                 as_of=newest,
-                team=rows[0].team,
+                own=rows[0].own,
             )
     return found
 
@@ -162,6 +172,18 @@ def list_prices() -> dict[str, ListPrice]:
 def runs() -> list[Run]:
     """The shipped measurements. A team's own are in `estimator.evidence`, which checks that they can be estimated."""
     return read_rows(CATALOGS / "runs.csv", Run)
+
+
+@cache
+def field_runs() -> list[Run]:
+    """List what ordinary users' fine-tuning runs took, and which of them ran out of memory."""
+    return read_rows(CATALOGS / "field_runs.csv", Run)
+
+
+@cache
+def bench_runs() -> list[Run]:
+    """List the runs of IBM's controlled sweep of fine-tuning jobs."""
+    return read_rows(CATALOGS / "bench_runs.csv", Run)
 
 
 @cache

@@ -71,4 +71,5 @@ SCALING_LAWS = _read("scaling_laws.toml", ScalingLaw)
 MEMORY_PRIORS = _read("priors/memory.toml", Prior)
 SPEED_PRIORS = _read("priors/speed.toml", Prior)
 RL_PRIORS = _read("priors/rl.toml", Prior)
-PRIORS = MEMORY_PRIORS | SPEED_PRIORS | RL_PRIORS
+TEAM_PRIORS = _read("priors/teams.toml", Prior)
+PRIORS = MEMORY_PRIORS | SPEED_PRIORS | RL_PRIORS | TEAM_PRIORS

@@ -24,7 +24,7 @@ class CatalogError(InputError):
 def read_rows(
     path: Path,
     schema: type[AnyRow],
-    team: bool = False,
+    own: bool = False,
     check: Callable[[AnyRow], object] = lambda _: None,
     on_ambiguity: tables.OnAmbiguity = tables.refuse,
 ) -> list[AnyRow]:
@@ -34,7 +34,7 @@ def read_rows(
         text = tables.text_of(tables.read_bytes(path, MAX_FILE_BYTES), MAX_FILE_BYTES)
         for place, values in _entries(text) if path.suffix == ".json" else _table(text, schema, on_ambiguity):
             try:
-                found.append(schema.checked(values() | {"team": team}))
+                found.append(schema.checked(values() | {"own": own}))
                 check(found[-1])
             except CatalogError:  # another file's
                 raise

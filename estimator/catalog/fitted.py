@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> float: ...
         def _asdict(self) -> dict[str, Any]: ...
+        def _replace(self, **changes: float) -> "Constants": ...
 
     class RlConstants(Constants):
         """The same for rl.toml."""
@@ -60,8 +61,10 @@ class Traits(NamedTuple):
 
 
 class Anchor(NamedTuple):
+    """A measured run in the residual correction, whose term there is its covariance with a job times `coefficient`."""
+
     traits: Traits
-    residual: float  # log of measured over modelled step time
+    coefficient: float
 
 
 class Kernel(NamedTuple):
@@ -70,6 +73,7 @@ class Kernel(NamedTuple):
     variances: list[float]
     weights: list[list[float]]
     noise: float
+    team_variance: float  # shared by one team's runs that were not tuned
 
 
 class Spreads(NamedTuple):
@@ -84,28 +88,49 @@ class Spreads(NamedTuple):
 
 
 class Projects(NamedTuple):
-    """What finished runs of one kind kept of their predicted speed, and how much they differed."""
+    """What real runs of one kind kept of their benchmark speed, and how much they differed."""
 
-    excess: dict[str, float]  # the weight of each feature of a project in the time that it adds to the benchmark's
-    upkeep_share: float
-    spread_below: float  # of log time, beyond what the error of benchmark speed explains
-    spread_above: float
-    runs: int = 0
-    longest_hours: float = 1e9
+    steady_share: float = 1  # that a usual team's steady state keeps
+    team_spread: float = 0  # of its logarithm, between teams
+    upkeep_share: float = 0
+    evaluation_share: float = 0  # the part of the upkeep that is evaluation
+    unclear_factor: float = 1  # how much more than that totals came to which do not say what they cover
+    spread_below: float = 0  # of log time, beyond what the job's own risk explains
+    spread_above: float = 0
     risk_weight: float = 1  # below 1 where jobs' own risks, taken whole, are more than the runs bear out
-    most_excess: float = 1e9  # of any run that was fitted: it is never extrapolated
+    teams: int = 0
+    longest_hours: float = 1e9
+
+
+class MemoryScale(NamedTuple):
+    """The logistic scale of our error in the logarithm of the memory that a job needs."""
+
+    resident: float = 0.02
+    transient: float = 0.1  # added in proportion to the share that each step frees and allocates again
+
+
+def is_believed(measured_speed: float, predicted_speed: float) -> bool:
+    return BELIEVED[0] <= measured_speed / predicted_speed <= BELIEVED[1]
 
 
 class OwnRun(NamedTuple):
     """A team's own measurement."""
 
     keys: dict[str, Any]  # of its scenario
+    traits: Traits
     speed: float  # tokens/s per GPU
-    predicted: float
+    predicted: float  # at benchmark speed
 
     @property
     def is_believed(self) -> bool:
-        return BELIEVED[0] <= self.speed / self.predicted <= BELIEVED[1]
+        return is_believed(self.speed, self.predicted)
+
+
+class OwnFailure(NamedTuple):
+    """A team's own job that ran out of memory where we said that it fits."""
+
+    traits: Traits
+    extra_slack: float  # as a share of its transient memory: the least that would have predicted the failure
 
 
 class Reach(NamedTuple):
@@ -136,16 +161,21 @@ class Fit:
     software_dates: tuple[str, str]  # the oldest and newest in the evidence
     inputs_hash: str = ""
     constants: dict[str, float] = field(default_factory=lambda: {name: p.prior for name, p in PRIORS.items()})
-    pretraining: Projects = field(default_factory=lambda: Projects({}, 0, 0, 0))
-    post_training: Projects = field(default_factory=lambda: Projects({}, 0, 0, 0))
+    pretraining: Projects = field(default_factory=Projects)
+    post_training: Projects = field(default_factory=Projects)
+    memory_scale: MemoryScale = field(default_factory=MemoryScale)
     spreads: Spreads = field(default_factory=Spreads)
     factors: dict[str, dict[str, float]] = field(default_factory=dict)  # on constants; `typical` has none
     kernel: Kernel | None = None
     anchors: list[Anchor] = field(default_factory=list)
-    own_runs: tuple[OwnRun, ...] = ()  # on a team's host; never stored
+    own_runs: tuple[OwnRun, ...] = ()  # these two are on a team's host, and never stored
+    own_failures: tuple[OwnFailure, ...] = ()
+
+    def projects(self, pretrains: bool) -> Projects:
+        return self.pretraining if pretrains else self.post_training
 
     def constants_for(self, framework: Framework, gpu: Accelerator) -> Constants:
-        if (key := (framework.id, gpu.id)) not in self._known:
+        if (key := (framework.id, gpu.id, "step")) not in self._known:
             values = self._varied((*MEMORY_PRIORS, *SPEED_PRIORS), framework, gpu)
             self._known[key] = constants_of(Constants, values | (TRACED if framework.runs_transformers else {}))
         return self._known[key]
@@ -170,10 +200,6 @@ class Fit:
         """Never extrapolated, either way."""
         oldest, newest = self.software_dates
         return _year(newest) - _year(min(max(month or newest, oldest), newest))
-
-    def predates_evidence(self, month: str | None) -> bool:
-        """By a year or more, so that the ageing of measured software says nothing of it."""
-        return month is not None and _year(month) <= _year(self.software_dates[0]) - 1
 
     @cached_property
     def measured_chips(self) -> set[str]:
@@ -204,8 +230,10 @@ class Fit:
 
     def to_json(self) -> str:
         """One line for each constant, factor set and anchor, to six significant digits."""
-        record = TypeAdapter(Fit).dump_python(self, mode="json", exclude={"own_runs"})
-        record |= {name: getattr(self, name)._asdict() for name in ("spreads", "pretraining", "post_training")}
+        record = TypeAdapter(Fit).dump_python(self, mode="json", exclude={"own_runs", "own_failures"})
+        record |= {
+            name: getattr(self, name)._asdict() for name in ("spreads", "pretraining", "post_training", "memory_scale")
+        }
         record = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.6g}"))
         return "{\n" + ",\n".join(f'"{key}": {_lines(value)}' for key, value in record.items()) + "\n}\n"
 

@@ -1,8 +1,14 @@
-"""A framework as a row of behaviours. Nothing in the calculation asks which one it is."""
+"""What each training stack does, from catalogs/stacks/. Nothing in the calculation asks which one it is.
+
+A file states the facts of `Framework`. One that it leaves out is as in the stack that it is `based_on`, or as in
+`typical`. `[cites]` names the stack's own file that each fact was read in, and `assumed` lists those that were not
+read. Each `[[differs]]` table gives other facts for the jobs that meet its `when`.
+"""
 
 import tomllib
-from functools import cache
-from typing import Literal, get_args
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,7 +16,25 @@ from estimator.base import vocabulary as words
 from estimator.base.paths import CATALOGS
 
 TYPICAL = "typical"
+LATEST = "9999-12"  # stands for the software date of a job that gives none
 Axis = Literal["tp", "pp", "cp", "ep"]
+
+
+class Circumstances(NamedTuple):
+    """What a stack's habits may depend on."""
+
+    stage: str
+    tuning: str
+    family: str
+    kind: str  # of the model: dense, moe or hybrid
+    software_date: str
+
+
+def holds(when: Mapping[str, Any], facts: Mapping[str, Any]) -> bool:
+    """Tell whether each listed fact has one of its listed values. `before` and `since` bound the software date."""
+    date = facts.get("software_date") or LATEST
+    listed = all(facts.get(name) in values for name, values in when.items() if name not in ("before", "since"))
+    return listed and when.get("since", "") <= date < when.get("before", "~")
 
 
 class Framework(BaseModel):
@@ -22,9 +46,8 @@ class Framework(BaseModel):
     name: str
     source: str  # the package and version that was read
     assumed: tuple[str, ...] = ()
-    based_on: str | None = None
+    based_on: str | None = None  # relatives share what is fitted
     available: bool = True  # to others than its makers
-    evidence: Literal["tuned", "ordinary"] = "tuned"  # benchmarks, or people's everyday runs
 
     # What it can run. None is all.
     stages: tuple[words.StageName, ...] | None = None
@@ -33,29 +56,44 @@ class Framework(BaseModel):
     lacks_generations: tuple[str, ...] = ()
     trains_experts: bool = True
     axes: tuple[Axis, ...] = get_args(Axis)
-    shardings: tuple[words.Sharding, ...] = ("none", "zero1", "zero2", "fsdp")
+    shardings: tuple[words.Sharding, ...] = ("none", "zero1", "zero2", "fsdp")  # with zero3, its ZeRO is DeepSpeed's
     recomputes: tuple[words.Recompute, ...] = ("none", "selective", "full")
 
     # What it does unless told otherwise.
     loss: words.Loss | None = None  # None is searched
-    recompute: words.Recompute | None = None  # what a config that is silent means; an estimate searches it
     kernels: words.Kernels = "fused"
+    fuses_loss: bool = True  # turning fused kernels on brings a chunked loss too
     padding: words.Padding = "longest"
     optimizer: words.Optimizer = "adamw"
     offload_activations: bool = False
-    generator: words.Generator = "engine"
-    steps_in_flight: int = 2  # with a pool that generates; 1 takes turns with the trainer
-
-    blocks_on_sends: bool = False  # its pipeline stages wait for each send and receive, rather than overlap them
-    blocks_on_zero1: bool = False  # it then reduces whole gradients and gathers weights, with no work beside either
+    expert_kernels: words.ExpertKernels = "grouped"
+    quantize_experts: bool = True
+    compile_seconds: float = 0  # that its first step takes beyond the others
 
     # How it holds a model.
     runs_transformers: bool = False  # that library's model code, under autocast
+    tunes_in_fp32: bool = True  # full tuning loads FP32 weights; if not, only a sharding library adds master weights
     fp32_adapters: tuple[words.Tuning, ...] = ()  # under these; each adapter then keeps its own copy of its input
     upcasts_quantized: bool = False  # what is not quantized goes to FP32
     adapts_each_expert: bool = False  # rather than one adapter for all of a layer's experts
-    quantizes_experts: bool = True
     double_quantization: bool = True
+    fused_optimizer: bool = True  # if not, the update takes a scratch copy of the weights
+
+    # How it spreads one.
+    accumulates_unsharded: bool = False  # FSDP holds whole gradients until a step's last micro-batch
+    wraps_adapters: bool = False  # FSDP gathers each adapter by itself
+    dispatcher: Literal["all-to-all", "by-node"] = "by-node"  # by node, a token goes once to each node of its experts
+    overlaps_dispatch: bool = True  # in a pipeline, with another micro-batch's compute
+    blocks_on_sends: bool = False  # its pipeline stages wait for each send and receive, rather than overlap them
+    blocks_on_zero1: bool = False  # it then reduces whole gradients and gathers weights, with no work beside either
+
+    # How it generates.
+    generator: words.Generator = "engine"
+    steps_in_flight: int = 2  # with a pool that generates; 1 takes turns with the trainer
+    # On the trainer's cards, an engine sleeps while they train, stays beside them, or shares their weights.
+    engine: Literal["sleeps", "stays", "shares"] = "sleeps"
+    engine_card_pct: float = 90
+    rl_workers: bool = True  # separate workers that a driver hands each phase to, rather than one training loop
 
     @property
     def family(self) -> str:
@@ -64,9 +102,32 @@ class Framework(BaseModel):
     def runs_on(self, generation: str) -> bool:
         return generation not in self.lacks_generations and generation in (self.only_generations or (generation,))
 
+    def under(self, circumstances: Circumstances) -> "Framework":
+        """Return the facts that hold for one kind of job, with one date's software."""
+        return _under(self.id, circumstances) if self.id in stack_files() else self
+
+
+@cache
+def stack_files() -> dict[str, dict[str, Any]]:
+    paths = sorted((CATALOGS / "stacks").glob("*.toml"), key=lambda path: (path.stem != TYPICAL, path.stem))
+    return {path.stem: tomllib.loads(path.read_text(encoding="utf-8")) for path in paths}
+
+
+def _facts(name: str, circumstances: Circumstances | None) -> dict[str, Any]:
+    """Lay a stack's own facts over those of the stack that it is based on."""
+    file = stack_files()[name]
+    facts = (_facts(file["based_on"], circumstances) if "based_on" in file else {}) | file
+    for other in file.get("differs", ()):
+        if circumstances and holds(other["when"], circumstances._asdict()):
+            facts |= other
+    return {fact: value for fact, value in facts.items() if fact not in ("differs", "refuses", "when", "cites")}
+
+
+@lru_cache(maxsize=1024)
+def _under(name: str, circumstances: Circumstances | None) -> Framework:
+    return Framework(id=name, **_facts(name, circumstances))
+
 
 @cache
 def shipped_frameworks() -> dict[str, Framework]:
-    paths = sorted((CATALOGS / "stacks").glob("*.toml"), key=lambda path: (path.stem != TYPICAL, path.stem))
-    rows = {path.stem: tomllib.loads(path.read_text(encoding="utf-8")) for path in paths}
-    return {name: Framework(**rows.get(row.get("based_on", ""), {}) | row | {"id": name}) for name, row in rows.items()}
+    return {name: _under(name, None) for name in stack_files()}

@@ -82,7 +82,7 @@ def coverage_chart() -> go.Figure:
     traces: list[Spec] = [exact | {"line": {"dash": "dash", "color": GREY, "width": 1}}]
     for pretraining, colour, symbol in zip((True, False), PALETTE, SYMBOLS, strict=False):
         actual = [100 * came_under(finished_of(pretraining), share / 100) for share in promised]
-        name, marker = coverage_of(pretraining).name, {"color": colour, "symbol": symbol}
+        name, marker = coverage_of(pretraining).error.name, {"color": colour, "symbol": symbol}
         traces.append(
             {"type": "scatter", "name": name, "x": promised, "y": actual, "mode": "lines+markers", "marker": marker}
         )
@@ -91,7 +91,7 @@ def coverage_chart() -> go.Figure:
 
 def finished_chart(rows: Sequence[Finished]) -> go.Figure:
     """What each run spent, over our estimate, inside or outside our range."""
-    names = [row.run.name for row in rows]
+    names = [row.name for row in rows]
     ranges: Spec = {
         "type": "scatter",
         "name": "Our P10 to P90",
@@ -102,9 +102,7 @@ def finished_chart(rows: Sequence[Finished]) -> go.Figure:
         "opacity": 0.45,
         "hoverinfo": "skip",
     }
-    hover_texts = [
-        f"{row.run.name}\nspent {count(row.spent)} GPU-hours, estimated {count(row.predicted)}" for row in rows
-    ]
+    hover_texts = [f"{row.name}\nspent {count(row.spent)} GPU-hours, estimated {count(row.predicted)}" for row in rows]
     ratios = [row.spent / row.predicted for row in rows]
     marker = {"color": ORANGE, "symbol": "diamond", "size": 10}
     spent = {"type": "scatter", "name": "Spent", "x": ratios, "y": names, "mode": "markers", "marker": marker}

@@ -20,7 +20,7 @@ from estimator.base import tables
 from estimator.base.errors import InputError
 from estimator.catalog.files import CatalogError
 from estimator.cli.output import progress
-from estimator.evidence.benchmarks import check_team_folder
+from estimator.evidence.team import check_team_folder
 from estimator.exports.data import as_text, flat_figures
 from estimator.readers import records
 from estimator.scenario.keys import LAYOUT

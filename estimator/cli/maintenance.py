@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import click
 
@@ -10,11 +11,14 @@ from estimator.architecture.configs import MAX_CONFIG_BYTES, read_config
 from estimator.architecture.stored import to_record
 from estimator.base import tables
 from estimator.base.errors import InputError
+from estimator.base.paths import ROOT
 from estimator.catalog.schema import Model
 from estimator.cli.output import progress, say
 from estimator.evidence import accuracy
 from estimator.presentation import evidence_rows
 from estimator.presentation.plain_text import text_table
+
+_START, _END = "<!-- validate --write -->", "<!-- end of validate -->"
 
 
 @click.command("model-entry")
@@ -39,23 +43,32 @@ def calibrate() -> None:
     print("Wrote catalogs/fitted.json and catalogs/predictions.csv.")
 
 
+def _write_between_marks(path: Path, text: str) -> None:
+    before, _, rest = path.read_text(encoding="utf-8").partition(_START)
+    path.write_text(f"{before}{_START}\n{text}\n{_END}{rest.partition(_END)[2]}", encoding="utf-8")
+
+
 @click.command()
-def validate() -> None:
+@click.option("--write", is_flag=True, help="Also write the figures into the README and docs/accuracy.md.")
+def validate(write: bool) -> None:
     """Print the out-of-sample accuracy."""
     from estimator.calibration.staleness import is_stale
 
     os.environ.pop(catalog.TEAM_VARIABLE, None)
     if is_stale():
         raise InputError("the runs, the priors or a prediction have changed since the fit; run calibrate")
-    titled = {title: evidence_rows.errors(table) for title, table in accuracy.errors().items()}
-    titled["GPU-hours of finished runs, each left out with its near-copies"] = evidence_rows.coverage()
+    tables = evidence_rows.accuracy_tables()
     jobs, kept = accuracy.layout_ranking()
-    say(
-        "Out-of-sample error, with each (framework, model, GPU) weighed once. Speed errors are in time per token.",
-        *(f"{title}\n{text_table(table)}" for title, table in titled.items()),
-        f"Ranking layouts, with the model left out: the first reaches {kept:.0%} of the best measured speed, "
-        f"over {jobs} jobs.",
+    ranking = (
+        f"Of the layouts measured for each of {jobs} jobs, the one that we rank first reaches {kept:.0%} of the best "
+        "speed."
     )
+    say(evidence_rows.METHOD, *map(text_table, tables), ranking)
+    if write:
+        _write_between_marks(ROOT / "README.md", "\n".join(f"- {sentence}" for sentence in evidence_rows.headline()))
+        _write_between_marks(
+            ROOT / "docs" / "accuracy.md", "\n\n".join([*(text_table(rows, "github") for rows in tables), ranking])
+        )
 
 
 COMMANDS = (model_entry, calibrate, validate)

@@ -1,223 +1,338 @@
-"""How wrong the out-of-sample predictions are: what `validate` prints and the Calibration page shows."""
+"""How wrong the out-of-sample predictions are: what `validate` prints and the Calibration page shows.
+
+Every figure weighs near-copies once: one team's whole runs, or a benchmark's runs of one model on one card.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from statistics import NormalDist, fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from estimator import catalog
 from estimator.base.vocabulary import label
-from estimator.base.weighing import quantile
+from estimator.base.weighing import group_weights, quantile
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.frameworks import TYPICAL, Framework
-from estimator.catalog.schema import FinishedRun, Run
-from estimator.evidence.predictions import SHUFFLES, stored
+from estimator.catalog.measurements import FinishedRun, RlRun, Run
+from estimator.evidence.measured import AnyRun, Place, measured
+from estimator.evidence.predictions import stored
+from estimator.step.verdict import SURE
 
-BASELINE_MFU = 0.4
-FINE_TUNING = "Speed in fine-tuning stacks"
+FEW = 10  # a subset of fewer runs gives its ratios, since quantiles of so few mislead
+Keep = Callable[[Any], bool]
 
 
 class Error(NamedTuple):
-    """Of predicted over measured, with each (framework, model, GPU) weighed once."""
+    """The error of some predictions. Each ratio is of our time, or memory, over the measured one."""
 
     name: str
-    runs: int
+    ratios: tuple[float, ...]
+    bias: float  # their median
     median: float
     p90: float
-    baseline_median: float | None = None  # of 6ND at 40% MFU
-    baseline_p90: float | None = None
+
+    @property
+    def runs(self) -> int:
+        return len(self.ratios)
 
 
 class Coverage(NamedTuple):
+    """The error in whole runs' hours, and the shares of teams that came in under each end of the range."""
+
+    error: Error
+    teams: int
+    under_p10: float
+    under_p90: float
+
+
+class Verdicts(NamedTuple):
+    """Plain counts of jobs."""
+
     name: str
+    failures: int
+    said_to_fit: int
     runs: int
-    bias: float  # the median of estimated over spent
-    median: float
-    p90: float
-    under_p90: int  # runs, by plain count
-    in_range: int
+    said_not_to: int
+    sure: int
+    sure_and_wrong: int
 
 
 class Finished(NamedTuple):
-    """GPU-hours."""
+    """A whole run, in GPU-hours."""
 
-    run: FinishedRun
+    run: AnyRun
     spent: float
     predicted: float
     p10: float
     p90: float
 
+    @property
+    def name(self) -> str:
+        return self.run.name if isinstance(self.run, FinishedRun) else catalog.model(self.run.model).name
 
-def _quantiles(ratios: Sequence[float], groups: Sequence[Hashable]) -> tuple[float, float]:
+
+def error_of(name: str, rows: Sequence[tuple[Hashable, float]]) -> Error:
+    groups, ratios = [group for group, _ in rows], [ratio for _, ratio in rows]
     errors = [abs(ratio - 1) for ratio in ratios]
-    return quantile(errors, groups, 0.5), quantile(errors, groups, 0.9)
+    return Error(
+        name,
+        tuple(sorted(ratios)),
+        quantile(ratios, groups, 0.5),
+        *(quantile(errors, groups, share) for share in (0.5, 0.9)),
+    )
 
 
-def kind_of(run: Run) -> str:
+def kind_of(run: Run | RlRun) -> str:
     return catalog.model(run.model).architecture.kind
 
 
-def gpu_generation(run: Run | FinishedRun) -> str:
+def is_sparse(run: AnyRun) -> bool:
+    if run.model:
+        return bool(catalog.model(run.model).architecture.moes)
+    return isinstance(run, FinishedRun) and run.params != run.active_params
+
+
+def gpu_generation(run: AnyRun) -> str:
     return catalog.accelerator(run.gpu or "").generation
 
 
-def _baseline_speed(run: Run) -> float:
-    peak_flops = catalog.accelerator(run.gpu).bf16_tflops * 1e12
-    return BASELINE_MFU * peak_flops / (6 * catalog.model(run.model).architecture.active_params)
+def _speed_error(name: str, table: str, column: str, keep: Keep = lambda _: True) -> Error:
+    rows = [(run, stored()[place].get(column)) for place, run in measured(table) if run.is_timed and keep(run)]
+    return error_of(name, [(run.group, run.steady_speed / ours) for run, ours in rows if ours])
 
 
-def _speed_error(name: str, columns: Sequence[str], keep: Callable[[Run], bool] = lambda _: True) -> Error:
-    """In time per token."""
-    timed = [
-        (i, run)
-        for i, run in enumerate(catalog.runs())
-        if run.is_timed and ("runs", i, columns[0]) in stored() and keep(run)
-    ]
-    rows = [(run, run.tokens_per_s_per_gpu or 0, stored()["runs", i, column]) for i, run in timed for column in columns]
-    groups = [run.group for run, _, _ in rows]
-    ours = _quantiles([measured / predicted for _, measured, predicted in rows], groups)
-    baseline = _quantiles([measured / _baseline_speed(run) for run, measured, _ in rows], groups)
-    return Error(name, len(timed), *ours, *baseline)
+def _benchmarks(name: str, column: str = "new_team", keep: Keep = lambda _: True) -> Error:
+    return _speed_error(name, "runs", column, lambda run: run.is_benchmark and keep(run))
 
 
-def _split(columns: Sequence[str], by: Callable[[Run], str]) -> list[Error]:
-    names = sorted({by(run) for run in catalog.runs() if run.is_benchmark})
-    return [_speed_error(name, columns, lambda run, name=name: by(run) == name) for name in names]  # type: ignore[misc]
+@cache
+def baseline_error() -> Error:
+    def ratio(run: Run) -> float:
+        peak_flops = catalog.accelerator(run.gpu).bf16_tflops * 1e12
+        return (
+            (run.steady_speed or 0)
+            * 6
+            * catalog.model(run.model).architecture.active_params
+            / (ASSUMED.plain_sum_mfu_pct / 100 * peak_flops)
+        )
+
+    return error_of(
+        "Benchmark speed by 6ND at 40% MFU, for comparison",
+        [(run.group, ratio(run)) for run in catalog.runs() if run.is_benchmark],
+    )
 
 
 @cache
 def speed_error(named_framework: bool) -> Error:
     if named_framework:
-        return _speed_error("Speed, whole groups left out (five folds)", SHUFFLES)
-    return _speed_error("Speed, one family of frameworks left out, as typical", ["new_framework"])
+        return _benchmarks("Benchmark speed")
+    return _speed_error("Benchmark speed, with no stack named", "runs", "as_typical")
 
 
 @cache
+def sweep_error() -> Error:
+    return _speed_error("Speed in IBM's sweep, whole models left out", "bench_runs", "new_model")
+
+
+@cache
+def field_speed_error() -> Error:
+    return _speed_error("Steady speed of users' fine-tuning runs", "field_runs", "new_team")
+
+
 def speed_error_on(framework: Framework, sparse: bool, pretrains: bool) -> Error:
-    """On jobs of one kind: with experts or without, and in a fine-tuning stack, a tuned one or an unnamed one.
-
-    Pretraining and post-training count apart, except in fine-tuning stacks, whose pretraining is hardly measured.
-    """
-    ordinary = framework.evidence == "ordinary"
-
-    def alike(run: Run) -> bool:
-        same_use = is_fine_tuning(run) == ordinary and (ordinary or run.pretrains == pretrains)
-        return same_use and bool(catalog.model(run.model).architecture.moes) == sparse
-
-    return _speed_error("Speed on such jobs", ["new_framework"] if framework.id == TYPICAL else SHUFFLES, alike)
-
-
-@cache
-def grpo_error() -> Error:
-    runs = catalog.rl_runs()
-    ratios = [stored()["rl_runs", index, "predicted"] / run.step_seconds for index, run in enumerate(runs)]
-    return Error("RL step time, one model left out", len(runs), *_quantiles(ratios, [run.group for run in runs]))
-
-
-def is_fine_tuning(run: Run) -> bool:
-    """In a stack that people fine-tune in, whose evidence is ordinary use."""
-    return run.has_row and catalog.framework(run.framework).evidence == "ordinary"
-
-
-@cache
-def layout_ranking() -> tuple[int, float]:
-    """The sweep's jobs, and the mean share of each one's best measured speed that the layout ranked first reaches."""
-    jobs = defaultdict(list)
-    for index, run in enumerate(catalog.layout_sweep()):
-        for column in SHUFFLES:
-            jobs[run.model, run.gpus, column].append(
-                (stored()["layout_sweep", index, column], -(run.tokens_per_s_per_gpu or 0))
-            )
-    return len(jobs) // len(SHUFFLES), fmean(max(job)[1] / min(speed for _, speed in job) for job in jobs.values())
-
-
-def error_of(selection: Sequence[tuple[Run, float]]) -> tuple[float, float]:
-    """The median and 90th percentile over some runs, each with its predicted speed."""
-    return _quantiles(
-        [(run.tokens_per_s_per_gpu or 0) / ours for run, ours in selection], [run.group for run, _ in selection]
+    """Return the error on the runs that are most like a job: users' own for a stack on transformers, else
+    benchmarks."""
+    return (
+        field_speed_error()
+        if framework.runs_transformers and not sparse
+        else _error_on(framework.id == TYPICAL, sparse, pretrains)
     )
 
 
 @cache
+def _error_on(unnamed: bool, sparse: bool, pretrains: bool) -> Error:
+    column = "as_typical" if unnamed else "new_team"
+    return _benchmarks("Speed on such jobs", column, lambda run: (is_sparse(run), run.pretrains) == (sparse, pretrains))
+
+
+@cache
+def grpo_error(kind: str = "tuned") -> Error:
+    name = "RL step on a cluster" if kind == "tuned" else "RL step on one card"
+    rows = [(place, run) for place, run in measured("rl_runs") if run.step_seconds and run.kind == kind]
+    return error_of(name, [(run.group, stored()[place]["predicted"] / run.step_seconds) for place, run in rows])
+
+
+@cache
 def memory_error(
-    name: str = "Peak memory, whole groups left out", keep: Callable[[Run], bool] = lambda _: True
+    name: str = "Peak memory", tables: tuple[str, ...] = ("runs", "layout_sweep", "bench_runs", "field_runs")
 ) -> Error:
-    rows = [
-        (run.group, stored()[table, index, "memory_gib"] / (run.peak_memory_gib or 0))
-        for table, runs in (("runs", catalog.runs()), ("layout_sweep", catalog.layout_sweep()))
-        for index, run in enumerate(runs)
-        if run.states_memory and keep(run)
-    ]
-    groups, ratios = zip(*rows, strict=True)
-    return Error(name, len(rows), *_quantiles(ratios, groups))
+    rows = [(place, run) for place, run in measured(*tables) if run.states_memory]
+    return error_of(name, [(run.group, stored()[place]["memory_gib"] / run.peak_memory_gib) for place, run in rows])
+
+
+@cache
+def steady_error(sparse: bool) -> Error:
+    rows = [(place, run) for place, run in measured("finished_runs") if run.steady_tokens_per_s_per_gpu]
+    name = f"Steady speed of {'MoE' if sparse else 'dense'} pretraining projects"
+    return error_of(
+        name,
+        [
+            (run.group, run.steady_tokens_per_s_per_gpu / stored()[place]["predicted"])
+            for place, run in rows
+            if is_sparse(run) == sparse
+        ],
+    )
+
+
+@cache
+def layout_ranking() -> tuple[int, float]:
+    """Count the sweep's jobs, and give the mean share of each one's best measured speed that our first layout
+    reaches."""
+    jobs = defaultdict(list)
+    for place, run in measured("layout_sweep"):
+        jobs[run.model, run.gpus].append((stored()[place]["new_model"], -run.steady_speed))
+    return len(jobs), fmean(max(job)[1] / min(speed for _, speed in job) for job in jobs.values())
 
 
 @cache
 def errors() -> dict[str, list[Error]]:
-    """Tables by title."""
+    """Return the tables of errors in speed and memory, by title."""
+    generations = sorted({gpu_generation(run) for run in catalog.runs() if run.is_benchmark})
     return {
-        "What was left out of the fit": [
-            speed_error(named_framework=True),
-            speed_error(named_framework=False),
-            _speed_error(
-                "Speed, one GPU generation left out", ["new_generation"], lambda r: gpu_generation(r) != "tpu"
-            ),
-            _speed_error("Speed, all TPUs left out", ["new_generation"], lambda r: gpu_generation(r) == "tpu"),
+        "Fine-tuning": [
+            field_speed_error(),
+            sweep_error(),
+            _speed_error("The same, with all of IBM left out", "bench_runs", "new_team"),
+            grpo_error("ordinary"),
             grpo_error(),
-            memory_error(),
         ],
-        "By kind of stack, five folds": [
-            _speed_error(FINE_TUNING, SHUFFLES, is_fine_tuning),
-            memory_error("Peak memory in fine-tuning stacks", is_fine_tuning),
-            _speed_error("Speed in the other stacks", SHUFFLES, lambda run: not is_fine_tuning(run)),
-            _speed_error("Speed in pretraining", SHUFFLES, lambda run: run.pretrains),
+        "Benchmarks and pretraining": [
+            speed_error(named_framework=True),
+            _benchmarks("… of dense pretraining", keep=lambda run: run.pretrains and not is_sparse(run)),
+            _benchmarks("… of MoE models", keep=is_sparse),
+            speed_error(named_framework=False),
+            _benchmarks("Benchmark speed, whole models left out instead", "new_model"),
+            _benchmarks("… of MoE models", "new_model", is_sparse),
+            baseline_error(),
+            steady_error(sparse=False),
+            steady_error(sparse=True),
         ],
-        "Speed by kind of model, five folds": _split(SHUFFLES, lambda run: label(kind_of(run))),
-        "Speed by GPU, five folds": _split(SHUFFLES, lambda run: catalog.accelerator(run.gpu).name),
-        "Speed by generation, when it is left out": _split(["new_generation"], lambda run: label(gpu_generation(run))),
+        "Memory": [
+            memory_error("Peak memory of benchmarks", ("runs", "layout_sweep")),
+            memory_error("Peak memory of users' runs", ("field_runs",)),
+            memory_error("Peak memory in IBM's sweep, whole models left out", ("bench_runs",)),
+        ],
+        "Benchmark speed on a generation of GPUs that is left out": [
+            _benchmarks(label(name), "new_generation", lambda run, name=name: gpu_generation(run) == name)  # type: ignore[misc]
+            for name in generations
+        ],
     }
+
+
+def with_verdicts() -> list[tuple[Place, Any]]:
+    """List the runs and failures that state the settings which decide their memory."""
+    rows = [
+        (place, run)
+        for place, run in measured("runs", "bench_runs", "field_runs")
+        if run.states_layout or place.table == "field_runs"
+    ]
+    return rows + [(place, run) for place, run in measured("rl_runs") if run.kind == "ordinary"]
+
+
+def _verdicts(name: str, tables: Sequence[str]) -> Verdicts:
+    rows = [(run.ran, stored()[place]["fit_probability"]) for place, run in with_verdicts() if place.table in tables]
+    sure = [(ran, chance) for ran, chance in rows if max(chance, 1 - chance) >= SURE]
+    return Verdicts(
+        name=name,
+        failures=sum(not ran for ran, _ in rows),
+        said_to_fit=sum(not ran and chance >= 0.5 for ran, chance in rows),
+        runs=sum(ran for ran, _ in rows),
+        said_not_to=sum(ran and chance < 0.5 for ran, chance in rows),
+        sure=len(sure),
+        sure_and_wrong=sum(ran != (chance >= 0.5) for ran, chance in sure),
+    )
+
+
+@cache
+def verdicts() -> list[Verdicts]:
+    return [
+        _verdicts("Users' runs", ("field_runs", "rl_runs")),
+        _verdicts("IBM's sweep, whole models left out", ("bench_runs",)),
+        _verdicts("Benchmarks", ("runs",)),
+    ]
+
+
+def hours_spent(run: AnyRun) -> float:
+    """Return the GPU-hours that a whole run took."""
+    return (run.gpu_hours or 0) if isinstance(run, FinishedRun) else (run.train_seconds or 0) * run.gpus / 3600
+
+
+def with_hours() -> list[tuple[Place, Any]]:
+    """List the whole runs whose hours can be compared with ours."""
+    users = [(place, run) for place, run in measured("field_runs") if run.train_seconds and run.is_stated]
+    users += [(place, run) for place, run in measured("rl_runs") if run.train_seconds]
+    return users + [(place, run) for place, run in measured("finished_runs") if run.is_whole_project]
 
 
 @cache
 def finished() -> list[Finished]:
     return [
-        Finished(run, run.gpu_hours or 0, *(stored()["finished_runs", i, name] for name in ("predicted", "p10", "p90")))
-        for i, run in enumerate(catalog.finished_runs())
-        if run.is_complete and not run.covers
+        Finished(run, hours_spent(run), *(stored()[place][name] for name in ("hours", "p10", "p90")))
+        for place, run in with_hours()
     ]
 
 
-def _coverage(name: str, rows: Sequence[Finished]) -> Coverage:
-    groups, ratios = [row.run.group for row in rows], [row.predicted / row.spent for row in rows]
-    under, within = sum(row.spent <= row.p90 for row in rows), sum(row.p10 <= row.spent <= row.p90 for row in rows)
-    return Coverage(name, len(rows), quantile(ratios, groups, 0.5), *_quantiles(ratios, groups), under, within)
+def _is_pretraining_project(run: AnyRun) -> bool:
+    return isinstance(run, FinishedRun) and run.pretrains
 
 
 def finished_of(pretraining: bool) -> list[Finished]:
-    return [row for row in finished() if row.run.pretrains == pretraining]
+    return [row for row in finished() if _is_pretraining_project(row.run) == pretraining]
+
+
+def _share(rows: Sequence[Finished], truths: Sequence[bool]) -> float:
+    return float(np.average(truths, weights=group_weights([row.run.group for row in rows])))
+
+
+def _coverage(name: str, rows: Sequence[Finished]) -> Coverage:
+    return Coverage(
+        error_of(name, [(row.run.group, row.predicted / row.spent) for row in rows]),
+        len({row.run.group for row in rows}),
+        _share(rows, [row.spent < row.p10 for row in rows]),
+        _share(rows, [row.spent <= row.p90 for row in rows]),
+    )
 
 
 @cache
 def coverage_of(pretraining: bool) -> Coverage:
-    """The one count that every page and document quotes."""
-    return _coverage("Pretraining" if pretraining else "Post-training", finished_of(pretraining))
+    """Return the one figure that every page and document quotes for this kind of run."""
+    return _coverage("Pretraining projects" if pretraining else "All post-training", finished_of(pretraining))
 
 
 @cache
 def coverage() -> list[Coverage]:
-    """Of both kinds of finished run, then of pretraining by generation, and of its MoE models."""
-    rows = finished_of(pretraining=True)
-    parts = {
-        f"… on {label(name)}": [row for row in rows if gpu_generation(row.run) == name] for name in ("ampere", "hopper")
+    subsets: dict[str, Keep] = {
+        "Users' fine-tuning runs": lambda run: isinstance(run, Run),
+        "Users' GRPO runs": lambda run: isinstance(run, RlRun),
+        "Published fine-tuning projects": lambda run: isinstance(run, FinishedRun) and not run.pretrains,
+        "Pretraining projects": _is_pretraining_project,
+        "… with all-in totals": lambda run: _is_pretraining_project(run) and run.covers == "all-in",
+        "… of MoE models": lambda run: _is_pretraining_project(run) and is_sparse(run),
     }
-    parts["… of MoE models"] = [row for row in rows if row.run.params != row.run.active_params]
-    return [coverage_of(True), *(_coverage(name, some) for name, some in parts.items()), coverage_of(False)]
+    return [_coverage(name, [row for row in finished() if keep(row.run)]) for name, keep in subsets.items()]
 
 
 def came_under(rows: Sequence[Finished], promised: float) -> float:
-    """The share of runs that came in under the quantile that promised this share."""
+    """Return the share of teams that came in under the quantile that promised this share."""
     deviations = NormalDist().inv_cdf(promised) / NormalDist().inv_cdf(0.9)
-    limits = [
-        row.predicted * ((row.p90 if deviations > 0 else row.p10) / row.predicted) ** abs(deviations) for row in rows
-    ]
-    return fmean(row.spent <= limit for row, limit in zip(rows, limits, strict=True))
+    ends = [row.p90 if deviations > 0 else row.p10 for row in rows]
+    return _share(
+        rows,
+        [
+            row.spent <= row.predicted * (end / row.predicted) ** abs(deviations)
+            for row, end in zip(rows, ends, strict=True)
+        ],
+    )

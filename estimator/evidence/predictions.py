@@ -1,28 +1,34 @@
 """catalogs/predictions.csv: each measured run as predicted by a fit that left it out.
 
-`table` and `line` point at the run. Figures are in its own unit: tokens/s per GPU, a GRPO step's seconds, or a
-finished run's GPU-hours. The last two columns are in sample, and only show whether the fit has gone stale.
+`table` and `line` point at the run. Its own fold leaves out its whole team; for IBM's sweep, its whole model.
 """
 
 import csv
 from functools import cache
 
 from estimator.base.paths import CATALOGS
+from estimator.evidence.measured import Place
 
 PREDICTIONS = CATALOGS / "predictions.csv"
-SHUFFLES = ("predicted", "second_shuffle", "third_shuffle")  # one deal into folds is a noisy measure
-COLUMNS = (*SHUFFLES, "new_framework", "new_generation", "memory_gib", "p10", "p90", "fitted_hours", "fitted_bytes")
+COLUMNS = (
+    # Tokens/s per GPU, or an RL step's seconds, for a run that was run as well as this one. Each is by another fit.
+    *("predicted", "new_team", "as_typical", "new_model", "new_generation"),
+    # By the run's own fold.
+    *("memory_gib", "card_share", "transient_share", "fit_probability", "hours", "p10", "p90"),
+    # By the whole fit. They only show whether it has gone stale.
+    *("fitted_hours", "fitted_bytes"),
+)
 FIRST_LINE = 2  # under the header
 _STAMP = "# inputs_hash "
 
-Cells = dict[tuple[str, int, str], float]  # by table, the run's index in it, and column
+Cells = dict[Place, dict[str, float]]  # each run's figures, by column
 
 
 def write(cells: Cells, inputs_hash: str) -> None:
     lines = [_STAMP + inputs_hash, ",".join(("table", "line", *COLUMNS))]
-    for table, index in sorted({key[:2] for key in cells}):
-        figures = [cells.get((table, index, column)) for column in COLUMNS]
-        lines.append(",".join([table, str(index + FIRST_LINE), *(f"{x:.5g}" if x else "" for x in figures)]))
+    for place, figures in sorted(cells.items()):
+        texts = [f"{figures[column]:.5g}" if column in figures else "" for column in COLUMNS]
+        lines.append(",".join([place.table, str(place.row + FIRST_LINE), *texts]))
     PREDICTIONS.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
@@ -33,8 +39,6 @@ def inputs_hash() -> str:
 @cache
 def stored() -> Cells:
     return {
-        (row["table"], int(row["line"]) - FIRST_LINE, column): float(row[column])
+        Place(row["table"], int(row["line"]) - FIRST_LINE): {name: float(row[name]) for name in COLUMNS if row[name]}
         for row in csv.DictReader(PREDICTIONS.read_text(encoding="utf-8").splitlines()[1:])
-        for column in COLUMNS
-        if row.get(column)
     }

@@ -5,7 +5,7 @@ from typing import Any
 from estimator import catalog
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.frameworks import TYPICAL
-from estimator.catalog.schema import Recipe
+from estimator.catalog.measurements import Recipe
 from estimator.scenario.setup import Setup
 from estimator.step.job import Layout, Pins
 
@@ -18,7 +18,7 @@ def published(setup: Setup) -> list[Recipe]:
     """Those for the same model, GPU, stage and tuning, at this length or more; fewest GPUs first."""
     if not (setup.model.entry and setup.cluster.accelerator) or setup.stage.pretrains:
         return []
-    if setup.model.entry.team or setup.cluster.accelerator.team:
+    if setup.model.entry.own or setup.cluster.accelerator.own:
         return []  # an override may be another shape or card under the same id
     recipes = catalog.recipes().get(
         (setup.model.entry.id, setup.cluster.accelerator.id, setup.stage.name, setup.approach.tuning), []
@@ -53,9 +53,11 @@ def proves(recipe: Recipe, setup: Setup) -> bool:
         all(getattr(pins, axis) in (None, size) for axis, size in axes_of(recipe).items())
         and (pins.micro_batch or 1) <= used["micro_batch"]
         and (pins.vp or 1) == 1
-        and (pins.sharding is None or pins.sharding >= used["sharding"])
+        and (pins.sharding is None or pins.sharding >= min(used["sharding"], ShardingCode.FSDP))
         and (pins.recompute is None or pins.recompute >= used["recompute"])
         and pins.loss != LossCode.PLAIN
+        and not (setup.has_adapters and setup.cluster.weights_dtype == "fp32")
+        and setup.cluster.precision != "fp32"
         and not (approach.train_embeddings or stack.attention == "eager" or stack.kernels != stack.behaviours.kernels)
         and (setup.approach.lora_rank or 0) <= used["lora_rank"]
         and setup.model.mtp_depth <= (setup.model.entry.mtp_depth if setup.model.entry else 0)

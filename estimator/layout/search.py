@@ -65,16 +65,9 @@ def search(jobs: Sequence[Job]) -> list[Found | None]:
 
 
 def _choosing_the_loss(jobs: list[Job]) -> list[Found | None]:
-    """A job keeps its stack's loss unless only a chunked one fits. With no such loss, it is searched with a chunked
+    """A job keeps its stack's loss, whether it then fits or not. Where that is not known, it is searched with a chunked
     one, which is no slower, and takes a plain one if that has headroom too."""
     found = _best([_with_loss(job, LossCode.CHUNKED if job.limits.loss is None else job.limits.loss) for job in jobs])
-    if again := [
-        n
-        for n, (job, one) in enumerate(zip(jobs, found, strict=True))
-        if one and not one.fits and job.pins.loss is None and job.limits.loss == LossCode.PLAIN
-    ]:
-        for n, lighter in zip(again, _best([_with_loss(jobs[n], LossCode.CHUNKED) for n in again]), strict=True):
-            found[n] = lighter
     return [one and _plain_if_free(job, one) for job, one in zip(jobs, found, strict=True)]
 
 
@@ -228,7 +221,10 @@ class _Table:
         """Seconds per sequence: as modelled, and with the handicaps."""
         rows = self.rows[tries]
         layouts, owners = take(self.layouts, rows)._replace(recompute=self.recompute[tries]), self.owner[rows]
-        seconds = np.divide(step_of(self._jobs(rows), layouts, take(self.shares, rows)).modelled, layouts.global_batch)
+        seconds = np.divide(
+            step_of(self._jobs(rows), layouts, take(self.shares, rows), self.needed[tries]).modelled,
+            layouts.global_batch,
+        )
         tightness = _tightness_handicap(self.needed[tries] / self.capacity[owners], self.headroom_share[owners])
         return seconds, seconds * (_handicap(layouts, self.usual_batch[owners]) * tightness)
 

@@ -15,7 +15,7 @@ from estimator.base.figures import count, duration, usd
 from estimator.base.origins import CATALOG
 from estimator.calculation import prepare
 from estimator.catalog.frameworks import TYPICAL
-from estimator.evidence.benchmarks import current_fit
+from estimator.evidence.team import current_fit
 from estimator.planning.terms import Terms
 from estimator.scenario.keys import PILOT, PILOT_SPEEDS, PROGRESS
 from estimator.scenario.resolve import resolve
@@ -60,7 +60,7 @@ def is_thin(result: Estimate) -> bool:
 
 def has_one_listing(result: Estimate) -> bool:
     listed = catalog.list_prices().get(result.gpu or "")
-    return bool(listed and listed.providers == 1 and not listed.team and result.setup.origins.get("price") == CATALOG)
+    return bool(listed and listed.providers == 1 and not listed.own and result.setup.origins.get("price") == CATALOG)
 
 
 def picks(options: list[Estimate]) -> dict[str, Estimate]:

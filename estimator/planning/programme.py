@@ -18,6 +18,7 @@ from estimator.scenario.form import Form, field, in_labels
 from estimator.scenario.keys import MAX_GPUS, PATHS
 
 PAGE = "compare"
+VERSION = 1  # of the programme itself; each run's link has its own
 MAX_RUNS, MAX_QUOTES = 30, 8
 MAX_REPEATS = 100_000
 MAX_NAME_LENGTH = 60
@@ -110,7 +111,7 @@ def shared_keys(programme: Programme) -> dict[str, str]:
 
 
 def query(programme: Programme) -> dict[str, str]:
-    keys = {"v": str(links.VERSION)} | shared_keys(programme)
+    keys = {"v": str(VERSION)} | shared_keys(programme)
     for number, entry in enumerate(programme.entries, 1):
         own = {"name": entry.name} | _texts(entry.place()) | {"s": entry.link}
         keys |= {f"{name}{number}": text for name, text in own.items()}
@@ -119,7 +120,7 @@ def query(programme: Programme) -> dict[str, str]:
 
 def open_keys(keys: Mapping[str, str]) -> tuple[Programme, list[str]]:
     """The programme of a Compare link, and notes on what was dropped."""
-    entries, quotes, notes, left = [], [], list[str](), dict(keys)
+    entries, quotes, notes, left = [], [], list[str](), {key: value for key, value in keys.items() if key != "v"}
 
     def valid_part(form: type[links.AnyForm], fields: Mapping[str, Any], whose: str) -> links.AnyForm:
         kept, refusals = links.valid_part(form, fields)

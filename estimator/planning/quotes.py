@@ -6,7 +6,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 from estimator import catalog
-from estimator.answer.fixes import OF_THE_CARD
+from estimator.answer.moving import to_another_card
 from estimator.answer.result import Estimate, estimate, on_other_counts
 from estimator.base.errors import InputError, quoted
 from estimator.base.trail import Topic, formulas_of
@@ -112,11 +112,7 @@ def _under(result: Estimate, quote: Quote, usd_each: float, alone: bool) -> Esti
     """A run keeps its GPU count where that fits, and is allowed."""
     setup, kind = result.setup, quote.kind or "on-demand"
     gpu, rate = catalog.accelerator(quote.gpu or result.gpu or ""), usd_each / setup.money.usd_each
-    changes: dict[str, Any] = {}
-    if gpu.id != result.gpu:
-        changes = dict.fromkeys((*OF_THE_CARD, *LAYOUT, "peak_tflops", "attention")) | {"gpu": gpu.id}
-        changes |= {} if gpu.peak_tflops(setup.cluster.precision) else {"precision": None}
-        changes |= {"mfu_pct": None}
+    changes: dict[str, Any] = {} if gpu.id == result.gpu else to_another_card(result, gpu)
     given = {name: quote.typed.get(name) for keys in QUOTE_KEYS[kind] for name in keys}
     changes |= {name: given.get(name) for name in ("preemptions_per_day", "preemption_wait_minutes")}
     changes |= {name: (price := given.get(name)) and price * rate for name in ("price", "electricity_per_kwh")}

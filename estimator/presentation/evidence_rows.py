@@ -4,15 +4,22 @@ from estimator import catalog
 from estimator.answer.result import Estimate
 from estimator.base.figures import NONE, count, days, digits, percent
 from estimator.base.vocabulary import label
-from estimator.catalog.schema import FinishedRun, RlRun, Row, Run
-from estimator.evidence import accuracy
+from estimator.catalog.measurements import FinishedRun, RlRun, Run
+from estimator.catalog.schema import Row
+from estimator.evidence import accuracy, team
 from estimator.evidence import benchmarks as evidence
 from estimator.presentation.rows import Link, Rows, between
 from estimator.scenario import links
 from estimator.scenario.scenario import Scenario
+from estimator.step.verdict import in_words
 
 PRESETS = ("Llama 2 70B", "Llama 3.1 405B", "DeepSeek-V3", "GPT-3 175B")
 PRESET_GPUS = 2048  # assumed, where a source gives GPU-hours and no count
+METHOD = (
+    "Each run is predicted by a fit that left its whole team out of every table, unless the row says otherwise. "
+    "Near-copies weigh once together: one team's whole runs, or a benchmark's runs of one model on one card. Errors in "
+    "speed are in time per token."
+)
 NEAREST = (
     "Our prediction comes from a fit that never saw the run, and its error is in time per token. A source's own FLOP "
     "count and utilisation should reproduce its speed; a dash means that it publishes too little to check."
@@ -29,7 +36,7 @@ def named(run: Run | RlRun) -> str:
 
 
 def _cited(text: str, row: Row) -> Link:
-    whose = "Your team's: " if row.team else ""
+    whose = "Your team's: " if row.own else ""
     return Link(whose + text + (" (second-hand)" if getattr(row, "second_hand", False) else ""), row.url)
 
 
@@ -38,7 +45,7 @@ def setting(run: Run) -> str:
     stated = {
         name: value
         for name, value in run.fields.items()
-        if name not in ("model", "gpu", "gpus", "framework", "seq_len", "tokens")
+        if name not in ("model", "gpu", "gpus", "framework", "seq_len", "tokens", "startup_minutes")
     }
     return ", ".join(f"{name} {value}" for name, value in stated.items() if value != 1 or value is True)
 
@@ -73,13 +80,13 @@ def nearest(result: Estimate) -> Rows:
                 f"{run.framework}, {label(run.tuning)}, {label(run.precision or 'bf16')}, {run.seq_len:,}",
                 _differences(run, result),
             ],
-            "Reported tokens/s per GPU": count(run.tokens_per_s_per_gpu),
+            "Reported tokens/s per GPU": count(run.steady_speed),
             "Reported MFU": _reported(run),
             "Its FLOPs per token": [count(flops), run.flops_convention or ""],
             "Tokens/s from those two": count(reproduced),
             "MFU our way": percent(mfu / 100),
             "Our prediction": count(predicted),
-            "Error in time": percent((run.tokens_per_s_per_gpu or 0) / predicted - 1, signed=True),
+            "Error in time": percent((run.steady_speed or 0) / predicted - 1, signed=True),
         }
         for run, predicted, flops, reproduced, mfu in evidence.nearest(result.calculation)
     ]
@@ -91,10 +98,10 @@ def grpo_runs(runs: list[tuple[RlRun, float]]) -> Rows:
             "Benchmark": _cited(named(run), run),
             "Placement": run.placement,
             "Responses a step": f"{run.prompts_per_step} × {run.samples_per_prompt}",
-            "Mean / cap": f"{run.response_len:,} / {f'{run.seq_len:,}' if run.seq_len else NONE}",
-            "Measured step": f"{digits(run.step_seconds)} s",
+            "Mean / cap": f"{count(run.response_len)} / {f'{run.seq_len:,}' if run.seq_len else NONE}",
+            "Measured step": f"{digits(run.step_seconds or 0)} s",
             "Our prediction": f"{digits(predicted)} s",
-            "Error in time": percent(predicted / run.step_seconds - 1, signed=True),
+            "Error in time": percent(predicted / (run.step_seconds or 1) - 1, signed=True),
         }
         for run, predicted in runs
     ]
@@ -139,7 +146,7 @@ def _implied_mfu(run: FinishedRun, flops: float) -> str:
 def reference_runs() -> Rows:
     rows = []
     for run, spent, predicted, p10, p90 in accuracy.finished_of(pretraining=True):
-        if run.tokens:
+        if isinstance(run, FinishedRun) and run.tokens:
             flops = 6 * (run.active_params or 0) * (run.tokens or 0)
             gpus, assumed = run.gpus or PRESET_GPUS, "" if run.gpus else " (assumed)"
             rows.append(
@@ -159,29 +166,82 @@ def reference_runs() -> Rows:
     return rows
 
 
-def errors(table: list[accuracy.Error]) -> Rows:
-    return [
-        {
-            "": error.name,
-            "Runs": f"{error.runs:,}",
-            "Median error": f"{error.median:.1%}",
-            "90th percentile": f"{error.p90:.1%}",
-            "6ND at 40%": f"{error.baseline_median:.0%} / {error.baseline_p90:.0%}" if error.baseline_median else NONE,
-        }
-        for error in table
-    ]
+def _figures(error: accuracy.Error) -> dict[str, str]:
+    """Quantiles of a few runs would mislead, so those give each run's ratio instead."""
+    if error.runs < accuracy.FEW:
+        ratios = ", ".join(f"{ratio:.2f}" for ratio in error.ratios)
+        return {"Runs": str(error.runs), "Ours over measured": ratios, "Median error": NONE, "90th percentile": NONE}
+    return {
+        "Runs": f"{error.runs:,}",
+        "Ours over measured": f"{error.bias:.2f}",
+        "Median error": percent(error.median),
+        "90th percentile": percent(error.p90),
+    }
+
+
+def errors(title: str, table: list[accuracy.Error]) -> Rows:
+    return [{title: error.name} | _figures(error) for error in table]
 
 
 def coverage() -> Rows:
     return [
-        {
-            "": row.name,
-            "Runs": str(row.runs),
-            "Estimate over spent": f"{row.bias:.2f}",
-            "Median error": percent(row.median),
-            "90th percentile": percent(row.p90),
-            "Under P90": f"{row.under_p90} of {row.runs}",
-            "Within P10 to P90": f"{row.in_range} of {row.runs}",
-        }
+        {"Hours of whole runs": row.error.name, "Teams": str(row.teams)}
+        | _figures(row.error)
+        | {"Under P10": percent(row.under_p10), "Under P90": percent(row.under_p90)}
         for row in accuracy.coverage()
+    ]
+
+
+def verdicts() -> Rows:
+    return [
+        {
+            "Verdicts on memory": row.name,
+            "Failures said to fit": f"{row.said_to_fit} of {row.failures}" if row.failures else NONE,
+            "Runs said not to fit": f"{row.said_not_to} of {row.runs}",
+            "Sure verdicts that were wrong": f"{row.sure_and_wrong} of {row.sure}",
+        }
+        for row in accuracy.verdicts()
+    ]
+
+
+def accuracy_tables() -> list[Rows]:
+    """List every table of our errors, with what matters most to a user first."""
+    return [coverage(), verdicts(), *(errors(title, table) for title, table in accuracy.errors().items())]
+
+
+def headline() -> list[str]:
+    """Sum up the accuracy in sentences, for the README and the Calibration page."""
+    users, projects, wrong = accuracy.coverage()[0], accuracy.coverage_of(pretraining=True), accuracy.verdicts()[0]
+    sweep, speed = accuracy.sweep_error(), accuracy.speed_error(named_framework=True)
+
+    def off(error: accuracy.Error) -> str:
+        return f"{percent(error.median)} off at the median and {percent(error.p90)} at the 90th percentile"
+
+    return [
+        f"On the hours of {users.error.runs} ordinary users' fine-tuning runs we are {off(users.error)}. "
+        f"{percent(users.under_p90)} of their teams came in under our P90.",
+        f"Of {wrong.failures} users' jobs that ran out of memory we said that {wrong.said_to_fit} would fit. Of "
+        f"{wrong.runs} that ran we said that {wrong.said_not_to} would not.",
+        f"On the speed of {sweep.runs} runs in IBM's controlled sweep we are {off(sweep)}.",
+        f"On the GPU-hours of {projects.error.runs} pretraining projects we are {off(projects.error)}. "
+        f"{percent(projects.under_p90)} of their teams came in under our P90, and {percent(projects.under_p10)} "
+        "under our P10.",
+        f"On the speed of {speed.runs} tuned benchmarks we are {off(speed)}.",
+    ]
+
+
+def team_runs() -> Rows:
+    """Set each of the team's own runs beside what we predicted without it."""
+    return [
+        {
+            "Your team's run": [named(one.run), f"{one.run.framework}, {label(one.run.tuning)}, {one.run.seq_len:,}"],
+            "Predicted": f"{count(one.predicted)} tokens/s per GPU"
+            if one.run.is_timed
+            else in_words(one.calculation.fit_probability or 0),
+            "Actual": count(one.run.steady_speed) if one.run.is_timed else "Ran" if one.run.ran else "Out of memory",
+            "Share of our benchmark": percent((one.run.steady_speed or 0) / one.predicted)
+            if one.run.is_timed
+            else NONE,
+        }
+        for one in team.team_runs()
     ]

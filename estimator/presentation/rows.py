@@ -10,10 +10,11 @@ from estimator.answer.origins import inputs_of
 from estimator.answer.result import Estimate
 from estimator.answer.sweeps import against_mfu, both_placements
 from estimator.base.errors import InputError
-from estimator.base.figures import NONE, count, days, digits, duration, percent
+from estimator.base.figures import NONE, count, counted, days, digits, duration, percent
 from estimator.base.vocabulary import LABELS, LossCode, label
 from estimator.budget.spread import similar_runs
 from estimator.catalog.frameworks import TYPICAL
+from estimator.evidence.benchmarks import benchmarks, rl_benchmarks
 from estimator.layout.search import ranking
 from estimator.planning.reservation import Reservation
 from estimator.planning.timeline import P90
@@ -87,6 +88,13 @@ def details(result: Estimate) -> Rows:
         ("TFLOP/s, cluster", count(result.cluster_tflops), "Achieved by all the GPUs"),
         ("Tokens/s per GPU", count(result.tokens_per_s_per_gpu), "At planned speed"),
     ]
+    if result.steady_mfu_pct:
+        steady = f"What your log will show, at {count(result.steady_tokens_per_s_per_gpu)} tokens/s per GPU"
+        rows.insert(1, ("Steady MFU", percent(result.steady_mfu_pct / 100), steady))
+    if result.usd_per_million_tokens:
+        rows.append(
+            ("Cost of a million tokens", setup.money.rate(result.usd_per_million_tokens), "Of those trained on")
+        )
     if result.interruptions is not None:
         rows.append(("Interruptions", digits(result.interruptions, 2), "Unplanned stops to expect"))
     if setup.has_adapters:
@@ -221,10 +229,10 @@ def _evidence(result: Estimate) -> str:
     stage, framework = result.calculation.stage, result.setup.stack.behaviours
     if not stage or framework.id == TYPICAL:
         return "Tuned jobs in all stacks"
-    own = sum(run.framework == framework.id and run.is_benchmark for run in catalog.runs())
+    runs = rl_benchmarks() if result.setup.stage.generates else benchmarks()
+    own = sum(run.framework == framework.id for run, _ in runs)
     alike = "some on jobs like this" if similar_runs(stage) >= 1 else "none on a job like this"
-    kind = "tuned benchmarks" if framework.evidence == "tuned" else "runs in ordinary use"
-    return f"{own} {kind}; {alike}" if own else f"No run of its own; its relatives have {alike}"
+    return f"{counted(own, 'measured run')}; {alike}" if own else f"No run of its own; its relatives have {alike}"
 
 
 def stacks(results: list[Estimate], current: Estimate) -> Rows:

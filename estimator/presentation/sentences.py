@@ -7,13 +7,15 @@ from estimator.answer.result import Estimate
 from estimator.base.figures import count, digits, duration, gib, percent
 from estimator.base.origins import CATALOG, FROM_LINK, TYPED
 from estimator.base.vocabulary import ShardingCode, label
-from estimator.budget.outlook import has_shortfall
-from estimator.catalog.schema import GIB, Recipe
+from estimator.catalog.constants import ASSUMED
+from estimator.catalog.measurements import Recipe
+from estimator.catalog.schema import GIB
 from estimator.evidence import accuracy
 from estimator.evidence.benchmarks import same_job
 from estimator.layout import recipes
 from estimator.planning.reservation import Reservation
 from estimator.step.job import Layout
+from estimator.step.verdict import in_words
 
 NOT_A_QUOTE = "A planning estimate, not a quote or a guarantee."
 RENTAL_ONLY = "GPU rental only: no storage, networking or failed runs."
@@ -149,14 +151,32 @@ def chance(share: float) -> str:
 
 
 def track_record(result: Estimate) -> str:
-    """What was tested of the range."""
+    """Say what was tested of the range."""
     if result.calculation.measurement:
         return "The margin on a measured speed is assumed, not tested."
-    if result.setup.stage.generates:
-        return "No finished RL run has tested this margin."
     tested = accuracy.coverage_of(result.setup.stage.pretrains)
-    kind = "pretraining" if result.setup.stage.pretrains else "fine-tuning"
-    return f"{tested.under_p90} of {tested.runs} finished {kind} runs came in under such a budget."
+    kind = "pretraining" if result.setup.stage.pretrains else "post-training"
+    return f"Of {tested.teams} teams' finished {kind} runs, {percent(tested.under_p90)} came in under such a budget."
+
+
+def plain_sum(result: Estimate) -> str:
+    """Reconcile a predicted speed with the sum that people do by hand."""
+    setup, outlook = result.setup, result.calculation.outlook
+    if not outlook or result.calculation.measurement or setup.stage.generates:
+        return ""
+    flops = 6 * result.active_params * result.calculation.trained_tokens
+    hours = flops / (result.gpus * setup.cluster.peak_tflops * 1e12 * ASSUMED.plain_sum_mfu_pct / 100) / 3600
+    return f"6ND at {ASSUMED.plain_sum_mfu_pct:g}% would give {duration(hours)}."
+
+
+def mfu(result: Estimate) -> str:
+    """Give the steady MFU, which practitioners quote, beside the end-to-end one."""
+    steady = f"{percent(result.steady_mfu_pct / 100)} steady, " if result.steady_mfu_pct else ""
+    return f"MFU {steady}{percent(result.mfu_pct / 100)} end to end"
+
+
+def fit(result: Estimate) -> str:
+    return "Fit not checked" if result.fit_probability is None else in_words(result.fit_probability)
 
 
 def range_meaning(result: Estimate) -> str:
@@ -223,7 +243,7 @@ def verdict(result: Estimate) -> str:
 def own_peak(result: Estimate) -> str:
     """At FP8 or FP4, MFU as a share of that precision's own peak."""
     placement = result.calculation.placement
-    if not placement or result.calculation.work.options.matmul_bits == 16:
+    if not placement or result.calculation.work.options.matmul_bits >= 16:
         return ""
     share = result.mfu_pct / 100 / placement.job.hardware.precision_gain
     return f"{percent(share)} of the {label(result.setup.cluster.precision)} peak"
@@ -239,10 +259,11 @@ def basis(result: Estimate) -> str:
     if (result.calculation.measurement) or setup.margins.vendor_mfu_pct:
         return f"{work}. Your measurement puts its steady speed at {speed}. The margins below come on top."
     kind = setup.stack.behaviours, bool(setup.model.architecture.moes), setup.stage.pretrains
-    error = accuracy.grpo_error() if setup.stage.generates else accuracy.speed_error_on(*kind)
+    of_rl = "tuned" if setup.stack.behaviours.rl_workers else "ordinary"
+    error = accuracy.grpo_error(of_rl) if setup.stage.generates else accuracy.speed_error_on(*kind)
     return (
-        f"{work}. We predict a steady {speed}. On {error.runs} benchmarks of broadly similar jobs that the fit had "
-        f"not seen, its median error is {percent(error.median)}. The margins below come on top."
+        f"{work}. Run well, it reaches {speed}. On {error.runs} broadly similar runs by teams that the fit had "
+        f"not seen, our median error is {percent(error.median)}. The margins below come on top."
     )
 
 
@@ -255,7 +276,7 @@ def price_basis(result: Estimate) -> str:
         whose = "The link's" if setup.origins["price"] == FROM_LINK else "Your"
         return f"{whose} rate of {rate(result.price)} a GPU-hour."
     providers = f"{listed.providers} provider{'s' if listed.providers > 1 else ''}"
-    whose = "your team's" if listed.team else "the"
+    whose = "your team's" if listed.own else "the"
     spread = f"{rate(listed.low)} to {rate(listed.high)}, " if rate(listed.low) != rate(listed.high) else ""
     return (
         f"{rate(listed.median)} a GPU-hour is {whose} median on-demand list price "
@@ -310,26 +331,22 @@ def fabric(result: Estimate) -> str:
 
 
 def planning_basis(result: Estimate) -> str:
-    setup, stage, outlook, speed = (
-        result.setup,
-        result.calculation.stage,
-        result.calculation.outlook,
-        result.calculation.speed,
-    )
-    if not (stage and outlook and speed):
+    setup, stage, outlook = result.setup, result.calculation.stage, result.calculation.outlook
+    if not (stage and outlook):
         return ""
     if not outlook.upkeep:
         return "The planning factor, the share of benchmark speed that a real project keeps, is the one you typed."
-    kind = "pretraining" if setup.stage.pretrains else "fine-tuning"
-    if speed.measured:
-        shortfall = "The speed was measured, so no shortfall is added."
-    elif setup.stage.generates:
-        shortfall = "The shortfall is assumed, as NVIDIA's calculator has it: no finished RL run states its tokens."
-    elif not has_shortfall(setup):
-        shortfall = f"{setup.stack.behaviours.name} was measured in ordinary use, so no shortfall is added."
-    else:
-        shortfall = f"The shortfall is fitted to finished {kind} runs."
-    return f"{shortfall} Upkeep is {outlook.upkeep.origin}."
+    teams, kind = (
+        stage.fit.projects(setup.stage.pretrains).teams,
+        "pretraining" if setup.stage.pretrains else "fine-tuning",
+    )
+    shortfall = {
+        "measured": "The speed was measured, so no shortfall is added.",
+        "pilot": "The shortfall is that of your pilot on another job.",
+        "team": "The shortfall is learnt from your team's runs, and most from the nearest.",
+        "experience": f"The shortfall is fitted to the steady speeds of {teams} teams' {kind} runs.",
+    }
+    return f"{shortfall[outlook.kept.basis]} Upkeep is {outlook.upkeep.origin}."
 
 
 def recipe_setting(recipe: Recipe) -> str:

@@ -10,7 +10,7 @@ from estimator.base import tables
 from estimator.base.errors import InputError, quoted
 from estimator.scenario import links
 from estimator.scenario.keys import PATHS
-from estimator.scenario.migrations import migrated
+from estimator.scenario.migrations import VERSION, VERSIONS, migrated
 from estimator.scenario.scenario import Scenario
 
 MAX_FILE_BYTES = 20 * tables.MB
@@ -53,14 +53,13 @@ def start_of(record: Mapping[str, Any]) -> Start:
     fields = {k: v for k, v in record.items() if k not in _BESIDE and not k.startswith(RESULT_PREFIX)}
     if isinstance(nested := fields.get("scenario"), dict):
         fields = {key: value for key, value in fields.items() if key != "scenario"} | nested
-    is_export = "v" in fields
-    if (version := fields.pop("v", links.VERSION)) not in (links.VERSION, str(links.VERSION), f"{links.VERSION}.0"):
-        raise InputError(f"format {quoted(version)} is not the {links.VERSION} that this release reads", "v")
+    if (version := str(fields.pop("v", VERSION)).removesuffix(".0")) not in VERSIONS:
+        raise InputError(f"format {quoted(version)} is not one that this release reads, which are up to {VERSION}", "v")
     if (link := fields.pop("link", None)) is not None:
         return Start(str(link), fields)
     auto = {key.removeprefix("auto."): fields.pop(key) for key in list(fields) if key.startswith("auto.")}
     scenario = Scenario.parse(fields | {"auto": auto} if auto else fields)
-    return Start(migrated(scenario) if is_export else scenario, {})
+    return Start(migrated(scenario, version), {})
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

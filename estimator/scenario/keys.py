@@ -39,18 +39,36 @@ MAX_LENGTH = 2**24
 MAX_WIDTH = 2**22
 
 SIZE = ("params", "active_params")
-SHAPE = ("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn_hidden", "gated_mlp", "vocab", "tied_embeddings")
+EXPERTS = ("experts", "experts_per_token", "expert_hidden", "shared_experts")
+SHAPE = (
+    *("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn_hidden", "gated_mlp", "vocab", "tied_embeddings"),
+    *EXPERTS,
+)
+OWN_CARD = ("peak_tflops", "memory_gb", "memory_gb_s")
 MODEL = ("model", *SIZE, *SHAPE, "config", "arch")
 DATASET = ("examples", "example_len", "lengths", "packing", "padding")
 ROLLOUTS = ("steps", "prompts_per_step", "samples_per_prompt", "prompt_len", "response_len")
 LAYOUT = ("tp", "pp", "vp", "cp", "ep", "micro_batch", "sharding", "recompute", "loss")
 PILOT_SPEEDS = ("pilot_tokens_per_s", "pilot_tokens_per_s_per_gpu", "pilot_step_seconds")
 PILOT = ("pilot_gpus", *PILOT_SPEEDS, "vendor_mfu_pct")
+IMAGES = ("images_per_example", "image_px", "train_vision")
 PROGRESS = ("done_tokens", "done_steps", "elapsed_hours")
 PATHS = ("config", "job", "dataset", "tokenizer", "log")  # the command line and Python take these; a link never does
 _CARD = ("gpu", "peak_tflops")
 _METHOD = ("stage", "tuning", "preference_loss", "teacher_mode", *MODEL)
 MEASURED_FOR = (*_CARD, *_METHOD, "placement", "framework")
+CARRIED_TO = (*_CARD, "seq_len", "precision", "framework")  # a measurement goes to these as the team's shortfall
+# A price, a cluster or a measurement belongs to the card that it was given for.
+OF_THE_CARD = (
+    *OWN_CARD,
+    "price",
+    "owned",
+    "gpus_per_node",
+    "network_gbit_per_node",
+    "electricity_per_kwh",
+    *PILOT,
+    *PROGRESS,
+)
 _JOB = ("stage", "tuning", "steps", "teacher_mode", *MODEL, *DATASET)
 
 # The groups of a page's folded inputs, in their order there.
@@ -63,6 +81,9 @@ UNPACKED = Condition("with packing", lambda keys: keys.get("packing") is False)
 MULTI_TURN = Condition("with one turn", lambda keys: keys.get("turns", 1) > 1)
 OWNED = Condition("for rented GPUs", lambda keys: bool(keys.get("owned")))
 WITH_IMAGES = Condition("without images", lambda keys: bool(keys.get("images_per_example")))
+WITH_AN_ENGINE = Condition("without a serving engine", lambda keys: keys.get("generator") != "plain")
+QUANTIZED = Condition("without a quantized base", lambda keys: keys["tuning"] == "qlora" or bool(keys.get("base_8bit")))
+EVALUATED = Condition("without evaluations", lambda keys: bool(keys.get("evals")), of_another_method=False)
 POOLED = Condition("when colocated", lambda keys: keys.get("placement") == "async")
 PREDICTED = Condition(
     "beside a typed MFU, which is end to end", lambda keys: "mfu_pct" not in keys, of_another_method=False
@@ -94,13 +115,16 @@ class Approach:
     )
     lora_targets: words.Targets = key(
         "LoRA targets",
-        "Adapt every matrix, or only attention's. Routed experts share an adapter or have one each, as the "
-        "stack does it.",
+        "Adapt every matrix, only attention's, or only its query and value. Routed experts share an adapter or have "
+        "one each, as the stack does it.",
         group=TRAINING,
         default="all",
         when=WITH_ADAPTERS,
     )
     base_8bit: Switch = key("8-bit base", "Hold the frozen layers in 8 bits.", group=TRAINING, when=UNQUANTIZED)
+    quantize_experts: Switch | None = key(
+        "Quantize the experts", "By default as the stack does at the software date.", group=TRAINING, when=QUANTIZED
+    )
     train_embeddings: Switch = key(
         "Train embeddings", "Train the embeddings and the head beside the adapters.", group=TRAINING, when=WITH_ADAPTERS
     )
@@ -133,6 +157,10 @@ class ModelSetup:
     gated_mlp: Switch | None = key("Gated MLP", "Three matrices, as in SwiGLU (the default), rather than two.")
     vocab: Count | None = key("Vocabulary", "Tokens in the vocabulary.", 1, MAX_WIDTH)
     tied_embeddings: Switch | None = key("Tied embeddings", "The output head shares the input table.")
+    experts: Count | None = key("Experts", "Routed experts in each layer, in place of its MLP.", 1, 4096)
+    experts_per_token: Count | None = key("Experts per token", "Those that one token uses; by default two.", 1, 4096)
+    expert_hidden: Count | None = key("Expert width", "By default the MLP width.", 1, MAX_WIDTH)
+    shared_experts: Count | None = key("Shared experts", "Further experts that every token uses.", 0, 64)
     config: Annotated[str, BeforeValidator(str)] | None = key(
         "Config file", "The path of a config.json. Command line and Python only."
     )
@@ -185,7 +213,7 @@ class Workload:
         MAX_LENGTH,
         group=GENERAL,
     )
-    examples: Count | None = key("Examples", "Examples in the dataset; for DPO, pairs.", 1, 1e12)
+    examples: Count | None = key("Examples", "Examples in the dataset; for DPO, pairs; for RL, prompts.", 1, 1e12)
     example_len: MeanLength | None = key(
         "Tokens per example",
         "The mean, prompt included; for DPO, of one side.",
@@ -227,6 +255,12 @@ class Workload:
     train_vision: Switch | None = key(
         "Train the vision tower", "By default it is frozen.", group=TRAINING, when=WITH_IMAGES
     )
+    evals: Count | None = key(
+        "Evaluations", "In the whole run. Given, they replace evaluation's part of the upkeep.", 0, 1e7, group=GENERAL
+    )
+    eval_examples: Count | None = key(
+        "Examples in each evaluation", "For DPO, pairs.", 1, 1e10, group=GENERAL, when=EVALUATED
+    )
     from_checkpoint: Switch | None = key(
         "Continuing from a checkpoint", "Hides the Chinchilla comparison.", group=GENERAL
     )
@@ -237,14 +271,16 @@ class Workload:
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
-    """The hardware and its price. With a typed peak there is no accelerator, node or network."""
+    """The hardware and its price. With a typed peak and no memory there is no accelerator, node or network."""
 
     accelerator: Accelerator | None = None
 
     gpu: Name | None = key("Accelerator", "A GPU or other accelerator from the catalog.", frozen_until=("peak_tflops",))
     peak_tflops: Number = key(
-        "Peak TFLOP/s", "Dense BF16, not the sparsity or FP8 figure. It needs a typed MFU.", 0.1, 1e6
+        "Peak TFLOP/s", "Dense BF16, not the sparsity or FP8 figure. Give the card's memory too, or an MFU.", 0.1, 1e6
     )
+    memory_gb: Number | None = key("Memory, GB", "Of a card of your own, beside its peak.", 0.1, 1e6)
+    memory_gb_s: Number | None = key("Memory bandwidth, GB/s", "Of a card of your own, beside its peak.", 0.1, 1e6)
     gpus: Count | None = key("GPUs", "Left blank, a count that fits is chosen.", 1, MAX_GPUS, group=GENERAL)
     price: Usd | None = key(
         "Price per GPU-hour",
@@ -269,6 +305,12 @@ class Cluster:
         set_for=_CARD,
     )
     precision: words.Precision = key("Precision", "The number format of the large matmuls.", group=TRAINING)
+    weights_dtype: words.WeightsDtype = key(
+        "Weights loaded in",
+        "The number format of the weights that are not quantized. By default 16 bits under adapters, and as the "
+        "stack loads them for full tuning.",
+        group=TRAINING,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -289,6 +331,14 @@ class Stack:
         "Sequences that a replica works on at once.",
         1,
         2**16,
+        group=PARALLELISM,
+        set_for=(*_METHOD, "framework"),
+    )
+    micro_batch_tokens: Length | None = key(
+        "Micro-batch, tokens",
+        "A budget of tokens on each GPU, in place of a count of sequences.",
+        1,
+        MAX_LENGTH,
         group=PARALLELISM,
         set_for=(*_METHOD, "framework"),
     )
@@ -334,8 +384,8 @@ class Stack:
     )
     sharding: words.Sharding | None = key(
         "Sharding",
-        "What replicas split: optimizer state (ZeRO-1), gradients too (ZeRO-2), weights too (FSDP). "
-        "Or layers spread over the cards, one working at a time.",
+        "What replicas split: optimizer state (ZeRO-1), gradients too (ZeRO-2), weights too (DeepSpeed's "
+        "ZeRO-3, or PyTorch's FSDP). Or layers spread over the cards, one working at a time.",
         group=PARALLELISM,
         set_for=(*_METHOD, "framework"),
     )
@@ -345,7 +395,9 @@ class Stack:
         group=PARALLELISM,
         set_for=(*_METHOD, "framework"),
     )
-    optimizer: words.Optimizer = key("Optimizer", "AdamW keeps FP32 master weights and moments.", group=TRAINING)
+    optimizer: words.Optimizer = key(
+        "Optimizer", "AdamW's state follows the weights' format, and is FP32 under ZeRO or FSDP.", group=TRAINING
+    )
     loss: words.Loss | None = key(
         "Loss", "A chunked loss never holds all the logits at once.", group=PARALLELISM, set_for=(*_METHOD, "framework")
     )
@@ -357,8 +409,16 @@ class Stack:
         "Fused ones (Liger, Unsloth) keep fewer activations and no full logits. By default the stack's.",
         group=TRAINING,
     )
+    expert_kernels: words.ExpertKernels | None = key(
+        "Expert kernels",
+        "One matmul for all of a layer's experts, or a loop over them. By default the stack's.",
+        group=TRAINING,
+    )
     attention: words.AttentionKernel = key(
-        "Attention", "Eager attention keeps its scores, so memory grows with the square of the length.", group=TRAINING
+        "Attention",
+        "Eager attention keeps its scores, so memory grows with the square of the length. Cards without flash have "
+        "SDPA.",
+        group=TRAINING,
     )
     offload: words.Offload = key(
         "CPU offload",
@@ -391,6 +451,13 @@ class Margins:
         1000,
         group=GENERAL,
     )
+    experience: words.Experience = key(
+        "Experience",
+        "How near the benchmark a team gets: on a first attempt, as teams usually do, or as the best quarter of "
+        "them do.",
+        default="usual",
+        when=PREDICTED,
+    )
     planning_factor_pct: Percent | None = key(
         "Planning factor, %",
         "The share of benchmark speed that a real project keeps, failures apart. It stands for shortfall and "
@@ -408,8 +475,10 @@ class Margins:
         group=GENERAL,
         when=PREDICTED,
     )
-    runtime_buffer_pct: Percent = key("Runtime buffer, %", "Your own margin on the time.", 0, 1000, group=GENERAL)
-    cost_buffer_pct: Percent = key("Cost buffer, %", "Your own margin on the cost.", 0, 1000, group=GENERAL)
+    runtime_buffer_pct: Percent = key(
+        "Runtime buffer, %", "Your own margin on the time.", 0, 1000, group=GENERAL, default=0
+    )
+    cost_buffer_pct: Percent = key("Cost buffer, %", "Your own margin on the cost.", 0, 1000, group=GENERAL, default=0)
     mtbf_gpu_hours: Number = key(
         "GPU-hours per failure",
         "The mean between interruptions.",
@@ -475,6 +544,14 @@ class Margins:
     )
     pilot_step_seconds: Number | None = key(
         "Pilot step, seconds", "At the global batch that you type.", 1e-4, 1e6, group=MEASUREMENT, when=PREDICTED
+    )
+    pilot_share_pct: Percent | None = key(
+        "Pilot on another job, % of its benchmark",
+        "The share of our benchmark speed that you reached there. An edit to a piloted job writes it.",
+        1,
+        500,
+        group=MEASUREMENT,
+        when=PREDICTED,
     )
     vendor_mfu_pct: Percent | None = key(
         "Vendor's MFU, %",
@@ -566,7 +643,7 @@ class Rollouts:
         "Optimizer steps of the global batch; in RL, rounds of generating and training.",
         1,
         1e7,
-        frozen_until=("stage",),
+        frozen_until=("stage", "examples", "epochs"),
         group=GENERAL,
     )
     prompts_per_step: Count = key(
@@ -606,6 +683,23 @@ class Rollouts:
         "Generator",
         "A serving engine such as vLLM, or the model's own plain generate(), which is many times slower.",
         group=GENERATION,
+    )
+    engine_memory_pct: Percent | None = key(
+        "Engine's memory, %",
+        "The share of a card that the serving engine holds. By default the stack's, or more if the model needs it.",
+        1,
+        100,
+        group=GENERATION,
+        when=WITH_AN_ENGINE,
+    )
+    engine_tp: Count | None = key(
+        "Engine's TP",
+        "The GPUs in one serving engine. By default the fastest.",
+        1,
+        4096,
+        group=GENERATION,
+        when=WITH_AN_ENGINE,
+        set_for=("gpus",),
     )
     turns: Count = key(
         "Turns", "In each response. Its mean length stays the total generated.", 1, 10_000, group=GENERATION, default=1

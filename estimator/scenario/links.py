@@ -9,11 +9,10 @@ from estimator.base.errors import InputError, quoted
 from estimator.base.figures import exact
 from estimator.scenario.form import Form
 from estimator.scenario.keys import PATHS
-from estimator.scenario.migrations import migrated
+from estimator.scenario.migrations import VERSION, VERSIONS, migrated
 from estimator.scenario.scenario import FROZEN, Scenario
 from estimator.scenario.stages import stage_of
 
-VERSION = 1
 MAX_LINK_LENGTH = 8000
 PRETRAINING, POST_TRAINING = "pretraining", "post-training"
 PAGE_DEFAULTS = {POST_TRAINING: {"stage": "sft", "tuning": "lora"}}
@@ -46,8 +45,6 @@ def query(scenario: Scenario) -> dict[str, str]:
     typed = {"stage": scenario.stage, "tuning": "full"} if page_of(scenario) == POST_TRAINING else {}
     typed |= {name: value for name, value in scenario.typed.items() if name != "stage"}
     auto = {f"auto.{name}": as_text(name, value) for name, value in scenario.auto.items()}
-    if scenario.packing is False and not scenario.padding:
-        auto.setdefault("auto.padding", "longest")
     return {"v": str(VERSION)} | {name: as_text(name, value) for name, value in typed.items()} | auto
 
 
@@ -71,7 +68,7 @@ def read(link: str) -> Opened:
     page, pairs = split(link)
     ours = any(re.sub(r"^(amp;|auto\.)+", "", key.strip().lower()) in Scenario.model_fields for key, _ in pairs)
     if page not in (PRETRAINING, POST_TRAINING) and (
-        page in ("plan", "compare", "calibration") or not (ours or pairs == [("v", "1")])
+        page in ("plan", "compare", "calibration") or not (ours or [key for key, _ in pairs] == ["v"])
     ):
         raise InputError(f"{quoted(link)} is not a link to the Pretraining or Post-training page", "link")
     return open_keys(page, *tidy(pairs))
@@ -85,6 +82,12 @@ def read_strictly(link: str) -> tuple[Scenario, list[str]]:
     return scenario, notes
 
 
+def _without_trailing_punctuation(value: str) -> str:
+    """Take off what a sentence around the link left on it. A bracket that the value itself opened stays."""
+    bare = value.rstrip(")]>.,;!?'\" \n")
+    return value[: len(bare) + max(0, min(value.count(")"), bare.count("(")) - bare.count(")"))]
+
+
 def tidy(pairs: Pairs, max_length: int = MAX_LINK_LENGTH) -> tuple[dict[str, str], list[str]]:
     """One value for each key, with what chat tools add taken off; and notes on what was dropped."""
     pairs = list(pairs)
@@ -94,16 +97,16 @@ def tidy(pairs: Pairs, max_length: int = MAX_LINK_LENGTH) -> tuple[dict[str, str
     notes = []
     for position, (raw, value) in enumerate(pairs, 1):
         key = re.sub(r"^(amp;)+", "", raw.strip().lower())
-        if position == len(pairs) and not key.startswith("name"):
-            value = value.rstrip(")]>.,;!?'\" \n")
+        if position == len(pairs) and not key.startswith(("name", "title")):
+            value = _without_trailing_punctuation(value)
         if key in keys and keys[key] != value:
             notes.append(f"The link gives {quoted(key)} more than once; {quoted(keys[key])} was dropped for the last.")
         if value.strip():
             keys[key] = value
         elif key:
             notes.append(f"The link has no value for {quoted(key)}; it may have been cut short.")
-    if (version := keys.pop("v", str(VERSION))) != str(VERSION):
-        notes.append(f"The link has format {quoted(version)} and this app reads {VERSION}; check its inputs.")
+    if keys.get("v", str(VERSION)) not in VERSIONS:
+        notes.append(f"The link has format {quoted(keys['v'])} and this app reads up to {VERSION}; check its inputs.")
     return keys, notes
 
 
@@ -125,10 +128,11 @@ def valid_part(form: type[AnyForm], fields: Mapping[str, Any]) -> tuple[AnyForm,
 def open_keys(page: str, keys: Mapping[str, str], notes: list[str]) -> Opened:
     typed = {key: value for key, value in keys.items() if key in Scenario.model_fields and key != "auto"}
     auto = {key[5:]: value for key, value in keys.items() if key.startswith("auto.") and key[5:] in FROZEN}
-    if unknown := [quoted(key) for key in keys if key not in typed and key[5:] not in auto]:
+    if unknown := [quoted(key) for key in keys if key not in typed and key[5:] not in auto and key != "v"]:
         notes = [*notes, f"The link's unknown keys were dropped: {', '.join(unknown[:8])}."]
     paths = [name for name in PATHS if typed.pop(name, None)]
     (given, refusals), (frozen, more) = valid_part(Scenario, typed), valid_part(Scenario, auto)
     refusals += [InputError("a link never names a file; load that file itself", name) for name in paths]
     defaults = {} if given.stage and page_of(given) == PRETRAINING else PAGE_DEFAULTS.get(page, {})
-    return Opened(migrated(Scenario.parse(defaults | given.typed | {"auto": frozen.typed})), notes, refusals + more)
+    scenario = Scenario.parse(defaults | given.typed | {"auto": frozen.typed})
+    return Opened(migrated(scenario, keys.get("v", str(VERSION))), notes, refusals + more)

@@ -6,12 +6,12 @@ from estimator import catalog
 from estimator.architecture.configs import MAX_CONFIG_BYTES, read_config
 from estimator.architecture.model import Architecture
 from estimator.architecture.packing import unpack
-from estimator.architecture.shapes import dense_shape, typical_shape
+from estimator.architecture.shapes import typed_shape, typical_shape
 from estimator.base.errors import InputError, describe
 from estimator.base.figures import count
 from estimator.base.origins import ASSUMPTION, CATALOG, DERIVED, TYPED, sourced
 from estimator.base.tables import read_bytes
-from estimator.scenario.keys import OTHER_MODELS, SHAPE, SIZE, ModelSetup
+from estimator.scenario.keys import EXPERTS, OTHER_MODELS, SHAPE, SIZE, ModelSetup
 from estimator.scenario.resolver import Resolver
 from estimator.scenario.scenario import Scenario
 
@@ -36,7 +36,7 @@ def model_of(keys: Resolver) -> ModelSetup:
     elif ways and ways[0] in SHAPE:
         architecture = _shaped(keys)
     else:
-        entry = catalog.model(keys.choose("model", keys.defaults["model"]))
+        entry = catalog.model(keys.choose("model", keys.stage.defaults["model"]))
         architecture, keys.values["model"] = entry.architecture, entry.id  # however it was spelt
     keys.choose("active_params", architecture.active_params, CATALOG if entry else DERIVED)
     keys.choose("mtp_depth", entry.mtp_depth if entry else 0, CATALOG if entry else ASSUMPTION)
@@ -94,7 +94,14 @@ def _shaped(keys: Resolver) -> Architecture:
     keys.choose("ffn_hidden", 4 * hidden)
     keys.choose("gated_mlp", True)
     keys.choose("tied_embeddings", False)
+    if keys["experts"]:
+        if keys.choose("experts_per_token", min(2, keys["experts"])) > keys["experts"]:
+            raise InputError(f"cannot be more than the {keys['experts']:,} experts", "experts_per_token")
+        keys.choose("expert_hidden", keys["ffn_hidden"])
+        keys.choose("shared_experts", 0)
+    elif stray := [name for name in EXPERTS if keys[name]]:
+        raise InputError("needs the number of experts beside it", stray[0], "experts")
     try:
-        return dense_shape(*(keys[name] for name in SHAPE))
+        return typed_shape(**{name: keys[name] for name in SHAPE if keys[name] is not None})
     except ValidationError as error:
         raise InputError(describe(error), "layers", "hidden") from None

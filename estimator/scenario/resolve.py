@@ -1,13 +1,13 @@
 """From a scenario to its setup: catalog look-ups, defaults, and the checks that span several keys."""
 
-from dataclasses import replace
+import math
 
-from estimator import catalog
 from estimator.architecture.model import Architecture
 from estimator.base.errors import InputError
 from estimator.base.lengths import Lengths
 from estimator.base.origins import CATALOG, DERIVED, TYPED
 from estimator.catalog.constants import ASSUMED
+from estimator.scenario.cluster import cluster_of
 from estimator.scenario.keys import (
     MAX_LENGTH,
     PILOT,
@@ -27,7 +27,6 @@ from estimator.scenario.resolver import Resolver
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.setup import Setup
 
-DEFAULT_GPU = "h100-sxm"
 DEFAULT_EXAMPLE_LEN = 600
 DEFAULT_IMAGE_PX = 896  # Gemma 3's own size
 CHINCHILLA_TOKENS_PER_PARAM = 20
@@ -36,22 +35,20 @@ _USUAL_GAIN = {"fp8": 2, "mxfp8": 2, "nvfp4": 4}
 
 def resolve(scenario: Scenario) -> Setup:
     keys = Resolver(scenario)
-    keys.fill(later=("model", "tokens", "epochs", "generator"))
+    model = model_of(keys)
+    keys.fill(model.architecture, later=("model", "tokens", "epochs", "generator", "steps"))
     if keys.stage.pretrains and keys["tuning"] != "full":
         raise InputError(
             f"{keys['tuning']} tunes a trained model; set stage to sft or another kind of post-training", "tuning"
         )
     _bill(keys)
-    model, cluster = model_of(keys), _cluster(keys)
-    distribution = _rollouts(keys) if keys.stage.generates else _dataset(keys)
-    if (image_tokens := _image_tokens(keys, model.architecture)) and distribution:
+    cluster, image_tokens = cluster_of(keys), _image_tokens(keys, model.architecture)
+    distribution = _rollouts(keys, image_tokens) if keys.stage.generates else _dataset(keys)
+    if image_tokens and distribution:
         distribution = Lengths(tuple((length + image_tokens, examples) for length, examples in distribution.bins))
     if (keys["attended_len"] or 0) > keys["seq_len"]:
         raise InputError(f"cannot be above the sequence length of {keys['seq_len']:,}", "attended_len")
-    if keys["global_batch"]:
-        keys.ignore("accumulation_steps", "beside a typed global batch")
-    # FlashAttention came with the cards that have BF16.
-    keys.choose("attention", "eager" if cluster.accelerator and not cluster.accelerator.has_bf16 else "flash")
+    _stack(keys, model.architecture, cluster)
     _measurement(keys, cluster)
     return Setup(
         scenario=scenario,
@@ -72,32 +69,22 @@ def resolve(scenario: Scenario) -> Setup:
     )
 
 
-def _cluster(keys: Resolver) -> Cluster:
-    if keys["peak_tflops"]:
-        if keys["gpu"]:
-            raise InputError("give an accelerator or a peak, not both", "gpu", "peak_tflops")
-        if not keys["mfu_pct"]:
-            raise InputError("type one: speed cannot be predicted from peak_tflops alone", "mfu_pct")
-        keys.choose("precision", "bf16")
-        return _in_dollars(keys, keys.record(Cluster))
-    gpu = catalog.accelerator(keys.choose("gpu", DEFAULT_GPU))
-    keys.values["gpu"] = gpu.id  # however it was spelt
-
-    keys.choose("peak_tflops", gpu.bf16_tflops, gpu.origin_of("bf16_tflops"))
-    if not gpu.peak_tflops(keys.choose("precision", "bf16" if gpu.has_bf16 else "fp16")):
-        raise InputError(f"{gpu.name} has no {keys['precision']} hardware", "precision")
-    node = keys.choose("gpus_per_node", gpu.gpus_per_node, gpu.origin_of("gpus_per_node"))
-    keys.choose("network_gbit_per_node", gpu.network_gbit_per_gpu * node, gpu.origin_of("network_gbit_per_gpu"))
-    if not keys["owned"]:
-        listed = catalog.list_prices().get(gpu.id)
-        keys.choose("price", listed and listed.median, CATALOG)
-    return _in_dollars(keys, keys.record(Cluster, accelerator=gpu))
-
-
-def _in_dollars(keys: Resolver, cluster: Cluster) -> Cluster:
-    """A typed price is in the scenario's currency; a listed or frozen one is in dollars already."""
-    typed, each = keys.scenario.price, keys["usd_per_currency"]
-    return replace(cluster, price=typed * each) if typed and each else cluster
+def _stack(keys: Resolver, shape: Architecture, cluster: Cluster) -> None:
+    if keys["global_batch"]:
+        keys.ignore("accumulation_steps", "beside a typed global batch")
+    if keys["micro_batch"]:
+        keys.ignore("micro_batch_tokens", "beside a typed micro-batch")
+    if not shape.moes:
+        keys.ignore("expert_kernels", "without experts")
+        keys.ignore("quantize_experts", "without experts")
+    # FlashAttention came with the cards that have BF16, and has no FP32 kernel.
+    lacks_flash = (cluster.accelerator and not cluster.accelerator.has_bf16) or cluster.precision == "fp32"
+    keys.choose("attention", "sdpa" if lacks_flash else "flash")
+    full_shards = [name for name in ("fsdp", "zero3") if name in keys.framework.shardings]
+    if keys["sharding"] in ("fsdp", "zero3") and len(full_shards) == 1:
+        keys.values["sharding"] = full_shards[0]
+    if keys["evals"] and not keys["eval_examples"]:
+        raise InputError("give the examples in each evaluation too", "eval_examples", "evals")
 
 
 def _bill(keys: Resolver) -> None:
@@ -121,7 +108,9 @@ def _dataset(keys: Resolver) -> Lengths | None:
         if not keys["tokens"]:
             keys.choose("examples", distribution.examples / keys.stage.sides, DERIVED)
     elif keys["examples"] or keys["example_len"] or keys["packing"] is False or keys["images_per_example"]:
-        distribution = Lengths(((keys.choose("example_len", DEFAULT_EXAMPLE_LEN), 1),))
+        mean = keys.choose("example_len", DEFAULT_EXAMPLE_LEN)
+        spreads = keys["padding"] == "longest"  # nothing else depends much on how the lengths vary
+        distribution = Lengths.around(mean, keys["seq_len"], ASSUMED.length_spread if spreads else 0)
     if keys["steps"] and any(keys[name] or name in keys.scenario.auto for name in ("tokens", "epochs")):
         keys.ignore("steps", "beside tokens or epochs")
     if keys["steps"]:  # the tokens follow from the batch
@@ -144,11 +133,11 @@ def _image_tokens(keys: Resolver, shape: Architecture) -> float:
     return keys["images_per_example"] * shape.vision.tokens(keys.choose("image_px", DEFAULT_IMAGE_PX))
 
 
-def _rollouts(keys: Resolver) -> Lengths | None:
+def _rollouts(keys: Resolver, image_tokens: float) -> Lengths | None:
     if keys.scenario.tokens:
         instead = "set steps, prompts and response_len instead"
         raise InputError(f"{keys.stage.label} generates its own tokens; {instead}", "tokens")
-    cap, observed = keys["seq_len"], (keys["turns"] - 1) * (keys["observation_len"] or 0)
+    cap, observed = keys["seq_len"], (keys["turns"] - 1) * (keys["observation_len"] or 0) + round(image_tokens)
     prompt = keys.choose("prompt_len", min(128, cap // 2 or 1) if cap else 128)
     response = keys.choose("response_len", min(3072, max(1, 4 * (cap - prompt - observed) // 5)) if cap else 3072)
     mean = prompt + observed + response
@@ -162,8 +151,20 @@ def _rollouts(keys: Resolver) -> Lengths | None:
         sequences = keys["accumulation_steps"] * (keys["micro_batch"] or 1) * (keys.choose("gpus", 1 + pool) - pool)
         keys.values["prompts_per_step"] = max(1, sequences // keys["samples_per_prompt"])
         keys.origins["prompts_per_step"] = DERIVED
+    if keys["examples"] and not keys.scenario.steps:
+        rounds = keys["examples"] * keys.choose("epochs", 1) / keys["prompts_per_step"]
+        keys.values["steps"], keys.origins["steps"] = max(1, math.floor(rounds)), DERIVED
+    else:
+        keys.choose("steps", keys.defaults["steps"])
+        keys.ignore("examples", "beside typed steps")
+        keys.ignore("epochs", "without the number of prompts" if not keys.scenario.steps else "beside typed steps")
     # A pool that only generates is a serving engine, in every stack.
-    keys.choose("generator", "engine" if keys["placement"] == "async" else keys.defaults["generator"], CATALOG)
+    if (
+        keys.choose("generator", "engine" if keys["placement"] == "async" else keys.defaults["generator"], CATALOG)
+        == "plain"
+    ):
+        keys.ignore("engine_memory_pct", "without a serving engine")
+        keys.ignore("engine_tp", "without a serving engine")
     return None
 
 
@@ -178,7 +179,11 @@ def _measurement(keys: Resolver, cluster: Cluster) -> None:
         raise InputError("give one measurement only", *measured)
     if not any(map(keys.values.__contains__, PILOT_SPEEDS)):
         keys.ignore("pilot_gpus", "without a measurement")
+    if measured:
+        keys.ignore("pilot_share_pct", "beside a measurement of this very job")
     if keys["planning_factor_pct"]:
+        keys.ignore("pilot_share_pct", "beside a typed planning factor, which stands for it too")
+        keys.ignore("experience", "beside a typed planning factor, which stands for it too")
         keys.ignore("upkeep_pct", "beside a typed planning factor, which stands for it too")
     if keys["done_tokens"] is not None:
         keys.ignore("done_steps", "beside the tokens done")

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from estimator import catalog
+from estimator.architecture.model import Architecture
 from estimator.base.origins import ASSUMPTION, CATALOG, FROM_LINK, TYPED, sourced
-from estimator.catalog.frameworks import TYPICAL, Framework
+from estimator.catalog.frameworks import LATEST, TYPICAL, Circumstances, Framework
 from estimator.scenario.form import keys_of
 from estimator.scenario.keys import RECORDS
 from estimator.scenario.scenario import KEYS, Scenario
@@ -15,7 +16,10 @@ from estimator.scenario.stages import STAGE_KEYS, Stage, stage_of
 Record = TypeVar("Record")
 _NAMES: dict[type, frozenset[str]] = {record: frozenset(keys_of(record)) for record in RECORDS}
 _ORDER = {name: position for position, name in enumerate(KEYS)}
-_OF_THE_FRAMEWORK = ("kernels", "padding", "optimizer", "offload_activations", "steps_in_flight", "generator")
+_OF_THE_FRAMEWORK = (
+    *("kernels", "padding", "optimizer", "offload_activations", "steps_in_flight", "generator"),
+    *("expert_kernels", "quantize_experts"),
+)
 _CONDITIONAL = {name for name, one in KEYS.items() if one.when or name in STAGE_KEYS}
 _DEFAULTS = {name: one.default for name, one in KEYS.items() if one.default is not None}
 
@@ -50,7 +54,7 @@ class Resolver:
         self.framework = catalog.framework(self.values.get("framework", TYPICAL))
         if "framework" in self.values:
             self.values["framework"] = self.framework.id  # however it was spelt
-        self.defaults = _defaults(self.stage, self.framework, self.values.get("tuning", "full") != "full")
+        self.defaults: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name)
@@ -63,8 +67,11 @@ class Resolver:
             self.origins[name] = origin if frozen in (None, default) else FROM_LINK
         return self.values[name]
 
-    def fill(self, later: Collection[str]) -> None:
+    def fill(self, shape: Architecture, later: Collection[str]) -> None:
         """Give the keys their defaults, but for those left until `later`, and drop those that do not apply."""
+        tuning, date = self.values.get("tuning", "full"), self.values.get("software_date", LATEST)
+        self.framework = self.framework.under(Circumstances(self.stage.name, tuning, shape.family, shape.kind, date))
+        self.defaults = _defaults(self.stage, self.framework, tuning != "full")
         for name, default in self.defaults.items():
             if name not in later:
                 self.choose(name, default, CATALOG if name in _OF_THE_FRAMEWORK else ASSUMPTION)

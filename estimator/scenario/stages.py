@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from estimator.scenario.keys import DATASET, ROLLOUTS
+from estimator.scenario.keys import DATASET, IMAGES, ROLLOUTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +25,18 @@ class Stage:
     variants: Mapping[str, "Stage"] = dataclasses.field(default_factory=dict)  # by that key's value
 
 
-_DATA = ("tokens", "epochs", "steps", "global_batch", "accumulation_steps")
+_DATA = ("tokens", "epochs", "steps", "global_batch", "accumulation_steps", "evals", "eval_examples")
 _GENERATING = (
     *ROLLOUTS,
     "placement",
     "steps_in_flight",
     "generation_gpus",
     "generator",
+    "engine_memory_pct",
+    "engine_tp",
+    "examples",
+    "epochs",
+    *IMAGES,
     "accumulation_steps",
     "turns",
     "turn_seconds",
@@ -39,7 +44,7 @@ _GENERATING = (
 )
 _REWARDED = (*_GENERATING, "kl_reference", "reward_seconds", "reward_gpus", "reward_model")
 _TAUGHT = ("teacher", "teacher_mode")
-_POST_TRAINING = {"model": "nemotron-3-nano-30b", "runtime_buffer_pct": 10, "cost_buffer_pct": 10}
+_POST_TRAINING = {"model": "nemotron-3-nano-30b"}
 _TEACHER = {"teacher": "nemotron-3-super-120b"}
 
 PRETRAIN = Stage(
@@ -47,14 +52,14 @@ PRETRAIN = Stage(
     "Pretraining",
     "Pretraining",
     _DATA,
-    {"model": "llama-3.1-8b", "epochs": 1, "seq_len": 4096, "runtime_buffer_pct": 0, "cost_buffer_pct": 0},
+    {"model": "llama-3.1-8b", "epochs": 1, "seq_len": 4096},
     pretrains=True,
 )
 SFT = Stage(
     "sft",
     "SFT",
     "Training",
-    (*_DATA, *DATASET, "images_per_example", "image_px", "train_vision"),
+    (*_DATA, *DATASET, *IMAGES),
     _POST_TRAINING | {"tokens": 400e6, "epochs": 2, "seq_len": 8192},
     {"tokens": 10e6, "seq_len": 4096},
     common=True,

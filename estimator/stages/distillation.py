@@ -6,9 +6,11 @@ from estimator.base.trail import Topic, formulas_of, recording
 from estimator.layout.search import Found
 from estimator.scenario.setup import Setup
 from estimator.stages.generation import Decoding, Generation, generation_of
+from estimator.stages.options import Passes
 from estimator.stages.rl import Rl
+from estimator.stages.tokens import Tokens
 from estimator.stages.training import Placement, Step, Training
-from estimator.stages.workload import Passes, Tokens, relative_to_model
+from estimator.stages.workload import relative_to_model
 from estimator.step.job import Job
 
 WITH_A_TEACHERS_LOGITS = 1.5  # they have no gradient, so take half as much as the student's

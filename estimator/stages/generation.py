@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from estimator.architecture.model import Architecture
-from estimator.base.arrays import ceil, floor, log2, maximum, minimum
+from estimator.base.arrays import ceil, exp, floor, log2, maximum, minimum
 from estimator.base.origins import all_sourced, origin_of
 from estimator.base.trail import Topic, formulas_of, recording
 from estimator.catalog.constants import ASSUMED
@@ -30,12 +30,16 @@ class Decoding(NamedTuple):
     observed_len: float = 0  # read between turns
     waits_seconds: float = 0  # between turns, in all
     plain: bool = False  # without a serving engine
+    card_share: float | None = None  # that an engine holds, where that is set
+    usual_card_share: float = ASSUMED.engine_card_share
+    engine_gpus: int | None = None
 
 
 class Generation(NamedTuple):
     gpus: float
     engine_gpus: float
     engine_bytes: float  # the weights
+    card_share: float
     concurrency: float
     waves: float
     needed_bytes: float  # on one GPU: its share of the weights and of one sequence at the cap
@@ -106,10 +110,55 @@ def concurrency(
 
 @formula("The longest response", "token", "derived")
 def longest_len(
-    *, seq_len: float, prompt_len: float, observed_len: float, response_len: float, longest_over_mean: float
+    *,
+    seq_len: float,
+    prompt_len: float,
+    observed_len: float,
+    response_len: float,
+    responses: float,
+    response_spread: float,
 ) -> float:
-    """A fixed multiple of the mean response, unless the cap cuts it short."""
-    return minimum(seq_len - prompt_len - observed_len, longest_over_mean * response_len)
+    """Lengths are log-normal, so the longest of n lies as far out as a normal distribution's highest of n, which
+    Blom's rule and Tukey's approximation give. The cap may cut it short."""
+    return minimum(
+        seq_len - prompt_len - observed_len,
+        response_len
+        * maximum(
+            1,
+            exp(
+                response_spread * ((responses - 0.375) ** 0.135 - 0.625**0.135) / (0.1975 * (responses + 0.25) ** 0.135)
+                - response_spread**2 / 2
+            ),
+        ),
+    )
+
+
+@formula("Share of the card that an engine holds", "share", "derived")
+def engine_share(
+    *,
+    usual_card_share: float,
+    engine_card_share: float,
+    engine_bytes: float,
+    capped_cache_bytes: float,
+    engine_sequences: float,
+    mean_cache_bytes: float,
+    engine_gpus: float,
+    capacity_bytes: float,
+) -> float:
+    """It is the stack's usual share, or more where that would not hold the weights and the cache of a few dozen
+    sequences. It is rounded up to a whole percentage, as it is written."""
+    return minimum(
+        engine_card_share,
+        maximum(
+            usual_card_share,
+            ceil(
+                100
+                * (engine_bytes + capped_cache_bytes + minimum(32, engine_sequences) * mean_cache_bytes)
+                / (engine_gpus * capacity_bytes)
+            )
+            / 100,
+        ),
+    )
 
 
 @formula("Context of the average decoded token", "token", "derived")
@@ -122,17 +171,28 @@ def context_len(
 
 @formula("Reading an engine's weights once", "s", "derived")
 def weights_read_seconds(
-    *, engine_bytes: float, engine_gpus: float, memory_bytes_per_s: float, decode_efficiency: float
+    *,
+    engine_bytes: float,
+    quantized_params: float,
+    dequantized_bytes: float,
+    engine_gpus: float,
+    memory_bytes_per_s: float,
+    decode_efficiency: float,
 ) -> float:
-    """Each GPU of the engine reads its share at the bandwidth that decoding reaches."""
-    return engine_bytes / (engine_gpus * memory_bytes_per_s * decode_efficiency)
+    """Each GPU reads its share at the bandwidth that decoding reaches. For a batch, a quantized weight is first written
+    out in 16 bits and read again."""
+    return (engine_bytes + quantized_params * dequantized_bytes) / (
+        engine_gpus * memory_bytes_per_s * decode_efficiency
+    )
 
 
 @formula("Decoding one token of a lone sequence", "s", "derived")
 def token_seconds(
     *,
     blocks: float,
-    decode_block_seconds: float,
+    block_seconds: float,
+    frozen: float,
+    adapter_decode: float,
     engine_gpus: float,
     gpus_per_node: float,
     split_decode: float,
@@ -144,7 +204,8 @@ def token_seconds(
     return (
         (
             blocks
-            * decode_block_seconds
+            * block_seconds
+            * (1 + frozen * adapter_decode)
             * (1 + split_decode * log2(engine_gpus) + (engine_gpus > gpus_per_node) * cross_node_decode)
         )
         ** 2
@@ -225,35 +286,55 @@ def bulk_seconds(*, waves_seconds: float, cache_seconds: float, inference_second
     return waves_seconds + cache_seconds + inference_seconds
 
 
-def generation_of(decoding: Decoding, job: Job, gpus: float, fitted: RlConstants) -> Generation:
-    """Generate on the fastest size of engine, from the smallest that holds the model up to a node."""
-    hardware, shape = job.hardware, decoding.model
-    gpus *= hardware.devices
-    weights = engine_bytes(
-        total_params=shape.total_params,
-        weight_bytes=decoding.weight_bytes,
-        matmul_bits=16 if decoding.plain else job.options.matmul_bits,
-    )
-    fewest = least_engine_gpus(
-        engine_bytes=weights,
-        capped_cache_bytes=shape.cache_bytes(decoding.cap),
-        capacity_bytes=hardware.capacity_bytes,
-        engine_weight_share=ASSUMED.engine_weight_share,
-        engine_card_share=ASSUMED.engine_card_share,
-        generation_gpus=gpus,
-    )
-    sizes = [fewest]
-    while 2 * sizes[-1] <= min(gpus, max(MOST_SEARCHED_ENGINE_GPUS, sizes[0])) and not decoding.plain:
+def _engine_sizes(decoding: Decoding, job: Job, gpus: float, weights: float) -> list[float]:
+    """List the sizes worth trying, up to a node. The smallest holds the model, within the usual share if it can."""
+    if decoding.engine_gpus:
+        return [min(gpus, decoding.engine_gpus)]
+
+    def fewest(card_share: float, most: float) -> float:
+        return least_engine_gpus(
+            engine_bytes=weights,
+            capped_cache_bytes=decoding.model.cache_bytes(decoding.cap),
+            capacity_bytes=job.hardware.capacity_bytes,
+            engine_weight_share=ASSUMED.engine_weight_share * card_share / ASSUMED.engine_card_share,
+            engine_card_share=card_share,
+            generation_gpus=most,
+        )
+
+    sizes = [fewest(decoding.card_share or ASSUMED.engine_card_share, gpus)]
+    if decoding.plain:
+        return sizes
+    most = min(gpus, max(MOST_SEARCHED_ENGINE_GPUS, sizes[0]))
+    while 2 * sizes[-1] <= most and gpus % (2 * sizes[-1]) == 0 == decoding.model.heads % (2 * sizes[-1]):
         sizes.append(2 * sizes[-1])
+    roomy = fewest(decoding.card_share or decoding.usual_card_share, sizes[-1])
+    return [size for size in sizes if size >= roomy]
+
+
+def generation_of(decoding: Decoding, job: Job, gpus: float, fitted: RlConstants) -> Generation:
+    """Generate on the fastest size of engine."""
+    gpus *= job.hardware.devices
+    bits = 16 if decoding.plain else job.options.matmul_bits
+    weight_bytes = decoding.weight_bytes
+    weights = engine_bytes(
+        total_params=decoding.model.total_params,
+        weight_bytes=weight_bytes,
+        matmul_bits=32 if decoding.plain and weight_bytes > 2 else bits,
+    )
     with recording(None):
-        size = min(sizes, key=lambda size: _on_engines(decoding, job, gpus, weights, size, fitted).seconds)
+        sizes = _engine_sizes(decoding, job, gpus, weights)
+        size = (
+            min(sizes, key=lambda size: _on_engines(decoding, job, gpus, weights, size, fitted).seconds)
+            if sizes[1:]
+            else sizes[0]
+        )
     return _on_engines(decoding, job, gpus, weights, size, fitted)
 
 
 def _on_engines(
     decoding: Decoding, job: Job, gpus: float, weights: float, size: float, fitted: RlConstants
 ) -> Generation:
-    hardware, shape, card = job.hardware, decoding.model, ASSUMED.engine_card_share
+    hardware, shape, options = job.hardware, decoding.model, job.options
     model, bandwidth, active = (
         all_sourced(model_work(shape, 0, 1), origin_of(job.model.layers)),
         hardware.memory_bytes_per_s,
@@ -265,7 +346,8 @@ def _on_engines(
         prompt_len=prompt,
         observed_len=observed,
         response_len=response,
-        longest_over_mean=fitted.longest_over_mean,
+        responses=decoding.sequences,
+        response_spread=fitted.response_spread,
     )
     mean_cache = max(
         1,
@@ -282,6 +364,18 @@ def _on_engines(
     # Plain generation pads every sequence to the longest.
     held_cache = max(1, shape.cache_bytes(prompt + observed + longest)) if decoding.plain else mean_cache
     sequences = engine_sequences(global_batch=decoding.sequences, generation_gpus=gpus, engine_gpus=size)
+    card = decoding.card_share or engine_share(
+        usual_card_share=decoding.usual_card_share,
+        engine_card_share=ASSUMED.engine_card_share,
+        engine_bytes=weights,
+        capped_cache_bytes=shape.cache_bytes(decoding.cap),
+        engine_sequences=sequences,
+        mean_cache_bytes=held_cache,
+        engine_gpus=size,
+        capacity_bytes=hardware.capacity_bytes,
+    )
+    if decoding.plain and options.loops_experts:  # the loop visits every expert, whichever the tokens chose
+        active = 1
     at_once = concurrency(
         engine_sequences=sequences,
         engine_gpus=size,
@@ -290,13 +384,20 @@ def _on_engines(
         engine_bytes=weights,
         mean_cache_bytes=held_cache,
     )
+    quantized = model.dense_params + model.expert_params * (options.expert_weight_bytes < 2)
     read = weights_read_seconds(
-        engine_bytes=weights, engine_gpus=size, memory_bytes_per_s=bandwidth, decode_efficiency=fitted.decode_efficiency
+        quantized_params=quantized if decoding.weight_bytes < 2 and sequences > 1 else 0,
+        dequantized_bytes=fitted.dequantized_bytes,
+        engine_bytes=weights,
+        engine_gpus=size,
+        memory_bytes_per_s=bandwidth,
+        decode_efficiency=fitted.decode_efficiency,
     )
-    block = ASSUMED.plain_block_seconds * (1 + job.options.frozen) if decoding.plain else fitted.decode_block_seconds
     token = token_seconds(
         blocks=model.blocks,
-        decode_block_seconds=block,
+        block_seconds=fitted.plain_block_seconds if decoding.plain else fitted.decode_block_seconds,
+        frozen=options.frozen,
+        adapter_decode=fitted.adapter_decode,
         engine_gpus=size,
         gpus_per_node=min(hardware.domain, 8),
         split_decode=fitted.split_decode,
@@ -334,7 +435,7 @@ def _on_engines(
             active_params=shape.active_params,
             engine_gpus=size,
             peak_flops=hardware.peak_flops,
-            precision_gain=hardware.precision_gain,
+            precision_gain=maximum(1, hardware.precision_gain),
             generation_mfu=fitted.generation_mfu,
         ),
     )
@@ -344,6 +445,7 @@ def _on_engines(
         gpus=gpus,
         engine_gpus=size,
         engine_bytes=weights,
+        card_share=card,
         concurrency=at_once,
         waves=sequences / at_once,
         needed_bytes=needed,

@@ -1,8 +1,9 @@
 """The stages that learn from ranked or labelled examples."""
 
 from estimator.scenario.setup import Setup
+from estimator.stages.options import Passes
+from estimator.stages.tokens import Tokens
 from estimator.stages.training import Training
-from estimator.stages.workload import Passes, Tokens
 
 
 class Dpo(Training):

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from estimator.base.arrays import maximum
-from estimator.base.trail import Topic, formulas_of
+from estimator.base.arrays import maximum, where
+from estimator.base.trail import Topic, formulas_of, recording
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import RlConstants
 from estimator.layout.search import Found
-from estimator.scenario.keys import Rollouts
 from estimator.scenario.setup import Setup
 from estimator.stages.generation import Decoding, Generation, generation_of
+from estimator.stages.options import Passes
+from estimator.stages.tokens import Tokens
 from estimator.stages.training import Placement, Step, Training, forward_share, memory_and_time, predicted_seconds
-from estimator.stages.workload import Passes, Tokens, relative_to_model
+from estimator.stages.workload import relative_to_model
 from estimator.step.job import Batch, Job, Pins
 from estimator.step.timing import time_of
 
@@ -33,10 +35,25 @@ class Round(NamedTuple):
     seconds: float
 
 
-@formula("Fixed times, over those of a 30B model", "factor", "derived")
-def overhead_scale(*, total_params: float, overhead_growth: float) -> float:
-    """A larger model has more state to move between phases, and more workers to wait for."""
-    return (total_params / 30e9) ** overhead_growth
+@formula("Fixed times, over those of a 30B model on 8 GPUs", "factor", "derived")
+def overhead_scale(
+    *,
+    total_params: float,
+    overhead_growth: float,
+    gpus: float,
+    worker_growth: float,
+    rl_workers: float,
+    one_loop_share: float,
+) -> float:
+    """A larger model has more state to move between phases, and more GPUs have more workers to wait for. A stack that
+    does every phase in one training loop has next to none of it."""
+    return (total_params / 30e9) ** overhead_growth * (gpus / 8) ** worker_growth * where(rl_workers, 1, one_loop_share)
+
+
+@formula("Token slots for each token of a rollout", "factor", "derived")
+def rollout_padding(*, rl_workers: float, read_len: float, response_len: float, longest_len: float) -> float:
+    """Workers pack their rollouts. One training loop pads them all to the longest."""
+    return where(rl_workers, 1, (read_len + longest_len) / (read_len + response_len))
 
 
 @formula("Log-probabilities and training", "s", "derived")
@@ -44,13 +61,14 @@ def learning_seconds(
     *,
     modelled_seconds: float,
     critic_share: float,
+    rollout_padding: float,
     rl_training_slowdown: float,
     rl_training_overhead_seconds: float,
     overhead_scale: float,
 ) -> float:
     """A critic's values and update take as long as the actor's passes, in proportion to its work."""
     return (1 + critic_share) * (
-        modelled_seconds * rl_training_slowdown + rl_training_overhead_seconds * overhead_scale
+        modelled_seconds * rollout_padding * rl_training_slowdown + rl_training_overhead_seconds * overhead_scale
     )
 
 
@@ -128,8 +146,9 @@ def rollout_tokens(
     return steps * prompts_per_step * samples_per_prompt * (prompt_len + observed_len + response_len)
 
 
-def _observed_len(drawn: Rollouts) -> float:
-    return (drawn.turns - 1) * (drawn.observation_len or 0)
+def _observed_len(setup: Setup) -> float:
+    """Count the tokens of a rollout that are read beyond its prompt: its images, and what comes between its turns."""
+    return setup.workload.image_tokens + (setup.rollouts.turns - 1) * (setup.rollouts.observation_len or 0)
 
 
 class Rl(Training):
@@ -140,16 +159,21 @@ class Rl(Training):
     @classmethod
     def tokens(cls, setup: Setup, global_batch: float | None) -> Tokens:
         drawn, data = setup.rollouts, setup.workload
-        lengths = drawn.prompt_len, _observed_len(drawn), drawn.response_len
+        lengths = drawn.prompt_len, _observed_len(setup), drawn.response_len
         trained = rollout_tokens(
             steps=drawn.steps,
             prompts_per_step=drawn.prompts_per_step,
             samples_per_prompt=drawn.samples_per_prompt,
             prompt_len=drawn.prompt_len,
-            observed_len=_observed_len(drawn),
+            observed_len=_observed_len(setup),
             response_len=drawn.response_len,
         )
-        return Tokens(trained, trained, data.attended_len or sum(lengths), filled_share=sum(lengths) / data.seq_len)
+        return Tokens(
+            trained / (data.epochs or 1),
+            trained,
+            data.attended_len or sum(lengths),
+            filled_share=sum(lengths) / data.seq_len,
+        )
 
     @classmethod
     def passes(cls, setup: Setup, tokens: Tokens) -> Passes:
@@ -166,6 +190,17 @@ class Rl(Training):
 
     def batch(self, gpus: int) -> Batch:
         return Batch(self.setup.rollouts.prompts_per_step * self.setup.rollouts.samples_per_prompt, "ragged")
+
+    def job(self, gpus: int, pins: Pins) -> Job:
+        """An engine that does not sleep goes on holding its share of the cards that train."""
+        job, habit = super().job(gpus, pins), self.setup.stack.behaviours.engine
+        if habit == "sleeps" or self.decoding.plain or self.setup.rollouts.placement != "colocated":
+            return job
+        with recording(None):
+            engines = generation_of(self.decoding, job, gpus, self.rl_constants)
+        shared = engines.engine_bytes / engines.engine_gpus if habit == "shares" else 0
+        held = max(0, engines.card_share * job.hardware.capacity_bytes - shared)
+        return job._replace(hardware=job.hardware._replace(engine_bytes=held))
 
     def jobs(self, gpus: int, pins: Pins) -> list[Job]:
         return [self.job(count, pins) for count in self._training_pools(gpus)]
@@ -195,6 +230,8 @@ class Rl(Training):
     @cached_property
     def decoding(self) -> Decoding:
         setup, drawn = self.setup, self.setup.rollouts
+        shares_cards = drawn.placement == "colocated" and drawn.generator != "plain"
+        usual = setup.stack.behaviours.engine_card_pct / 100 if shares_cards else ASSUMED.engine_card_share
         return Decoding(
             model=setup.model.architecture,
             weight_bytes=self.work.options.mean_weight_bytes,
@@ -202,19 +239,37 @@ class Rl(Training):
             prompt_len=drawn.prompt_len,
             response_len=drawn.response_len,
             cap=setup.workload.seq_len,
-            observed_len=_observed_len(drawn),
+            observed_len=_observed_len(setup),
             waits_seconds=(drawn.turns - 1) * (drawn.turn_seconds or 0),
             plain=drawn.generator == "plain",
+            card_share=drawn.engine_memory_pct and drawn.engine_memory_pct / 100,
+            usual_card_share=usual,
+            engine_gpus=drawn.engine_tp,
         )
 
     def round(self, gpus: int, job: Job, modelled_seconds: float, fitted: RlConstants) -> Round:
         drawn, hardware, frozen = self.setup.rollouts, job.hardware, job.options.frozen
         colocated = drawn.placement == "colocated"
         engines = generation_of(self.decoding, job, gpus if colocated else gpus - job.packages, fitted)
-        scale = overhead_scale(total_params=self.setup.model.total_params, overhead_growth=fitted.overhead_growth)
+        workers = int(self.setup.stack.behaviours.rl_workers)
+        scale = overhead_scale(
+            total_params=self.setup.model.total_params,
+            overhead_growth=fitted.overhead_growth,
+            gpus=gpus,
+            worker_growth=fitted.worker_growth,
+            rl_workers=workers,
+            one_loop_share=fitted.one_loop_share,
+        )
+        padding = rollout_padding(
+            rl_workers=workers,
+            read_len=drawn.prompt_len + self.decoding.observed_len,
+            response_len=drawn.response_len,
+            longest_len=engines.longest_len,
+        )
         learning = learning_seconds(
             modelled_seconds=modelled_seconds,
             critic_share=self.critic_share(),
+            rollout_padding=padding,
             rl_training_slowdown=fitted.rl_training_slowdown,
             rl_training_overhead_seconds=fitted.rl_training_overhead_seconds,
             overhead_scale=scale,

@@ -7,7 +7,7 @@ from math import log2
 
 from estimator.base.errors import InputError
 from estimator.base.origins import SEARCHED, TYPED, sourced
-from estimator.catalog.schema import Recipe
+from estimator.catalog.measurements import Recipe
 from estimator.layout import recipes
 from estimator.layout.candidates import check
 from estimator.layout.search import NEARLY_CLOSEST, search
@@ -133,7 +133,7 @@ def most_gpus(setup: Setup) -> int:
 def least_gpus(stage: Training) -> float:
     """A bound from the model's states alone, below which nothing need be searched."""
     options, model = stage.work.options, stage.work.model
-    trained = options.gradient_bytes + options.moment_bytes + max(2, options.master_bytes)
+    trained = 8 + options.fp32_moment_bytes if options.masters else 4 + options.moment_bytes
     per_param = options.weight_bytes if options.frozen else trained + 2 * options.reference_copy
     per_param *= not options.offloads_optimizer
     return (model.dense_params + model.expert_params) * per_param / stage.gpu.capacity_bytes

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple, Self, cast
 
 from estimator.base.arrays import maximum
@@ -11,14 +11,16 @@ from estimator.base.origins import FITTED, SEARCHED, TYPED, origin_of, sourced
 from estimator.base.trail import Topic, formulas_of, recording
 from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.constants import ASSUMED
-from estimator.catalog.fitted import Fit, RlConstants, Traits
+from estimator.catalog.fitted import Constants, Fit, RlConstants, Traits
 from estimator.catalog.frameworks import Framework
 from estimator.catalog.schema import Accelerator
 from estimator.layout.search import Found
 from estimator.scenario.setup import Setup
 from estimator.stages.generation import Generation
-from estimator.stages.workload import Passes, Tokens, Work, dataset_tokens
-from estimator.step.correction import correction_for
+from estimator.stages.options import Passes
+from estimator.stages.tokens import Tokens, dataset_tokens
+from estimator.stages.workload import Work
+from estimator.step.correction import correction_for, extra_slack
 from estimator.step.job import Batch, Job, Layout, Limits, Pins, hardware_of
 from estimator.step.memory import Memory, memory_of
 from estimator.step.share import share_of
@@ -27,7 +29,9 @@ from estimator.step.timing import StepTime, step_of
 formula = formulas_of(Topic.STEP)
 
 
-POST_TRAINING_BATCH = 128
+POST_TRAINING_BATCH = 128  # the most that is chosen
+STEPS_IN_AN_EPOCH = 50  # assumed: the fewest that a chosen batch leaves, where the data allows
+SEQUENCES_PER_GPU = 16  # assumed: what people put in a step on each card, and the most that is chosen
 MOST_BATCH_TOKENS = 2**24  # Llama 3.1 405B's
 LEAST_TOKENS_PER_GPU = 2**14  # assumed: with fewer in a step, a GPU mostly waits for the others
 
@@ -55,7 +59,7 @@ class Placement(NamedTuple):
         """It fits only if its inference engines do."""
         if engines.fits:
             return self
-        needed = max(self.needed_bytes, engines.needed_bytes)
+        needed = max(self.needed_bytes, engines.needed_bytes / engines.card_share)
         return self._replace(fits=False, has_headroom=False, can_spare=False, needed_bytes=needed)
 
 
@@ -108,6 +112,10 @@ class Training:
         self.constants = fit.constants_for(setup.stack.behaviours, gpu)
         self.pins, self.limits = Pins.of(setup.stack), limits_of(setup.stack.behaviours, setup.stack.kernels)
         self.headroom_share: float = ASSUMED.headroom_share
+        if budget := setup.stack.micro_batch_tokens:
+            mean_len = work.options.seq_len * work.options.filled_share
+            examples = max(1, int(budget * (self.pins.cp or 1) / mean_len / setup.stage.sides))
+            self.pins = self.pins._replace(micro_batch=examples * setup.stage.sides)
 
     @cached_property
     def rl_constants(self) -> RlConstants:
@@ -128,7 +136,7 @@ class Training:
     @classmethod
     def tokens(cls, setup: Setup, global_batch: float | None) -> Tokens:
         """A job given in steps needs its batch. Until a layout settles that, the typed or the usual one stands in."""
-        return dataset_tokens(setup, global_batch or setup.stack.global_batch or cls.usual_batch(setup))
+        return dataset_tokens(setup, global_batch or setup.stack.global_batch or POST_TRAINING_BATCH)
 
     @classmethod
     def passes(cls, setup: Setup, tokens: Tokens) -> Passes:
@@ -138,15 +146,23 @@ class Training:
         """Both sides of a pair share a micro-batch. The default is the same for every layout, so that they compare."""
         stack, sides = self.setup.stack, self.setup.stage.sides
         if stack.global_batch:
-            return Batch(stack.global_batch, "pinned" if self.gpu.devices == 1 else "ragged", sides)
+            return Batch(
+                stack.global_batch,
+                "pinned" if self.gpu.devices == 1 and not stack.micro_batch_tokens else "ragged",
+                sides,
+            )
         if stack.accumulation_steps:
             return Batch(stack.accumulation_steps, "accumulated", sides)
-        return Batch(max(self.usual_batch(self.setup), self._least_batch(gpus * self.gpu.devices)), "about", sides)
+        return Batch(max(self.usual_batch(gpus), self._least_batch(gpus * self.gpu.devices)), "about", sides)
 
-    @classmethod
-    def usual_batch(cls, setup: Setup) -> int:
-        """What suits the job, whatever the cluster."""
-        return POST_TRAINING_BATCH
+    def usual_batch(self, gpus: int) -> int:
+        """Choose a power of two that suits the data and the cards. Typed steps always count the largest."""
+        if self.setup.rollouts.steps:
+            return POST_TRAINING_BATCH
+        options, tokens = self.work.options, self.work.tokens
+        sequences = tokens.per_epoch * tokens.padding / (options.seq_len * options.filled_share)
+        most = min(POST_TRAINING_BATCH, SEQUENCES_PER_GPU * gpus, sequences / STEPS_IN_AN_EPOCH)
+        return 2 ** max(0, math.floor(math.log2(most)))
 
     def _least_batch(self, gpus: int) -> int:
         """What keeps so many GPUs busy."""
@@ -160,13 +176,20 @@ class Training:
             model=self.work.model,
             options=self.work.options,
             hardware=hardware,
-            constants=self.constants,
+            constants=self._after_failures(gpus),
             batch=self.batch(gpus),
             pins=pins,
             limits=self.limits,
             lengths=self.work.tokens.lengths,
             headroom_share=self.headroom_share,
         )
+
+    def _after_failures(self, gpus: int) -> Constants:
+        """Allow for more slack than usual near the jobs that ran out of memory for this team."""
+        if not self.fit.own_failures:
+            return self.constants
+        more = extra_slack(self.fit, self.traits(gpus))
+        return self.constants._replace(fragment_share=sourced(self.constants.fragment_share + more, FITTED))
 
     def jobs(self, gpus: int, pins: Pins) -> list[Job]:
         """The searches that it takes to place this stage on so many GPUs."""
@@ -225,10 +248,9 @@ class Training:
 
 
 class Pretraining(Training):
-    @classmethod
-    def usual_batch(cls, setup: Setup) -> int:
+    def usual_batch(self, gpus: int) -> int:
         with recording(None):
-            return _sequences(setup, batch_tokens(active_params=setup.model.active_params))
+            return _sequences(self.setup, batch_tokens(active_params=self.setup.model.active_params))
 
     def _least_batch(self, gpus: int) -> int:
         return _sequences(self.setup, gpus * max(LEAST_TOKENS_PER_GPU, self.setup.workload.seq_len))
@@ -238,10 +260,9 @@ def _sequences(setup: Setup, tokens: float) -> int:
     return max(1, math.ceil(min(tokens, MOST_BATCH_TOKENS) / setup.workload.seq_len))
 
 
-@lru_cache(maxsize=256)
 def limits_of(framework: Framework, kernels: str) -> Limits:
-    """Fused kernels bring their own chunked loss to a stack that has stock ones."""
-    loss = "chunked" if kernels == "fused" != framework.kernels else framework.loss
+    """Fused kernels may bring their own chunked loss to a stack that has stock ones."""
+    loss = "chunked" if framework.fuses_loss and kernels == "fused" != framework.kernels else framework.loss
     return Limits(
         framework.axes,
         tuple(map(ShardingCode.of, framework.shardings)),
@@ -253,7 +274,8 @@ def limits_of(framework: Framework, kernels: str) -> Limits:
 def memory_and_time(job: Job, layout: Layout) -> tuple[Memory, StepTime]:
     """Work out one layout, in plain numbers."""
     share = share_of(job, layout)
-    return cast(Memory, memory_of(job, layout, share)), cast(StepTime, step_of(job, layout, share))
+    memory = cast(Memory, memory_of(job, layout, share))
+    return memory, cast(StepTime, step_of(job, layout, share, memory.needed))
 
 
 def forward_share(job: Job) -> float:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from estimator.base.arrays import Num, anywhere, maximum, minimum, sqrt
+from estimator.base.arrays import Num, anywhere, maximum, minimum, sqrt, where
 from estimator.base.trail import Topic, formulas_of
 from estimator.step.compute import Compute
 from estimator.step.job import Job, Layout
@@ -20,9 +20,12 @@ class Communication(NamedTuple):
 
 
 @formula("One byte over the fast link", "s/byte", "derived")
-def near_byte_seconds(*, scale_up_bytes_per_s: Num, scale_up_efficiency: Num) -> Num:
-    """A collective reaches only part of the link's rated bandwidth."""
-    return 1 / (scale_up_bytes_per_s * scale_up_efficiency)
+def near_byte_seconds(
+    *, scale_up_bytes_per_s: Num, scale_up_efficiency: Num, over_pcie: Num, pcie_efficiency: Num
+) -> Num:
+    """A collective reaches only part of the link's rated bandwidth, and less over PCIe, where it goes through the
+    host."""
+    return 1 / (scale_up_bytes_per_s * where(over_pcie, pcie_efficiency, scale_up_efficiency))
 
 
 @formula("One byte over the network", "s/byte", "derived")
@@ -92,9 +95,20 @@ def cp_seconds(
 
 
 @formula("Share of routed tokens that cross the network", "share", "derived")
-def crossing_share(*, ep: Num, domain: Num, chosen_experts: Num) -> Num:
-    """A token goes to each other node once, however many of its experts are there."""
-    return maximum(0, ep / domain - 1) / (maximum(1, ep / domain) + chosen_experts - 1)
+def crossing_share(*, ep: Num, domain: Num, chosen_experts: Num, most_nodes: Num, dispatches_by_node: Num) -> Num:
+    """A plain all-to-all sends a token once for each of its experts on another node. A dispatcher that goes by node
+    sends it once to each node that it needs, of which routing may allow only a few."""
+    return maximum(0, 1 - domain / ep) * where(
+        dispatches_by_node,
+        minimum(most_nodes, ep / domain * (1 - (1 - minimum(1, domain / ep)) ** chosen_experts)) / chosen_experts,
+        1,
+    )
+
+
+@formula("Share of expert traffic that compute waits for", "share", "derived")
+def dispatch_exposed(*, ep_exposed: Num, imbalance: Num, overlaps_dispatch: Num, pp: Num, overlap_exposed: Num) -> Num:
+    """Every GPU waits for the busiest. In a pipeline, a stack may hide part of it behind another micro-batch."""
+    return ep_exposed * imbalance * where(overlaps_dispatch * (pp > 1), overlap_exposed, 1)
 
 
 @formula("Expert all-to-all traffic", "s", "derived")
@@ -151,12 +165,12 @@ def exposed_seconds(
     cp_seconds: Num,
     cp_exposed: Num,
     ep_seconds: Num,
-    ep_exposed: Num,
+    dispatch_exposed: Num,
     pp_seconds: Num,
     pp_exposed: Num,
 ) -> Num:
     """Each kind of traffic overlaps with compute to its own fitted degree, and the rest is waited for."""
-    return tp_seconds * tp_exposed + cp_seconds * cp_exposed + ep_seconds * ep_exposed + pp_seconds * pp_exposed
+    return tp_seconds * tp_exposed + cp_seconds * cp_exposed + ep_seconds * dispatch_exposed + pp_seconds * pp_exposed
 
 
 @formula("Passing every held parameter round its replicas", "s per byte of each", "derived")
@@ -232,7 +246,10 @@ def regather_seconds(
 def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: Compute) -> Communication:
     model, options, hardware, fitted = job.model, job.options, job.hardware, job.constants
     near = near_byte_seconds(
-        scale_up_bytes_per_s=hardware.scale_up_bytes_per_s, scale_up_efficiency=fitted.scale_up_efficiency
+        scale_up_bytes_per_s=hardware.scale_up_bytes_per_s,
+        scale_up_efficiency=fitted.scale_up_efficiency,
+        over_pcie=hardware.over_pcie,
+        pcie_efficiency=fitted.pcie_efficiency,
     )
     far = far_byte_seconds(
         network_bytes_per_s=hardware.network_bytes_per_s, network_efficiency=fitted.network_efficiency
@@ -262,6 +279,7 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
     tensor: Num = 0
     context: Num = 0
     expert: Num = 0
+    waited: Num = 0
     pipeline: Num = 0
     if anywhere(tp > 1):
         tensor = tp_seconds(
@@ -285,7 +303,20 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
             ring_latency_seconds=latency(cp, tp),
         )
     if anywhere(ep > 1):
-        crossing = crossing_share(ep=ep, domain=hardware.domain, chosen_experts=model.chosen_experts)
+        crossing = crossing_share(
+            ep=ep,
+            domain=hardware.domain,
+            chosen_experts=model.chosen_experts,
+            most_nodes=model.most_nodes,
+            dispatches_by_node=options.dispatches_by_node,
+        )
+        waited = dispatch_exposed(
+            ep_exposed=fitted.ep_exposed,
+            imbalance=compute.imbalance,
+            overlaps_dispatch=options.overlaps_dispatch,
+            pp=pp,
+            overlap_exposed=fitted.overlap_exposed,
+        )
         expert = ep_seconds(
             gpu_tokens=load,
             passes=passes,
@@ -316,7 +347,7 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
         cp_seconds=context,
         cp_exposed=fitted.cp_exposed,
         ep_seconds=expert,
-        ep_exposed=fitted.ep_exposed,
+        dispatch_exposed=waited,
         pp_seconds=pipeline,
         pp_exposed=fitted.pp_exposed,
     )
@@ -328,12 +359,13 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
     )
     wait = latency(share.dp * cp, tp)
     gather: Num = 0
+    scatters = share.shards_gradients * (1 - share.holds_gradients)
     if anywhere(gathers + share.shards_gradients):
         gather = gather_seconds(
             gathers_weights=gathers,
-            shards_gradients=share.shards_gradients,
+            shards_gradients=scatters,
             frozen=options.frozen,
-            mean_weight_bytes=options.mean_weight_bytes,
+            mean_weight_bytes=minimum(2, options.mean_weight_bytes),
             reference_passes=options.reference_passes,
             replica_seconds=round_trip,
             layers=model.layers,
@@ -341,13 +373,13 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
         )
     blocking = options.blocks_on_zero1 * share.shards_optimizer if anywhere(options.blocks_on_zero1) else 0
     reduce = reduce_seconds(
-        scattered=maximum(gathers, share.shards_gradients * (1 - options.frozen)),
+        scattered=maximum(gathers, share.shards_gradients * (1 - options.frozen)) * (1 - share.holds_gradients),
         shards_optimizer=share.shards_optimizer,
         blocking=blocking,
         held_trained=share.held_trained,
         held_dense=dense,
         held_experts=experts,
-        gradient_bytes=options.gradient_bytes,
+        gradient_bytes=share.gradient_bytes,
         replica_seconds=round_trip,
         ring_latency_seconds=wait,
     )

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimator.base.arrays import Num, anywhere, ceil, maximum, minimum, where
+from estimator.base.arrays import Num, anywhere, ceil, log2, maximum, minimum, sqrt, where
 from estimator.base.lengths import Lengths
 from estimator.base.trail import Topic, formulas_of
+from estimator.step.host import host_delay_of
 from estimator.step.job import Job, Layout
 from estimator.step.resident import scores_of
 from estimator.step.share import Share, by_recompute
@@ -27,6 +28,7 @@ class Compute(NamedTuple):
     attention_seconds: Num
     traffic_seconds: Num
     launch_seconds: Num
+    imbalance: Num
 
 
 @formula("Tokens in a micro-batch", "token", "derived")
@@ -70,10 +72,19 @@ def matmul_rate(*, peak_flops: Num, matmul_share: Num, matmul_efficiency: Num) -
 
 @formula("Speed-up from the precision", "factor", "derived")
 def precision_speedup(
-    *, precision_gain: Num, low_precision_yield: Num, block_scaled: Num, block_scaled_yield: Num
+    *,
+    precision_gain: Num,
+    low_precision_yield: Num,
+    block_scaled: Num,
+    block_scaled_yield: Num,
+    emulated: Num,
+    emulation_yield: Num,
 ) -> Num:
-    """Only part of the peak's gain is had: scaling and casting cost time."""
-    return minimum(precision_gain, precision_gain ** (low_precision_yield * where(block_scaled, block_scaled_yield, 1)))
+    """Below 16 bits only part of the peak's gain is had, since scaling and casting cost time. FP32 runs at its own
+    peak, and emulated BF16 at a share of that."""
+    return minimum(
+        precision_gain, precision_gain ** (low_precision_yield * where(block_scaled, block_scaled_yield, 1))
+    ) * where(emulated, emulation_yield, 1)
 
 
 @formula("Dense matmuls", "s", "derived")
@@ -91,8 +102,11 @@ def dense_seconds(
     weight_reads: Num,
     narrow_reads: Num,
 ) -> Num:
-    """Per token and pass. Few tokens, or narrow shards, leave a matmul waiting on memory. The head stays 16-bit."""
-    return (dense_flops / precision_speedup + head_flops) / matmul_rate + dense_flops / memory_bytes_per_s * (
+    """For one token and one pass. Few tokens, or narrow shards, leave a matmul waiting on memory. The head never goes
+    below 16 bits."""
+    return (
+        dense_flops / precision_speedup + head_flops / minimum(1, precision_speedup)
+    ) / matmul_rate + dense_flops / memory_bytes_per_s * (
         weight_reads / micro_tokens + narrow_reads * (1 / hidden + tp / dense_width)
     )
 
@@ -125,25 +139,51 @@ def expert_seconds(
     )
 
 
+@formula("Load on the busiest GPU's experts, over the mean", "factor", "derived")
+def imbalance(*, real_routing: Num, ep: Num, experts: Num, expert_tokens: Num, popularity_spread: Num) -> Num:
+    """Experts differ in popularity, and chance adds to that where each has few tokens. A GPU's load is the mean over
+    its experts, and the busiest of n lies about sqrt(2 ln n) standard deviations above it."""
+    return 1 + real_routing * sqrt(2 * log2(ep) / 1.4427 * (popularity_spread**2 + 1 / expert_tokens) * ep / experts)
+
+
 @formula("Weight matmuls", "s", "derived")
-def matmul_seconds(*, gpu_tokens: Num, passes: Num, frozen: Num, dense_seconds: Num, expert_seconds: Num) -> Num:
-    """Each pass costs the same. Frozen weights skip the pass that works out their own gradient."""
-    return gpu_tokens * (passes - frozen) * (dense_seconds + expert_seconds)
+def matmul_seconds(
+    *,
+    gpu_tokens: Num,
+    passes: Num,
+    frozen: Num,
+    dense_seconds: Num,
+    expert_seconds: Num,
+    imbalance: Num,
+    int8: Num,
+    int8_slowdown: Num,
+) -> Num:
+    """Each pass costs the same, and frozen weights skip the one that works out their own gradient. An 8-bit base
+    quantizes its inputs too, and takes their outliers apart."""
+    return gpu_tokens * (passes - frozen) * (dense_seconds + expert_seconds * imbalance) * (1 + int8 * int8_slowdown)
 
 
 @formula("Rate of attention", "FLOP/s", "derived")
 def attention_rate(
     *,
     peak_flops: Num,
+    precision_gain: Num,
     attention_efficiency: Num,
     keys_seen: Num,
     cp: Num,
     ramp_keys: Num,
     head_dim: Num,
     ramp_head: Num,
+    sdpa: Num,
+    sdpa_slowdown: Num,
 ) -> Num:
-    """Short runs of keys and small heads fill the kernel's tiles poorly."""
-    return peak_flops * attention_efficiency / ((1 + ramp_keys * cp / keys_seen) * (1 + ramp_head / head_dim))
+    """Short runs of keys and small heads fill the kernel's tiles poorly. Attention never goes below 16 bits."""
+    return (
+        peak_flops
+        * minimum(1, precision_gain)
+        * attention_efficiency
+        / ((1 + ramp_keys * cp / keys_seen) * (1 + ramp_head / head_dim) * (1 + sdpa * sdpa_slowdown))
+    )
 
 
 @formula("Attention", "s", "derived")
@@ -183,13 +223,14 @@ def traffic_bytes(
     unfused_bytes: Num,
     unfused_reads: Num,
     score_bytes: Num,
+    matmul_bits: Num,
 ) -> Num:
     """Per pass: norms and activation functions, sorting tokens to experts, recurrent scans, and adapters.
 
     Unfused kernels write out each intermediate result and read it back, as eager attention does its scores.
     """
     return (
-        activation_bytes * elementwise_reads
+        activation_bytes * elementwise_reads * maximum(1, matmul_bits / 16)
         + unfused * unfused_bytes * unfused_reads
         + 2 * score_bytes
         + expert_activation_bytes * routing_reads
@@ -204,19 +245,19 @@ def logit_traffic_bytes(*, vocab: Num, output_heads: Num, logit_reads: Num) -> N
     return 2 * vocab * output_heads * logit_reads
 
 
-@formula("Memory traffic of dequantising", "byte", "derived")
-def dequantising_bytes(
+@formula("Memory traffic of converting weights", "byte", "derived")
+def converting_bytes(
     *,
-    quantized: Num,
+    converts: Num,
     dense_params: Num,
     stage_share: Num,
     tp: Num,
-    quantized_experts: Num,
+    converted_experts: Num,
     passes: Num,
-    dequantising_reads: Num,
+    converting_reads: Num,
 ) -> Num:
-    """A quantized matrix is written out in 16 bits whenever it is used."""
-    return (dense_params * stage_share / tp + quantized_experts) * (passes - 1) * (quantized * 2 * dequantising_reads)
+    """A quantized matrix, or an FP32 one under autocast, is written out in 16 bits whenever it is used."""
+    return (dense_params * stage_share / tp + converted_experts) * (passes - 1) * (converts * 2 * converting_reads)
 
 
 @formula("Memory-bound work", "s", "derived")
@@ -226,63 +267,11 @@ def traffic_seconds(
     passes: Num,
     traffic_bytes: Num,
     logit_traffic_bytes: Num,
-    dequantising_bytes: Num,
+    converting_bytes: Num,
     memory_bytes_per_s: Num,
 ) -> Num:
     """All the bytes that cross memory outside matmuls, at the card's bandwidth."""
-    return (gpu_tokens * (passes * traffic_bytes + logit_traffic_bytes) + dequantising_bytes) / memory_bytes_per_s
-
-
-@formula("Launching kernels", "s", "derived")
-def launch_seconds(
-    *,
-    stage_share: Num,
-    passes: Num,
-    blocks: Num,
-    block_launch_seconds: Num,
-    tp: Num,
-    tp_launch_share: Num,
-    moe_layers: Num,
-    moe_launch_seconds: Num,
-) -> Num:
-    """The host's time, which a GPU with little to do in each kernel must wait for."""
-    return (
-        stage_share
-        * passes
-        * (blocks * block_launch_seconds * (1 + (tp > 1) * tp_launch_share) + moe_layers * moe_launch_seconds)
-    )
-
-
-@formula("Looping over experts", "s", "transformers")
-def loop_seconds(
-    *,
-    stage_share: Num,
-    passes: Num,
-    moe_layers: Num,
-    experts: Num,
-    ep: Num,
-    expert_loop_seconds: Num,
-    gathers_weights: Num,
-    expert_gather_seconds: Num,
-) -> Num:
-    """transformers 4 runs each expert by itself, and ZeRO-3 then gathers each by itself."""
-    return (
-        stage_share
-        * passes
-        * moe_layers
-        * experts
-        / ep
-        * (expert_loop_seconds + gathers_weights * expert_gather_seconds)
-    )
-
-
-@formula("Stalls beside a blocking pipeline", "s", "derived")
-def stall_seconds(
-    *, stage_share: Num, passes: Num, blocks: Num, tp: Num, pp: Num, gpus: Num, domain: Num, hop_stall_seconds: Num
-) -> Num:
-    """As measured on nanotron: once its pipeline crosses the network, each hop of each TP collective holds up the
-    host, whatever its size. Inside a node, or without TP, nothing is lost."""
-    return (pp > 1) * (gpus > domain) * blocks * stage_share * (passes - 1) * 2 * (tp - 1) * hop_stall_seconds
+    return (gpu_tokens * (passes * traffic_bytes + logit_traffic_bytes) + converting_bytes) / memory_bytes_per_s
 
 
 @lru_cache(maxsize=1024)
@@ -323,13 +312,23 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
         redone_share=by_recompute(layout.recompute, 0, fitted.selective_redone, 1),
         full_redone=fitted.full_redone,
     )
-    dense, expert = _seconds_per_token(job, layout, share, tokens)
+    dense, expert, uneven = _seconds_per_token(job, layout, share, tokens)
     matmuls = matmul_seconds(
-        gpu_tokens=load, passes=times, frozen=options.frozen, dense_seconds=dense, expert_seconds=expert
+        gpu_tokens=load,
+        passes=times,
+        frozen=options.frozen,
+        dense_seconds=dense,
+        expert_seconds=expert,
+        imbalance=uneven,
+        int8=options.int8,
+        int8_slowdown=fitted.int8_slowdown,
     )
     rate = attention_rate(
         peak_flops=hardware.peak_flops,
+        precision_gain=hardware.precision_gain,
         attention_efficiency=fitted.attention_efficiency,
+        sdpa=options.sdpa,
+        sdpa_slowdown=fitted.sdpa_slowdown,
         keys_seen=model.keys_seen,
         cp=layout.cp,
         ramp_keys=fitted.ramp_keys,
@@ -359,61 +358,32 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
         unfused_bytes=model.unfused_bytes,
         unfused_reads=fitted.unfused_reads,
         score_bytes=scores_of(job, length),
+        matmul_bits=options.matmul_bits,
     )
     logits = logit_traffic_bytes(vocab=model.vocab, output_heads=model.output_heads, logit_reads=fitted.logit_reads)
     unpacked: Num = 0
-    if anywhere(options.quantized):
-        experts = share.held_experts * (options.expert_weight_bytes < 2)
-        unpacked = dequantising_bytes(
-            quantized=options.quantized,
+    if anywhere(converts := maximum(options.quantized, options.autocast * (1 - share.shards_optimizer))):
+        experts = share.held_experts * (options.expert_weight_bytes != 2)
+        unpacked = converting_bytes(
+            converts=converts,
             dense_params=model.dense_params,
             stage_share=stage,
             tp=layout.tp,
-            quantized_experts=experts,
+            converted_experts=experts,
             passes=times,
-            dequantising_reads=fitted.dequantising_reads,
+            converting_reads=fitted.converting_reads,
         )
     traffic = traffic_seconds(
         gpu_tokens=load,
         passes=times,
         traffic_bytes=per_pass,
         logit_traffic_bytes=logits,
-        dequantising_bytes=unpacked,
+        converting_bytes=unpacked,
         memory_bytes_per_s=hardware.memory_bytes_per_s,
     )
-    launches = launch_seconds(
-        stage_share=stage,
-        passes=times,
-        blocks=model.blocks,
-        block_launch_seconds=fitted.block_launch_seconds,
-        tp=layout.tp,
-        tp_launch_share=fitted.tp_launch_share,
-        moe_layers=model.moe_layers,
-        moe_launch_seconds=fitted.moe_launch_seconds,
-    )
-    if anywhere(options.loops_experts):
-        launches += options.loops_experts * loop_seconds(
-            stage_share=stage,
-            passes=times,
-            moe_layers=model.moe_layers,
-            experts=model.experts,
-            ep=layout.ep,
-            expert_loop_seconds=fitted.expert_loop_seconds,
-            gathers_weights=share.gathers_weights,
-            expert_gather_seconds=fitted.expert_gather_seconds,
-        )
-    if anywhere(options.blocks_on_sends):
-        launches += options.blocks_on_sends * stall_seconds(
-            stage_share=stage,
-            passes=times,
-            blocks=model.blocks,
-            tp=layout.tp,
-            pp=layout.pp,
-            gpus=hardware.gpus,
-            domain=hardware.domain,
-            hop_stall_seconds=fitted.hop_stall_seconds,
-        )
+    launches = host_delay_of(job, layout, share, stage, times)
     return Compute(
+        imbalance=uneven,
         micro_tokens=tokens,
         stage_share=stage,
         gpu_tokens=load,
@@ -425,7 +395,8 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
     )
 
 
-def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens: Num) -> tuple[Num, Num]:
+def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens: Num) -> tuple[Num, Num, Num]:
+    """Time the dense and the expert matmuls, and say how unevenly the latter fall on the GPUs."""
     model, hardware, fitted = job.model, job.hardware, job.constants
     rate = matmul_rate(
         peak_flops=hardware.peak_flops, matmul_share=hardware.matmul_share, matmul_efficiency=fitted.matmul_efficiency
@@ -435,6 +406,8 @@ def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens:
         low_precision_yield=fitted.low_precision_yield,
         block_scaled=job.options.block_scaled,
         block_scaled_yield=fitted.block_scaled_yield,
+        emulated=job.options.emulated,
+        emulation_yield=fitted.emulation_yield,
     )
     dense = dense_seconds(
         dense_flops=model.dense_flops,
@@ -450,7 +423,7 @@ def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens:
         narrow_reads=fitted.narrow_reads,
     )
     if not anywhere(model.moe_layers):
-        return dense, 0
+        return dense, 0, 1
     routed = expert_tokens(
         micro_tokens=tokens,
         expert_shards=share.expert_shards,
@@ -458,7 +431,7 @@ def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens:
         chosen_experts=model.chosen_experts,
         experts=model.experts,
     )
-    return dense, expert_seconds(
+    expert = expert_seconds(
         expert_flops=model.expert_flops,
         matmul_rate=rate,
         precision_speedup=speedup,
@@ -470,4 +443,16 @@ def _seconds_per_token(job: Job[Num], layout: Layout[Num], share: Share, tokens:
         ep=layout.ep,
         weight_reads=fitted.weight_reads,
         narrow_reads=fitted.narrow_reads,
+    )
+    spread = where(job.options.fine_tunes, fitted.tuning_popularity_spread, fitted.pretraining_popularity_spread)
+    return (
+        dense,
+        expert,
+        imbalance(
+            real_routing=job.options.real_routing,
+            ep=layout.ep,
+            experts=model.experts,
+            expert_tokens=routed,
+            popularity_spread=spread,
+        ),
     )

@@ -10,10 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from estimator.catalog.fitted import Anchor, Fit, Kernel, Traits
+from estimator.catalog.fitted import Fit, Traits
 
 IS_NAME = np.array([kind is str for kind in Traits.__annotations__.values()])
 _FARTHEST = np.where(IS_NAME, 1, np.inf)[:, None]
+# Assumed: what another name of each trait, or the square of each difference in it, takes off two jobs' likeness.
+_OF_A_NAME = {
+    "framework": 0.7,
+    "chip": 0.2,
+    "generation": 0.2,
+    "model": 0.2,
+    "kind": 0.5,
+    "precision": 0.3,
+    "tuning": 0.5,
+    "loop": 0.2,
+}
+_OF_A_NUMBER = {"log2_active_params": 0.05, "log2_sparsity": 0.1, "log2_seq_len": 0.05, "log2_gpus": 0.02}
+_UNLIKE = np.array([(_OF_A_NAME | _OF_A_NUMBER).get(trait, 0) for trait in Traits._fields])
 
 
 class Neighbours:
@@ -28,33 +41,30 @@ class Neighbours:
         return [self.codes.get(trait, -1) if isinstance(trait, str) else trait for trait in traits]
 
     def distances(self, traits: Traits) -> np.ndarray:
-        """One row for each trait, one column for each run."""
-        squares = np.square(self.table - np.array(self._row(traits))[:, None])
-        return np.minimum(squares, _FARTHEST, out=squares)
+        """Return one row for each trait, with one column for each run."""
+        return np.minimum(np.square(self.table - np.array(self._row(traits))[:, None]), _FARTHEST)
 
-
-class Correction:
-    def __init__(self, anchors: Sequence[Anchor], kernel: Kernel) -> None:
-        self.neighbours = Neighbours([anchor.traits for anchor in anchors])
-        self.variances, self.weights = np.array(kernel.variances), np.array(kernel.weights)
-        covariance = np.array([self._covariance(anchor.traits) for anchor in anchors])
-        residuals = [anchor.residual for anchor in anchors]
-        self.coefficients = np.linalg.solve(covariance + kernel.noise * np.eye(len(anchors)), residuals)
-
-    def _covariance(self, traits: Traits) -> np.ndarray:
-        return self.variances @ np.exp(-self.weights @ self.neighbours.distances(traits))
-
-    def factor(self, traits: Traits) -> float:
-        """On step time. Far from every run it is 1."""
-        return exp(self._covariance(traits) @ self.coefficients)
+    def likeness(self, traits: Traits) -> np.ndarray:
+        """Rate each run from 1, for the same job, toward 0. A team's few runs cannot fit these weights themselves."""
+        return np.exp(-_UNLIKE @ self.distances(traits))
 
 
 @lru_cache(maxsize=4)
-def _correction(fit: Fit) -> Correction | None:
-    return Correction(fit.anchors, fit.kernel) if fit.kernel else None
+def anchors_of(fit: Fit) -> tuple[Neighbours, np.ndarray]:
+    return Neighbours([one.traits for one in fit.anchors]), np.array([one.coefficient for one in fit.anchors])
 
 
-@lru_cache(maxsize=4096)
 def correction_for(fit: Fit, traits: Traits) -> float:
-    found = _correction(fit)
-    return found.factor(traits) if found else 1
+    """Return the factor on a job's step time. Far from every run it is 1."""
+    if not fit.kernel:
+        return 1
+    neighbours, coefficients = anchors_of(fit)
+    covariance = np.array(fit.kernel.variances) @ np.exp(-np.array(fit.kernel.weights) @ neighbours.distances(traits))
+    return exp(covariance @ coefficients)
+
+
+def extra_slack(fit: Fit, traits: Traits) -> float:
+    """Return the further slack that a team's failures suggest for a job: all of it for the same job, less further
+    off."""
+    likeness = Neighbours([one.traits for one in fit.own_failures]).likeness(traits)
+    return float(max(likeness * [one.extra_slack for one in fit.own_failures]))

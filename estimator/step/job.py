@@ -26,7 +26,9 @@ class Hardware(NamedTuple, Generic[N]):
     devices: N  # in a package
     node_gpus: N  # of the job's, on its fullest node
     domain: N  # GPUs that share the fast link
+    over_pcie: N  # 1 where that link is PCIe
     capacity_bytes: N
+    engine_bytes: N  # that a serving engine goes on holding while the card trains
     peak_flops: N  # dense BF16
     precision_gain: N  # the chosen precision's peak over that
     matmul_share: N  # of the peak, reached by the best measured matmul
@@ -89,7 +91,7 @@ class Limits(NamedTuple):
     axes: tuple[str, ...] = ("tp", "pp", "cp", "ep")
     shardings: tuple[ShardingCode, ...] = (ShardingCode.NONE, ShardingCode.ZERO1, ShardingCode.ZERO2, ShardingCode.FSDP)
     recomputes: tuple[RecomputeCode, ...] = tuple(RecomputeCode)
-    loss: LossCode | None = None  # the stack's own, which is kept unless only the other fits
+    loss: LossCode | None = None  # the stack's own; None leaves it to the search
     allows_tight: bool = True  # a layout without headroom, where it is much faster
 
 
@@ -130,7 +132,7 @@ class Job(NamedTuple, Generic[N]):
 @cache
 def _matmul_share(gpu: Accelerator) -> float:
     """Where none was measured, the median of its generation, or of all."""
-    measured = [other for other in catalog.accelerators().values() if other.measured_matmul_tflops and not other.team]
+    measured = [other for other in catalog.accelerators().values() if other.measured_matmul_tflops and not other.own]
     kin = [gpu] if gpu.measured_matmul_tflops else [other for other in measured if other.generation == gpu.generation]
     return median(min(1, (other.measured_matmul_tflops or 0) / other.bf16_tflops) for other in kin or measured)
 
@@ -149,6 +151,8 @@ def hardware_of(
         devices=devices,
         node_gpus=min(gpus, gpus_per_node) * devices,
         domain=domain * devices,
+        over_pcie=int(gpu.scale_up_domain == 1),
+        engine_bytes=0,
         capacity_bytes=sourced(gpu.capacity_bytes / devices, gpu.origin_of("driver_memory_mib")),
         peak_flops=gpu.figure("bf16_tflops", 1e12 / devices),
         precision_gain=(gpu.peak_tflops(precision) or 0) / gpu.bf16_tflops,

@@ -24,10 +24,13 @@ class Memory(NamedTuple, Generic[N]):
     activations: N
     logits: N
     buffers: N
-    slack: N
+    engine: N
+    slack: N  # that the allocator cannot give back
     runtime: N
     allocated: N
-    needed: N  # allocated, slack and runtime: what must fit the card
+    transient: N  # the part of that which each step frees and allocates again
+    reserved: N  # allocated, with the allocator's cache
+    needed: N  # allocated, engine, slack and runtime: what must fit the card
     host: N  # on the fullest node
 
 
@@ -38,6 +41,7 @@ PARTS = {
     "activations": "Activations",
     "logits": "Logits",
     "buffers": "Communication buffers",
+    "engine": "Serving engine",
     "slack": "Allocator slack",
     "runtime": "Runtime",
 }
@@ -61,9 +65,11 @@ def kept_bytes(
     saved_bytes: Num,
     offloads_activations: Num,
     layers: Num,
+    cast_bytes: Num,
 ) -> Num:
-    """What is not recomputed, and the inputs of what is. When those are offloaded, one layer's are on their way."""
-    return peak_tokens * layer_share * stored_bytes * kept_share + saved_bytes * where(
+    """What is not recomputed, and the inputs of what is. When those are offloaded, one layer's are on their way.
+    The backward pass also needs the 16-bit copy that autocast made of each frozen FP32 weight."""
+    return (peak_tokens * layer_share * stored_bytes + cast_bytes) * kept_share + saved_bytes * where(
         offloads_activations, 1 / layers, 1
     )
 
@@ -105,7 +111,7 @@ def optimizer_bytes(
     updated_params: Num,
     master_bytes: Num,
     moment_bytes: Num,
-    optimizer_scratch: Num,
+    scratch_bytes: Num,
     activations_bytes: Num,
     logits_bytes: Num,
     trained_copies: Num,
@@ -113,9 +119,15 @@ def optimizer_bytes(
 ) -> Num:
     """Master weights and moments, and scratch space where it passes what the backward pass has just freed."""
     return (1 - offloads_optimizer) * (
-        updated_params * (trained_copies * (master_bytes + moment_bytes))
-        + maximum(0, updated_params * (moment_bytes * optimizer_scratch) - activations_bytes - logits_bytes)
+        updated_params * trained_copies * (master_bytes + moment_bytes)
+        + maximum(0, scratch_bytes - activations_bytes - logits_bytes)
     )
+
+
+@formula("Scratch space of the update", "byte", "derived")
+def scratch_bytes(*, scratch_params: Num, moment_bytes: Num, optimizer_scratch: Num, unfused_optimizer: Num) -> Num:
+    """An unfused AdamW copies one of its two moments as it works. Other optimizers take a fitted share of theirs."""
+    return scratch_params * moment_bytes * (optimizer_scratch + unfused_optimizer / 2)
 
 
 @formula("Host memory for offload, on the fullest node", "byte", "derived")
@@ -155,10 +167,28 @@ def allocated_bytes(
     return weights_bytes + gradients_bytes + optimizer_bytes + activations_bytes + logits_bytes + buffers_bytes
 
 
+@formula("Memory that each step frees and allocates again", "byte", "derived")
+def transient_bytes(*, activations_bytes: Num, logits_bytes: Num, buffers_bytes: Num, gradients_bytes: Num) -> Num:
+    """Everything but the weights and their state, which stay where they are."""
+    return activations_bytes + logits_bytes + buffers_bytes + gradients_bytes
+
+
 @formula("Allocator slack", "byte", "derived")
-def slack_bytes(*, allocated_bytes: Num, weights_bytes: Num, optimizer_bytes: Num, slack_share: Num) -> Num:
-    """What is freed and allocated again in each step fragments the allocator's pool. Weights and their state stay."""
-    return (allocated_bytes - weights_bytes - optimizer_bytes) * slack_share
+def slack_bytes(*, transient_bytes: Num, fragment_share: Num) -> Num:
+    """An allocator gives its cache back before it fails. It cannot give back the gaps between tensors that are
+    alive."""
+    return transient_bytes * fragment_share
+
+
+@formula("Peak reserved", "byte", "derived")
+def reserved_bytes(
+    *, allocated_bytes: Num, slack_bytes: Num, transient_bytes: Num, cache_share: Num, room_bytes: Num
+) -> Num:
+    """While the card has room, the allocator also keeps a cache of blocks that it has freed."""
+    return maximum(
+        allocated_bytes + slack_bytes,
+        minimum(room_bytes, allocated_bytes + slack_bytes + transient_bytes * cache_share),
+    )
 
 
 @formula("The runtime's own share", "byte", "nvidia-calculator")
@@ -167,9 +197,9 @@ def runtime_bytes(*, capacity_bytes: Num, runtime_gib: Num, runtime_card_share: 
 
 
 @formula("Memory needed", "byte", "derived")
-def needed_bytes(*, allocated_bytes: Num, slack_bytes: Num, runtime_bytes: Num) -> Num:
-    """The card must hold the tensors, the allocator's unused pool and the runtime all at once."""
-    return allocated_bytes + slack_bytes + runtime_bytes
+def needed_bytes(*, allocated_bytes: Num, slack_bytes: Num, runtime_bytes: Num, resident_engine_bytes: Num) -> Num:
+    """The card must hold the tensors, the gaps between them, the runtime and any engine beside them all at once."""
+    return allocated_bytes + slack_bytes + runtime_bytes + resident_engine_bytes
 
 
 def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Memory[Num]:
@@ -193,6 +223,7 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
         saved_bytes=saved,
         offloads_activations=options.offloads_activations,
         layers=model.layers,
+        cast_bytes=resident.cast_bytes,
     )
     activations = activations_bytes(
         kept_bytes=kept,
@@ -215,9 +246,14 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
     logits = logits_bytes(kept_bytes=kept, loss_bytes=of_loss, activations_bytes=activations)
     optimizer = optimizer_bytes(
         updated_params=updated,
-        master_bytes=options.master_bytes,
-        moment_bytes=options.moment_bytes,
-        optimizer_scratch=fitted.optimizer_scratch,
+        master_bytes=resident.master_bytes,
+        moment_bytes=resident.moment_bytes,
+        scratch_bytes=scratch_bytes(
+            scratch_params=resident.scratch_params,
+            moment_bytes=resident.moment_bytes,
+            optimizer_scratch=fitted.optimizer_scratch,
+            unfused_optimizer=options.unfused_optimizer,
+        ),
         activations_bytes=activations,
         logits_bytes=logits,
         trained_copies=options.trained_copies,
@@ -231,12 +267,13 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
         logits_bytes=logits,
         buffers_bytes=resident.buffers,
     )
-    slack = slack_bytes(
-        allocated_bytes=allocated,
-        weights_bytes=resident.weights,
-        optimizer_bytes=optimizer,
-        slack_share=fitted.slack_share,
+    transient = transient_bytes(
+        activations_bytes=activations,
+        logits_bytes=logits,
+        buffers_bytes=resident.buffers,
+        gradients_bytes=resident.gradients,
     )
+    slack = slack_bytes(transient_bytes=transient, fragment_share=fitted.fragment_share)
     runtime = runtime_bytes(
         capacity_bytes=job.hardware.capacity_bytes,
         runtime_gib=ASSUMED.runtime_gib,
@@ -248,7 +285,7 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
             node_gpus=job.hardware.node_gpus,
             offloads_optimizer=options.offloads_optimizer,
             updated_params=updated,
-            moment_bytes=options.moment_bytes,
+            moment_bytes=where(resident.master_bytes, resident.moment_bytes, options.fp32_moment_bytes),
             trained_copies=options.trained_copies,
             offloads_weights=options.offloads_weights,
             share_bytes=resident.share_bytes,
@@ -266,7 +303,21 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
         slack=slack,
         runtime=runtime,
         allocated=allocated,
-        needed=needed_bytes(allocated_bytes=allocated, slack_bytes=slack, runtime_bytes=runtime),
+        engine=job.hardware.engine_bytes,
+        transient=transient,
+        reserved=reserved_bytes(
+            allocated_bytes=allocated,
+            slack_bytes=slack,
+            transient_bytes=transient,
+            cache_share=fitted.cache_share,
+            room_bytes=job.hardware.capacity_bytes - runtime - job.hardware.engine_bytes,
+        ),
+        needed=needed_bytes(
+            allocated_bytes=allocated,
+            slack_bytes=slack,
+            runtime_bytes=runtime,
+            resident_engine_bytes=job.hardware.engine_bytes,
+        ),
         host=host,
     )
 
@@ -284,7 +335,7 @@ def parts_of(job: Job, layout: Layout, memory: Memory) -> dict[str, float]:
     """Name each part for display. Under FSDP the master weights are the only resident copy, so they are shown as the
     weights."""
     share, options = share_of(job, layout), job.options
-    masters = float(share.gathers_weights * share.sharded_trained) * options.trained_copies * options.master_bytes
+    masters = float(share.gathers_weights * share.sharded_trained) * options.trained_copies * float(share.master_bytes)
     moved = 0 if options.offloads_optimizer else masters
     shown = memory._replace(weights=memory.weights + moved, optimizer=memory.optimizer - moved)
     return {name: getattr(shown, part) for part, name in PARTS.items()}

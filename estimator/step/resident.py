@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from estimator.base.arrays import Num, anywhere, maximum, minimum, where
 from estimator.base.trail import Topic, formulas_of
+from estimator.catalog.constants import ASSUMED
 from estimator.step.job import Job, Layout
 from estimator.step.share import Share
 from estimator.step.work import TrainingOptions
@@ -41,10 +42,12 @@ def share_bytes(
     sharded_trained: Num,
     gpu_master_bytes: Num,
     trained_copies: Num,
+    matmul_bits: Num,
 ) -> Num:
-    """FSDP casts its 16-bit weights from the master copy as it gathers, so keeps none where the GPU has that."""
+    """FSDP casts its 16-bit weights from the master copy as it gathers, and FP32 compute works on that copy itself.
+    Neither keeps a 16-bit copy where the GPU has the master."""
     return frozen_bytes + 2 * trained_copies * where(
-        gathers_weights, sharded_trained * (gpu_master_bytes == 0), held_trained
+        gathers_weights, sharded_trained * (gpu_master_bytes == 0), held_trained * (matmul_bits < 32)
     )
 
 
@@ -58,17 +61,27 @@ def weights_bytes(*, share_bytes: Num, offloads_weights: Num) -> Num:
 def gradients_bytes(
     *,
     shards_gradients: Num,
+    holds_gradients: Num,
     offloads_optimizer: Num,
     held_trained: Num,
     sharded_trained: Num,
     gradient_bytes: Num,
-    gradient_copies: Num,
     trained_copies: Num,
 ) -> Num:
-    """ZeRO-2 and FSDP shard them outside a pipeline, and send the shards to the host if the optimizer is there."""
-    return where(shards_gradients, sharded_trained * (1 - offloads_optimizer), held_trained) * (
-        gradient_bytes * gradient_copies * trained_copies
+    """ZeRO-2 and FSDP shard them outside a pipeline, and send the shards to the host if the optimizer is there.
+    The Trainer's FSDP holds them whole, in 16 bits, while they accumulate."""
+    return trained_copies * maximum(
+        holds_gradients * 2 * held_trained,
+        where(shards_gradients, sharded_trained * (1 - offloads_optimizer), held_trained) * gradient_bytes,
     )
+
+
+@formula("Buckets for reducing gradients", "byte", "deepspeed")
+def bucket_bytes(
+    *, under_deepspeed: Num, zero_bucket_params: Num, replicated: Num, held_trained: Num, gradient_bytes: Num
+) -> Num:
+    """DeepSpeed fills two buckets of 16-bit gradients in turn. PyTorch's DDP keeps a second copy of every gradient."""
+    return under_deepspeed * 4 * minimum(zero_bucket_params, held_trained) + replicated * held_trained * gradient_bytes
 
 
 @formula("Parameters that this GPU updates", "parameter", "derived")
@@ -78,9 +91,13 @@ def updated_params(*, shards_optimizer: Num, held_trained: Num, sharded_trained:
 
 
 @formula("Tokens in the longest micro-batch", "token", "derived")
-def peak_tokens(*, micro_batch: Num, replica_sequences: Num, seq_len: Num, tp: Num, cp: Num) -> Num:
-    """Per GPU: CP splits the sequence, and so does TP, with sequence parallelism."""
-    return minimum(micro_batch, replica_sequences) * seq_len / (tp * cp)
+def peak_tokens(*, micro_batch: Num, replica_sequences: Num, seq_len: Num, token_budget: Num, tp: Num, cp: Num) -> Num:
+    """On each GPU: CP splits the sequence, and so does TP, with sequence parallelism. A budget of tokens is passed only
+    by one sequence that is longer."""
+    return (
+        where(token_budget, maximum(token_budget, seq_len / cp), minimum(micro_batch, replica_sequences) * seq_len / cp)
+        / tp
+    )
 
 
 @formula("What unfused code keeps besides", "byte/token", "transformers")
@@ -127,7 +144,7 @@ def stored_bytes(
     """What the backward pass needs of each block, over all layers: less below 16 bits, and more in unfused code."""
     return (
         (activation_bytes * activation_factor + expert_activation_bytes * expert_activation_factor)
-        * where(matmul_bits < 16, low_precision_activations, 1)
+        * where(matmul_bits < 16, low_precision_activations, matmul_bits / 16)
         + eager_bytes
         + score_bytes
     )
@@ -160,9 +177,11 @@ def gathered_bytes(
 
 
 @formula("Communication buffers", "byte", "derived")
-def buffers_bytes(*, gathered_bytes: Num, ep: Num, peak_tokens: Num, routed_bytes: Num, moe_layers: Num) -> Num:
-    """Those weights, and one layer's tokens on their way to experts and back."""
-    return gathered_bytes + (ep > 1) * peak_tokens * (2 * routed_bytes / maximum(1, moe_layers))
+def buffers_bytes(
+    *, gathered_bytes: Num, bucket_bytes: Num, ep: Num, peak_tokens: Num, routed_bytes: Num, moe_layers: Num
+) -> Num:
+    """The gathered weights, the buckets, and one layer's tokens on their way to experts and back."""
+    return gathered_bytes + bucket_bytes + (ep > 1) * peak_tokens * (2 * routed_bytes / maximum(1, moe_layers))
 
 
 class Resident(NamedTuple):
@@ -176,20 +195,25 @@ class Resident(NamedTuple):
     stored_bytes: Num
     in_flight: Num
     layer_share: Num
+    cast_bytes: Num  # 16-bit copies of frozen FP32 weights, if every layer's were kept
+    master_bytes: Num
+    moment_bytes: Num
+    scratch_params: Num  # that an update copies
 
 
 def _frozen_of(options: TrainingOptions[Num], layout: Layout[Num], share: Share) -> Num:
     if not anywhere(options.frozen + options.reference_copy):
         return 0
+    widest = where(share.under_deepspeed, 2, 4)  # DeepSpeed casts the whole model to 16 bits
     return frozen_bytes(
         frozen=options.frozen,
         reference_copy=options.reference_copy,
         held_dense=share.held_dense,
         held_embeddings=share.held_embeddings,
         held_experts=share.held_experts,
-        weight_bytes=options.weight_bytes,
-        embedding_weight_bytes=options.embedding_weight_bytes,
-        expert_weight_bytes=options.expert_weight_bytes,
+        weight_bytes=minimum(widest, options.weight_bytes),
+        embedding_weight_bytes=minimum(widest, options.embedding_weight_bytes),
+        expert_weight_bytes=minimum(widest, options.expert_weight_bytes),
         dense_shards=where(share.gathers_weights, share.dp * layout.cp, 1),
         expert_weight_shards=where(share.gathers_weights, share.expert_replicas, 1),
     )
@@ -241,13 +265,14 @@ def scores_of(job: Job[Num], seq_len: Num) -> Num:
 def resident_of(job: Job[Num], layout: Layout[Num], share: Share) -> Resident:
     model, options, fitted = job.model, job.options, job.constants
     gathers, held, sharded = share.gathers_weights, share.held_trained, share.sharded_trained
-    master = where(options.offloads_optimizer, 0, options.master_bytes)
+    master = where(options.offloads_optimizer, 0, share.master_bytes)
     own = share_bytes(
         frozen_bytes=_frozen_of(options, layout, share),
         gathers_weights=gathers,
         held_trained=held,
         sharded_trained=sharded,
         gpu_master_bytes=master,
+        matmul_bits=options.matmul_bits,
         trained_copies=options.trained_copies,
     )
     weights = weights_bytes(share_bytes=own, offloads_weights=options.offloads_weights)
@@ -256,25 +281,38 @@ def resident_of(job: Job[Num], layout: Layout[Num], share: Share) -> Resident:
         offloads_optimizer=options.offloads_optimizer,
         held_trained=held,
         sharded_trained=sharded,
-        gradient_bytes=options.gradient_bytes,
-        gradient_copies=fitted.gradient_copies,
+        holds_gradients=share.holds_gradients,
+        gradient_bytes=share.gradient_bytes,
         trained_copies=options.trained_copies,
     )
     tokens = peak_tokens(
         micro_batch=layout.micro_batch,
         replica_sequences=share.replica_sequences,
         seq_len=options.seq_len,
+        token_budget=options.token_budget,
         tp=layout.tp,
         cp=layout.cp,
     )
+    buckets: Num = 0
+    if anywhere(options.transformers):
+        replicated = options.transformers * (1 - share.shards_optimizer) * (share.dp > 1)
+        buckets = bucket_bytes(
+            under_deepspeed=share.under_deepspeed,
+            zero_bucket_params=ASSUMED.zero_bucket_params,
+            replicated=replicated,
+            held_trained=held,
+            gradient_bytes=share.gradient_bytes,
+        )
     buffers = buffers_bytes(
+        bucket_bytes=buckets,
         gathered_bytes=_gathered_of(job, share),
         ep=layout.ep,
         peak_tokens=tokens,
         routed_bytes=model.routed_bytes,
         moe_layers=model.moe_layers,
     )
-    fp32 = where(options.autocast, 1 - share.shards_optimizer, options.upcast)
+    casts = options.autocast * (1 - share.shards_optimizer)
+    fp32 = maximum(casts, options.upcast)
     stored = stored_bytes(
         activation_bytes=model.activation_bytes,
         expert_activation_bytes=model.expert_activation_bytes,
@@ -298,4 +336,8 @@ def resident_of(job: Job[Num], layout: Layout[Num], share: Share) -> Resident:
         stored_bytes=stored,
         in_flight=held_batches,
         layer_share=share.layer_share,
+        cast_bytes=casts * options.frozen * (1 - options.quantized) * 2 * (share.held_dense + share.held_experts),
+        master_bytes=share.master_bytes,
+        moment_bytes=share.moment_bytes,
+        scratch_params=where(share.zero3, minimum(updated, ASSUMED.zero3_group_params), updated),
     )

@@ -24,9 +24,15 @@ class Share(NamedTuple):
     held_experts: Num
     held_trained: Num
     sharded_trained: Num
-    shards_optimizer: Num  # these three are 0 or 1
+    gradient_bytes: Num  # these three are for each trained parameter
+    master_bytes: Num
+    moment_bytes: Num
+    shards_optimizer: Num  # these and the rest are 0 or 1
     shards_gradients: Num
     gathers_weights: Num
+    zero3: Num
+    under_deepspeed: Num
+    holds_gradients: Num  # whole, until the step's last micro-batch, though it shards them then
 
 
 @formula("Stages that split the layers", "stage")
@@ -113,6 +119,13 @@ def gathers_weights(*, fsdp: Num, pp: Num, dp: Num, cp: Num) -> Num:
     return fsdp * (pp == 1) * (dp * cp > 1)
 
 
+@formula("Trained weights are held in FP32", "yes (1) or no (0)", "transformers")
+def keeps_masters(*, masters: Num, sharding_adds_masters: Num, under_deepspeed: Num, gathers_weights: Num) -> Num:
+    """DeepSpeed, and accelerate's FSDP under mixed precision, add master weights to a model that is loaded in 16
+    bits."""
+    return maximum(masters, sharding_adds_masters * maximum(under_deepspeed, gathers_weights))
+
+
 def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
     model, options, gpus = job.model, job.options, job.hardware.gpus
     tp, pp, cp = layout.tp, layout.pp, layout.cp
@@ -138,6 +151,15 @@ def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
         held_dense=dense,
         held_experts=experts,
     )
+    fsdp, zero3 = 1 * (layout.sharding == ShardingCode.FSDP), 1 * (layout.sharding == ShardingCode.ZERO3)
+    zero = 1 * (layout.sharding >= ShardingCode.ZERO1) - fsdp
+    gathers = gathers_weights(fsdp=fsdp + zero3, pp=pp, dp=replicas, cp=cp)
+    masters = keeps_masters(
+        masters=options.masters,
+        sharding_adds_masters=options.sharding_adds_masters,
+        under_deepspeed=options.deepspeed * zero,
+        gathers_weights=gathers,
+    )
     return Share(
         stages=parts,
         vp=chunks(vp=layout.vp, trunk_layers=model.trunk_layers, pp=pp),
@@ -156,7 +178,13 @@ def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
         ),
         shards_optimizer=1 * (layout.sharding >= ShardingCode.ZERO1),
         shards_gradients=1 * (layout.sharding >= ShardingCode.ZERO2) * (pp == 1),
-        gathers_weights=gathers_weights(fsdp=1 * (layout.sharding == ShardingCode.FSDP), pp=pp, dp=replicas, cp=cp),
+        gathers_weights=gathers,
+        gradient_bytes=2 + 2 * masters,
+        master_bytes=4 * masters,
+        moment_bytes=where(masters, options.fp32_moment_bytes, options.moment_bytes),
+        zero3=zero3,
+        under_deepspeed=options.deepspeed * zero,
+        holds_gradients=options.accumulates_unsharded * fsdp * gathers * (count > 1),
     )
 
 

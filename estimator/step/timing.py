@@ -2,12 +2,13 @@
 
 from typing import Any, Generic, NamedTuple, cast
 
-from estimator.base.arrays import N, Num, log2, maximum, sqrt, where
+from estimator.base.arrays import N, Num, log2, maximum, minimum, sqrt, where
 from estimator.base.trail import Topic, formulas_of
 from estimator.catalog.constants import ASSUMED
 from estimator.step.communication import communication_of
 from estimator.step.compute import compute_of
 from estimator.step.job import Job, Layout
+from estimator.step.memory import needed_on
 from estimator.step.offload import offload_of
 from estimator.step.share import Share, share_of
 
@@ -121,25 +122,28 @@ def slowdown(
     ageing: Num,
     routed_share: Num,
     moe_ageing: Num,
-    real_routing: Num,
-    real_routing_slowdown: Num,
 ) -> Num:
-    """From the framework and GPU, the slowest of many GPUs, older software, and uneven load on experts."""
+    """It comes from the framework and the GPU, from waiting for the slowest of many GPUs, and from older software."""
     return (
-        stack_factor
-        * (1 + straggling * log2(gpus))
-        * (1 + software_age_years * (ageing + routed_share * moe_ageing))
-        * (1 + real_routing * routed_share * real_routing_slowdown)
+        stack_factor * (1 + straggling * log2(gpus)) * (1 + software_age_years * (ageing + routed_share * moe_ageing))
     )
 
 
+@formula("Slowdown at the edge of the card", "factor", "derived")
+def crowding(*, needed_bytes: Num, capacity_bytes: Num, headroom_share: Num, edge_slowdown: Num) -> Num:
+    """As a job fills its headroom, the allocator must ever more often give its cache back and wait for the driver."""
+    return 1 + edge_slowdown * minimum(1, maximum(0, 1 - (1 - needed_bytes / capacity_bytes) / headroom_share)) ** 2
+
+
 @formula("Modelled step time", "s", "derived")
-def modelled_seconds(*, synced_seconds: Num, optimizer_seconds: Num, host_seconds: Num, slowdown: Num) -> Num:
-    """The GPUs' own time bears the common slowdown. The host's optimizer step does not, and nothing overlaps it."""
-    return (synced_seconds + optimizer_seconds) * slowdown + host_seconds
+def modelled_seconds(
+    *, synced_seconds: Num, optimizer_seconds: Num, host_seconds: Num, slowdown: Num, crowding: Num
+) -> Num:
+    """The GPUs' own time bears the slowdowns. The host's optimizer step does not, and nothing overlaps it."""
+    return (synced_seconds + optimizer_seconds) * slowdown * crowding + host_seconds
 
 
-def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
+def step_of(job: Job[Num], layout: Layout[Num], share: Share, needed_bytes: Num) -> StepTime[Num]:
     options, hardware, fitted = job.options, job.hardware, job.constants
     compute = compute_of(job, layout, share)
     exposed, gather, reduce, regather, blocking = communication_of(job, layout, share, compute)
@@ -171,9 +175,9 @@ def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
         shards_optimizer=share.shards_optimizer,
         held_trained=share.held_trained,
         sharded_trained=share.sharded_trained,
-        gradient_bytes=options.gradient_bytes,
-        master_bytes=options.master_bytes,
-        moment_bytes=options.moment_bytes,
+        gradient_bytes=share.gradient_bytes,
+        master_bytes=share.master_bytes,
+        moment_bytes=share.moment_bytes,
         optimizer_reads=fitted.optimizer_reads,
         memory_bytes_per_s=hardware.memory_bytes_per_s,
         step_overhead_seconds=fitted.step_overhead_seconds,
@@ -186,10 +190,16 @@ def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
         ageing=fitted.ageing,
         routed_share=job.model.routed_share,
         moe_ageing=fitted.moe_ageing,
-        real_routing=options.real_routing,
-        real_routing_slowdown=ASSUMED.real_routing_slowdown,
     )
-    modelled = modelled_seconds(synced_seconds=synced, optimizer_seconds=update, host_seconds=host, slowdown=factor)
+    crowded = crowding(
+        needed_bytes=needed_bytes,
+        capacity_bytes=hardware.capacity_bytes,
+        headroom_share=ASSUMED.headroom_share,
+        edge_slowdown=fitted.edge_slowdown,
+    )
+    modelled = modelled_seconds(
+        crowding=crowded, synced_seconds=synced, optimizer_seconds=update, host_seconds=host, slowdown=factor
+    )
     return StepTime(
         matmul=compute.matmul_seconds,
         attention=compute.attention_seconds,
@@ -208,4 +218,4 @@ def step_of(job: Job[Num], layout: Layout[Num], share: Share) -> StepTime[Num]:
 
 def time_of(job: Job, layout: Layout) -> StepTime:
     """Time one layout, in plain numbers."""
-    return cast(StepTime, step_of(job, layout, share_of(job, layout)))
+    return cast(StepTime, step_of(job, layout, share_of(job, layout), needed_on(job, layout)))

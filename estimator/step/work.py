@@ -10,12 +10,12 @@ from estimator.base.trail import Topic, formulas_of
 
 formula = formulas_of(Topic.FLOPS)
 
-# Bytes per trained parameter: gradient, master weight, moments.
-OPTIMIZER_BYTES = {"adamw": (4, 4, 8), "adamw-bf16": (2, 0, 4), "adamw-8bit": (2, 0, 2), "muon": (4, 4, 4)}
+# Bytes of an optimizer's moments for each trained parameter: beside 16-bit weights, and beside FP32 ones.
+MOMENT_BYTES = {"adamw": (4, 8), "adamw-bf16": (4, 4), "adamw-8bit": (2, 2), "muon": (2, 4)}
 WIDEST_FLASH_HEAD = 256  # wider ones fall back to slower kernels, as axolotl 0.21.0 notes for Gemma 4
-FP32_MOMENT_BYTES = 8
+FP32_MOMENT_BYTES = MOMENT_BYTES["adamw"][1]
 SPARE_EMBEDDINGS = ("muon", "adamw-8bit")  # these leave the embeddings to 32-bit Adam
-MATMUL_BITS = {"bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
+MATMUL_BITS = {"fp32": 32, "bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
 
 
 class ModelWork(NamedTuple, Generic[N]):
@@ -24,6 +24,7 @@ class ModelWork(NamedTuple, Generic[N]):
     layers: N
     trunk_layers: N  # without the MTP modules
     blocks: N
+    matrices: N  # outside routed experts
     hidden: N
     heads: N
     vocab: N
@@ -52,6 +53,7 @@ class ModelWork(NamedTuple, Generic[N]):
     routed_share: N
     experts: N
     chosen_experts: N
+    most_nodes: N  # that one token's experts may lie on
     expert_width: N
     routed_bytes: N  # sent to experts, one way
 
@@ -61,8 +63,11 @@ class TrainingOptions(NamedTuple, Generic[N]):
 
     seq_len: N  # the longest
     filled_share: N  # of that, the mean sequence
+    token_budget: N  # of a micro-batch, where it is not a count of sequences; else 0
     frozen: N
     quantized: N
+    int8: N
+    adapted_matrices: N
     adapter_params: N  # all that is trained beside a frozen base
     adapter_flops: N
     adapter_bytes: N  # read and written by the adapters' matmuls
@@ -76,16 +81,27 @@ class TrainingOptions(NamedTuple, Generic[N]):
     expert_weight_bytes: N
     embedding_weight_bytes: N
     mean_weight_bytes: N
-    gradient_bytes: N
-    master_bytes: N
-    moment_bytes: N
+    masters: N  # the trained weights are held in FP32, even without sharding
+    sharding_adds_masters: N
+    moment_bytes: N  # beside 16-bit weights
+    fp32_moment_bytes: N
+    unfused_optimizer: N
     matmul_bits: N
+    emulated: N  # BF16 on a card without it
     block_scaled: N
     unfused: N
+    transformers: N  # that library's model code, with PyTorch's or DeepSpeed's hooks on its modules
+    deepspeed: N  # its ZeRO is DeepSpeed's
+    accumulates_unsharded: N
+    wraps_adapters: N
     autocast: N  # FP32 weights, cast as they are used unless a sharding library does it
     upcast: N  # the residual stream is FP32 regardless
     eager_attention: N
+    sdpa: N
     loops_experts: N
+    dispatches_by_node: N
+    overlaps_dispatch: N
+    fine_tunes: N
     blocks_on_sends: N
     blocks_on_zero1: N
     offloads_optimizer: N
@@ -101,6 +117,7 @@ class Adapted(NamedTuple):
     held: int  # inputs and outputs of every adapter
     met: int  # the same, as one token meets them
     copied: int  # the inputs that one token meets, less those that only a weight's own gradient needs
+    matrices: int  # outside routed experts
 
 
 def _blocks(architecture: Architecture, mtp_depth: int) -> list[tuple[int, Block]]:
@@ -128,6 +145,7 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
         layers=architecture.layers + mtp_depth,
         trunk_layers=architecture.layers,
         blocks=sum(n for n, _ in blocks),
+        matrices=sum(n * len(block.matrices(hidden)) for n, block in blocks),
         hidden=hidden,
         heads=architecture.heads,
         vocab=architecture.vocab,
@@ -160,6 +178,7 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
         moe_layers=sum(n for n, _ in moes),
         experts=architecture.experts,
         chosen_experts=widest.chosen if widest else 1,
+        most_nodes=(widest.most_nodes or widest.chosen) if widest else 1,
         expert_width=widest.width if widest else 1,
         routed_bytes=sum(n * 2 * moe.chosen * (moe.latent or hidden) for n, moe in moes),
     )
@@ -175,13 +194,16 @@ def adapted_widths(architecture: Architecture, mtp_depth: int, targets: str, eac
 
     An expert's gate and up matrices are then one, adapted at twice the rank.
     """
-    held = met = copied = 0
+    held = met = copied = matrices = 0
     hidden = architecture.hidden
     for n, block in _blocks(architecture, mtp_depth):
         copied -= n * block.input_width(hidden)
         if targets != "all" and not block.mixes_tokens:
             continue
         own = block.matrices(hidden) if each_expert else block.adaptable(hidden)
+        if targets == "qv":
+            own = _query_and_value(block, own)
+        matrices += n * len(own)
         held += n * sum(map(sum, own))
         met += n * sum(map(sum, own))
         copied += n * sum(matrix.inputs for matrix in own)
@@ -189,7 +211,16 @@ def adapted_widths(architecture: Architecture, mtp_depth: int, targets: str, eac
             expert = sum(map(sum, block.expert_matrices(hidden)))
             held += n * (block.experts * (expert + 2 * block.gated * block.width) if each_expert else expert)
             met += n * block.chosen * expert
-    return Adapted(held, met, copied)
+    return Adapted(held, met, copied, matrices)
+
+
+def _query_and_value(block: Block, matrices: list[Matrix]) -> list[Matrix]:
+    """Attention's query comes first, and its value second of the two that follow. Other mixers have no such
+    matrices."""
+    if not isinstance(block, Attending):
+        return []
+    has_value = not (isinstance(block, Attention) and (block.reuses_keys or block.keys_are_values))
+    return [matrices[0], matrices[2]] if has_value and len(matrices) > 2 else matrices[:1]
 
 
 @formula("Forward FLOPs in weights", "FLOP/token", "megatron-flops")

@@ -1,20 +1,23 @@
 """The Calibration page: every prediction against its measurement, out of sample."""
 
 from collections.abc import Callable
+from functools import cache
 
 import pandas as pd
 import streamlit as st
 
 from estimator import catalog
-from estimator.base.figures import percent
+from estimator.base.errors import quoted
+from estimator.base.figures import counted, percent
 from estimator.base.vocabulary import label
-from estimator.catalog.schema import Run
+from estimator.catalog.measurements import Run
 from estimator.charts.scatters import agreement_chart, coverage_chart, finished_chart
-from estimator.evidence import accuracy
+from estimator.evidence import accuracy, team
 from estimator.evidence import benchmarks as evidence
 from estimator.evidence.accuracy import kind_of
 from estimator.presentation import evidence_rows
 from estimator.presentation.evidence_rows import named
+from estimator.scenario.migrations import VERSION
 from estimator.ui.address import address_of
 from estimator.ui.elements import chart, say, table
 
@@ -28,64 +31,109 @@ TRAITS: dict[str, tuple[str, Callable[[Run], str]]] = {
 }
 
 
-def _filters() -> dict[str, list[str]]:
-    return st.session_state.setdefault("calibration.filters", {})
+class View:
+    """What the visitor has picked on this page."""
+
+    def __init__(self) -> None:
+        self.tab = "errors"
+        self.filters: dict[str, list[str]] = {}
+        self.notes: list[str] = []
+
+    def keys(self) -> dict[str, str]:
+        return {"v": str(VERSION), "tab": self.tab} | {
+            key: "|".join(some) for key, some in self.filters.items() if some
+        }
+
+    def open(self, keys: dict[str, str], notes: list[str]) -> None:
+        given = {key: keys[key].split("|") for key in TRAITS if key in keys}
+        self.filters = {key: [one for one in some if one in _options(key)] for key, some in given.items()}
+        wanted = keys.get("tab", "speed" if given else "errors")
+        self.tab = wanted if wanted in _tabs() else "errors"
+        dropped = [f"{key}={one}" for key, some in given.items() for one in some if one not in self.filters[key]]
+        dropped += [
+            f"{key}={value}"
+            for key, value in keys.items()
+            if key not in ("v", *TRAITS) and (key, value) != ("tab", self.tab)
+        ]
+        self.notes = notes + (
+            [f"Not known here, and dropped from the link: {', '.join(map(quoted, dropped[:8]))}."] if dropped else []
+        )
+
+    def change(self, key: str) -> None:
+        address_of(PAGE).edited, self.notes, value = True, [], st.session_state[f"{PAGE}.{key}"]
+        if key == "tab":
+            self.tab = next(name for name, (title, _) in _tabs().items() if title == value)
+        else:
+            self.filters[key] = value
 
 
-def _follow_url() -> None:
-    address = address_of(PAGE)
-    if arrived := address.arrived():
-        _filters().update({key: arrived[0][key].split("|") if key in arrived[0] else [] for key in TRAITS})
-    address.write({"v": "1"} | {key: "|".join(chosen) for key, chosen in _filters().items() if chosen})
+@cache
+def _options(key: str) -> list[str]:
+    return sorted({TRAITS[key][1](run) for run, _ in evidence.benchmarks()})
 
 
-def _filtered(key: str) -> None:
-    address_of(PAGE).edited, _filters()[key] = True, st.session_state[f"{PAGE}.{key}"]
+def _tabs() -> dict[str, tuple[str, Callable[[View], None]]]:
+    """List the tabs by their names in the link."""
+    return {
+        "errors": ("Errors", _errors),
+        **({"team": ("Your team's runs", _team)} if team.team_runs() else {}),
+        "speed": ("Training speed", _speed),
+        "finished": ("Pretraining projects", _finished),
+        "rl": ("RL", _grpo),
+        "weak": ("Where we are weak", _weak),
+    }
 
 
 def show() -> None:
-    _follow_url()
-    error = accuracy.speed_error(named_framework=True)
+    view, address, tabs = st.session_state.setdefault(f"{PAGE}.view", View()), address_of(PAGE), _tabs()
+    if arrived := address.arrived():
+        view.open(*arrived)
+    address.write(view.keys())
+    hours, verdicts, *others = evidence_rows.headline()
     say("title", "How wrong are we?")
+    say("warning", *view.notes)
+    say("lead", hours, verdicts)
+    say("plain", " ".join(others), evidence_rows.METHOD)
+    st.session_state[f"{PAGE}.tab"] = tabs[view.tab][0]
+    drawn = st.tabs([title for title, _ in tabs.values()], key=f"{PAGE}.tab", on_change=view.change, args=("tab",))
+    with drawn[list(tabs).index(view.tab)]:
+        tabs[view.tab][1](view)
+
+
+def _errors(_: View) -> None:
+    for rows in evidence_rows.accuracy_tables():
+        table(rows)
+
+
+def _team(_: View) -> None:
+    table(evidence_rows.team_runs())
     say(
-        "lead",
-        f"On {error.runs} measured runs, each predicted by a fit that never saw it, our error in training speed is "
-        f"{percent(error.median)} at the median and {percent(error.p90)} at the 90th percentile, where the "
-        f"framework is named. The usual rule, 6ND at 40% MFU, has {percent(error.baseline_median)} and "
-        f"{percent(error.baseline_p90)}.",
+        "small",
+        "Each prediction was made without your runs. Estimates on this host learn from all of them, and most from "
+        "the nearest.",
     )
-    tabs = {
-        "Training speed": _speed,
-        "Errors": _errors,
-        "Finished runs": _finished,
-        "RL": _grpo,
-        "Where we are weak": _weak,
-    }
-    for tab, draw in zip(st.tabs(list(tabs), key="calibration.tab", on_change="rerun"), tabs.values(), strict=True):
-        if tab.open:
-            with tab:
-                draw()
 
 
-def _speed() -> None:
+def _speed(view: View) -> None:
     runs = evidence.benchmarks()
     for column, (key, (title, trait)) in zip(st.columns(len(TRAITS)), TRAITS.items(), strict=True):
-        chosen = st.session_state[f"{PAGE}.{key}"] = _filters().get(key, [])
-        options = sorted({*chosen, *(trait(run) for run, _ in evidence.benchmarks())})
-        column.multiselect(title, options, placeholder="All", key=f"{PAGE}.{key}", on_change=_filtered, args=(key,))
+        chosen = st.session_state[f"{PAGE}.{key}"] = view.filters.get(key, [])
+        column.multiselect(
+            title, _options(key), placeholder="All", key=f"{PAGE}.{key}", on_change=view.change, args=(key,)
+        )
         runs = [(run, predicted) for run, predicted in runs if not chosen or trait(run) in chosen]
     if not runs:
-        return say("prompt", "No measured run matches all of these.")
-    median, p90 = accuracy.error_of(runs)
-    selected = (
-        f"On the {len(runs)} runs selected, the error is {percent(median)} at the median and {percent(p90)} at "
-        "the 90th percentile."
-    )
-    say("plain", selected * any(_filters().values()))
+        say("prompt", "No measured run matches all of these.")
+        return
+    error = accuracy.error_of("", [(run.group, (run.steady_speed or 0) / predicted) for run, predicted in runs])
+    figures = f"the error is {percent(error.median)} at the median and {percent(error.p90)} at the 90th percentile"
+    if error.runs < accuracy.FEW:
+        figures = f"our time over the measured one is {', '.join(f'{ratio:.2f}' for ratio in error.ratios)}"
+    say("plain", f"On the {counted(len(runs), 'run')} shown, {figures}.")
     series: dict[str, list] = {}
     for run, predicted in runs:
-        name = "Your team's" if run.team else label(kind_of(run))
-        series.setdefault(name, []).append((run.tokens_per_s_per_gpu, predicted, f"{named(run)}, {run.framework}"))
+        name = "Your team's" if run.own else label(kind_of(run))
+        series.setdefault(name, []).append((run.steady_speed, predicted, f"{named(run)}, {run.framework}"))
     left, right = st.columns([2, 3])
     with left:
         chart(
@@ -95,14 +143,14 @@ def _speed() -> None:
         )
     frame = pd.DataFrame(
         {
-            "Run": ("Your team's: " if run.team else "") + named(run),
+            "Source": run.url,
+            "Run": ("Your team's: " if run.own else "") + named(run),
+            "Measured": round(run.steady_speed or 0),
+            "Predicted": float(f"{predicted:.3g}"),
+            "Error, %": round(100 * ((run.steady_speed or 0) / predicted - 1)),
             "Framework": run.framework,
             "Length": run.seq_len,
-            "Measured": round(run.tokens_per_s_per_gpu or 0),
-            "Predicted": float(f"{predicted:.3g}"),
-            "Error, %": round(100 * ((run.tokens_per_s_per_gpu or 0) / predicted - 1)),
             "Setting": evidence_rows.setting(run),
-            "Source": run.url,
         }
         for run, predicted in runs
     )
@@ -113,67 +161,43 @@ def _speed() -> None:
         height=440,
         column_config=numbers | {"Source": st.column_config.LinkColumn(display_text="Open")},
     )
-    return say(
-        "small", "Speeds are tokens/s per GPU, and errors are in time per token: positive where we predicted too long."
-    )
+    say("small", "Speeds are tokens/s per GPU, and errors are in time per token: positive where we predicted too long.")
 
 
-def _errors() -> None:
-    say(
-        "small",
-        "A group is one framework, model and GPU. Its runs are near-copies, so they are weighed once and left out "
-        "together. 6ND at 40% gives the usual rule's median and 90th percentile.",
-    )
-    for title, errors in accuracy.errors().items():
-        table([{title: row.pop("")} | row for row in evidence_rows.errors(errors)])
-
-
-def _finished() -> None:
+def _finished(_: View) -> None:
     left, right = st.columns(2)
     with left:
-        chart(finished_chart(accuracy.finished()), "finished", "GPU-hours that finished runs spent, against our ranges")
+        chart(
+            finished_chart(accuracy.finished_of(pretraining=True)),
+            "finished",
+            "GPU-hours that finished runs spent, against our ranges",
+        )
     with right:
         chart(coverage_chart(), "coverage", "Promised against actual coverage")
-        table(evidence_rows.coverage())
-        say("small", "Each run is estimated with a planning factor and a range that were fitted without it.")
+        say("small", "Each run is estimated with a shortfall, an upkeep and a range that were fitted without its team.")
     table(evidence_rows.reference_runs())
     say("small", evidence_rows.IMPLIED)
 
 
-def _grpo() -> None:
+def _grpo(_: View) -> None:
     series: dict[str, list] = {}
     for run, predicted in evidence.rl_benchmarks():
         series.setdefault(label(run.placement), []).append((run.step_seconds, predicted, named(run)))
     chart(agreement_chart(series, "seconds a step"), "grpo", "Predicted against measured GRPO step time")
-    say("small", "Each run is predicted by a fit that left out its model.")
     table(evidence_rows.grpo_runs(evidence.rl_benchmarks()))
 
 
-def _weak() -> None:
-    moe = next(error for errors in accuracy.errors().values() for error in errors if error.name == "MoE")
-    typical, whole, tuned = accuracy.speed_error(named_framework=False), *map(accuracy.coverage_of, (True, False))
-    stacks = next(
-        error for errors in accuracy.errors().values() for error in errors if error.name == accuracy.FINE_TUNING
-    )
-    unmeasured = [gpu.name for gpu in catalog.accelerators().values() if not evidence.current_fit().has_measured(gpu)]
+def _weak(_: View) -> None:
+    unmeasured = [gpu.name for gpu in catalog.accelerators().values() if not team.current_fit().has_measured(gpu)]
     weaknesses = {
-        "Mixtures of experts": f"The median error is {percent(moe.median)}, and {percent(moe.p90)} at the 90th "
-        "percentile. Custom stacks, such as DeepSeek's, run much faster than we predict.",
-        "An unnamed framework": f"The default, typical, has a median error of {percent(typical.median)}. Name yours, "
-        "or enter a pilot run.",
-        "Fine-tuning stacks": (
-            f"People's own runs vary: the median error is {percent(stacks.median)}, and {percent(stacks.p90)} at "
-            "the 90th percentile."
+        "Mixtures of experts": (
+            "Their speed depends on kernels and dispatchers that change from month to month, and few teams publish "
+            "theirs."
         ),
-        "Whole projects": (
-            f"The median error in GPU-hours is {percent(whole.median)} on {whole.runs} finished pretraining runs, "
-            f"and {percent(tuned.median)} on {tuned.runs} fine-tuning runs. No finished RL run can be used."
-        ),
-        "RL": (
-            f"The median error of a step is {percent(accuracy.grpo_error().median)}, and "
-            f"{percent(accuracy.grpo_error().p90)} at the 90th percentile. Generation without an engine is assumed."
-        ),
-        "Derived, not measured": "DPO and its variants, reward models, distillation, multi-turn RL, and images.",
+        "An unnamed framework": "Stacks differ by more than our error within one. Name yours, or enter a pilot run.",
+        "Small fine-tuning jobs": "The host's CPU often sets their pace, and we know nothing of yours.",
+        "RL on a cluster": "Nearly all measured steps are one vendor's, and no finished RL project states its tokens.",
+        "Derived, not measured": "DPO's variants, reward models, distillation, multi-turn RL, and images.",
         "Unmeasured GPUs": ", ".join(unmeasured) + ".",
         "Not modelled": "Offload to disk, data loading, and the queue before a job starts.",
     }

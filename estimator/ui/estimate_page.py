@@ -4,14 +4,13 @@ from contextlib import suppress
 
 import streamlit as st
 
-from estimator.answer.fixes import OF_THE_CARD
 from estimator.answer.origins import inputs_of
 from estimator.answer.result import Estimate, estimate
 from estimator.base.errors import InputError
 from estimator.planning import programme
 from estimator.planning import terms as plans
 from estimator.scenario import links
-from estimator.scenario.keys import LAYOUT
+from estimator.scenario.keys import LAYOUT, OF_THE_CARD
 from estimator.scenario.resolve import resolve
 from estimator.ui import advanced, answer, browser, details, file_inputs, job_inputs, model_inputs, sharing, widgets
 from estimator.ui.draft import Draft, draft_of

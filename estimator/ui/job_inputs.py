@@ -9,7 +9,8 @@ from estimator.base.figures import count
 from estimator.base.lengths import Lengths
 from estimator.catalog.frameworks import TYPICAL
 from estimator.presentation.evidence_rows import preset_fields, presets
-from estimator.scenario.resolve import CHINCHILLA_TOKENS_PER_PARAM, DEFAULT_GPU
+from estimator.scenario.cluster import DEFAULT_GPU
+from estimator.scenario.resolve import CHINCHILLA_TOKENS_PER_PARAM
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.stages import STAGES, stage_of
 from estimator.ui import widgets
@@ -62,7 +63,7 @@ def method(draft: Draft) -> None:
 
 
 def accelerator(draft: Draft, typed_peak: bool = False) -> None:
-    listed = sorted(catalog.accelerators().values(), key=lambda gpu: (not gpu.team, gpu.name))
+    listed = sorted(catalog.accelerators().values(), key=lambda gpu: (not gpu.own, gpu.name))
     by_peak = draft.scenario.peak_tflops is not None
     names = {gpu.id: gpu.name for gpu in listed} | (
         {TYPED_PEAK: "Other: type its peak"} if typed_peak or by_peak else {}

@@ -54,7 +54,7 @@ def show(draft: Draft) -> None:
         )
         listed = [model for model in catalog.models().values() if model.listed or model.id == current]
         listed.sort(
-            key=lambda model: (not model.team, first.index(model.id) if model.id in first else len(first), model.id)
+            key=lambda model: (not model.own, first.index(model.id) if model.id in first else len(first), model.id)
         )
         widgets.pick(
             draft,

@@ -14,8 +14,8 @@ from estimator.planning.budget import name_of
 from estimator.planning.programme import KINDS, MAX_NAME_LENGTH, QUOTE_KEYS, Entry, Place, ProgrammeSettings, Quote
 from estimator.planning.templates import fine_tuning_project, pretraining_project
 from estimator.scenario import links
+from estimator.scenario.cluster import DEFAULT_GPU
 from estimator.scenario.form import Form, in_labels
-from estimator.scenario.resolve import DEFAULT_GPU
 from estimator.scenario.scenario import Scenario
 from estimator.ui import widgets
 from estimator.ui.address import address_of

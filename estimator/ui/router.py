@@ -12,7 +12,7 @@ import streamlit as st
 
 from estimator.base.paths import ROOT
 from estimator.catalog.files import CatalogError
-from estimator.evidence import benchmarks as evidence
+from estimator.evidence.team import check_team_folder
 from estimator.planning import programme
 from estimator.presentation import markup
 from estimator.scenario import links
@@ -46,7 +46,7 @@ def run() -> None:
     bar, body = st.container(), st.container()
     with body:
         try:
-            evidence.check_team_folder()
+            check_team_folder()
         except CatalogError as error:
             faults = str(error).splitlines()
             elements.say("error", "This host's catalog folder has faults, so nothing is estimated.", *faults)

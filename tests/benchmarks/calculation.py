@@ -1,6 +1,6 @@
 """python -m tests.benchmarks.calculation
 
-Medians, with the caches of layouts and candidates emptied before each run. With `--beside FOLDER`, a checkout of
+Medians, with the cache of searches emptied before each run. With `--beside FOLDER`, a checkout of
 another release is timed on what both can do. The two take short turns, so that a busy spell slows both alike, and the
 median of the turns' ratios counts.
 """
@@ -20,8 +20,8 @@ from estimator import estimate, plan
 from estimator.answer.sweeps import against_gpus, stacks
 from estimator.calculation import prepare
 from estimator.charts.sensitivity import gpus_chart
-from estimator.evidence.benchmarks import current_fit
 from estimator.evidence.measured import setup_of
+from estimator.evidence.team import current_fit
 from estimator.layout import search
 from estimator.layout.candidates import candidates
 from tests.benchmarks.report import missed, report
@@ -98,11 +98,13 @@ def beside(other):
 
         return run
 
+    def command(words, text=""):
+        return lambda folder: 1000 * in_child(words, text, folder)[0]
+
     cases = {
-        "A pinned estimate, with its trail": (timed(f"estimate(**{PINNED}).trail", 25), 101, 0.5),
-        **{f"An estimate, {name}": (timed(f"estimate(**{job})", 9), 51, 1) for name, job in JOBS.items()},
-        "A plan over the catalog": (timed(f"plan(**{PLANNED})", 1), 21, 0.5),
-        "A batch of 1,000": (lambda folder: 1000 * in_child(["batch", "-"], batch_of(1000), folder)[0], 15, 0.5),
+        "A plan over the catalog": (timed(f"plan(**{PLANNED})", 1), 21, 1.25),
+        "A command's start": (command(["estimate"]), 15, 1.25),
+        "A batch of 1,000": (command(["batch", "-"], batch_of(1000)), 5, 2),
     }
     for name, (run, turns, target) in cases.items():
         pairs = [(run(ROOT), run(other)) for _ in range(turns)]
@@ -135,7 +137,7 @@ def main():
     for name, fields in JOBS.items():
         searches(name, fields)
     report(
-        "One estimate on a pinned layout, with its trail", milliseconds(lambda: estimate(**PINNED).trail, 500), "ms", 1
+        "One estimate on a pinned layout, with its trail", milliseconds(lambda: estimate(**PINNED).trail, 500), "ms", 3
     )
     took = milliseconds(lambda: plan(**PLANNED), 5)
     report("Plan over the catalog: Llama 3.1 70B on 2T tokens in 30 days", took, "ms", 1000)

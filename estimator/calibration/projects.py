@@ -1,0 +1,122 @@
+"""Shortfall and upkeep, each from the evidence that shows it; and the range, from errors on teams that were left out.
+
+A steady speed, or a total that is only step time times steps, shows the shortfall. A total with its downtime, beside
+that run's steady speed, shows the upkeep. A total that does not say what it covers sets neither.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from math import exp, log, sqrt
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from estimator.base.weighing import group_weights, quantile, robust_spread
+from estimator.calculation import Calculation
+from estimator.catalog.constants import ASSUMED
+from estimator.catalog.fitted import Fit, Projects
+from estimator.catalog.measurements import FinishedRun, Run
+from estimator.evidence.measured import calculate_all
+
+MOST_EXPLAINED = 0.75  # assumed: at least a quarter of the variance is between projects, whatever the job
+_SPREADS = np.arange(0.05, 2, 0.005)  # those that are tried for each side of the range
+_P90 = NormalDist().inv_cdf(0.9)
+
+Observed = list[tuple[Hashable, float]]  # each with its team
+
+
+class Overrun(NamedTuple):
+    """A whole run against a fit that left its team out."""
+
+    team: Hashable
+    error: float  # the log of the hours spent over those predicted
+    risk: float  # the part of its range that is its own
+
+
+def _median(observed: Observed, otherwise: float = 0) -> float:
+    return quantile([value for _, value in observed], [team for team, _ in observed], 0.5) if observed else otherwise
+
+
+def _spread_about(observed: Observed, centre: float) -> float:
+    return robust_spread([value - centre for _, value in observed], [team for team, _ in observed])
+
+
+def _upkeep(kept: Observed) -> float:
+    """Average the logarithm of what each team kept, drawn toward the prior. No run can keep more than all."""
+    logs = [log(1 - ASSUMED.upkeep_share), *(min(0, value) for _, value in kept)]
+    weights = [ASSUMED.factor_prior_runs, *group_weights([team for team, _ in kept])]
+    return 1 - exp(np.average(logs, weights=weights))
+
+
+def _total_speed(run: FinishedRun, calculation: Calculation) -> float:
+    return calculation.trained_tokens / ((run.gpu_hours or 0) * 3600)
+
+
+def _pretraining(runs: Sequence[FinishedRun], fit: Fit) -> Projects:
+    steady, upkept, unclear = Observed(), Observed(), Observed()
+    for run, calculation in zip(runs, calculate_all([run.fields for run in runs], fit), strict=True):
+        if not (calculation.speed and calculation.outlook):
+            continue
+        stepping = _total_speed(run, calculation) if run.has_total and run.covers == "steps-only" else None
+        if speed := run.steady_tokens_per_s_per_gpu or stepping:
+            steady.append((run.team, log(speed / calculation.speed.benchmark)))
+        if run.is_whole_project:
+            without_failures = _total_speed(run, calculation) / calculation.outlook.reliability.goodput
+            if speed:
+                upkept.append((run.team, log(without_failures / speed)))
+            if run.covers == "unclear":
+                unclear.append((run.team, log(without_failures / calculation.speed.benchmark)))
+    centre, upkeep = _median(steady), _upkeep(upkept)
+    return Projects(
+        steady_share=exp(centre),
+        team_spread=_spread_about(steady, centre),
+        upkeep_share=upkeep,
+        evaluation_share=upkeep * ASSUMED.evaluation_part,
+        unclear_factor=exp(centre - _median(unclear, centre)) * (1 - upkeep),
+        teams=len({team for team, _ in steady}),
+        longest_hours=max((run.gpu_hours or 0) / run.gpus for run in runs if run.gpus),
+    )
+
+
+def _post_training(runs: Sequence[Run], fit: Fit) -> Projects:
+    """Its shortfall was fitted with the speed constants. Its upkeep is what users' totals hold beyond their steps."""
+    steady, besides_evaluation, evaluating = Observed(), Observed(), Observed()
+    for run, calculation in zip(runs, calculate_all([run.fields for run in runs], fit), strict=True):
+        if not (run.steady_speed and run.train_seconds and calculation.speed and calculation.outlook):
+            continue
+        steady.append((run.team, log(run.steady_speed / calculation.speed.benchmark)))
+        share = ASSUMED.evaluating_share if run.eval_seconds is None else run.eval_seconds / run.train_seconds
+        evaluating.append((run.team, share))
+        if run.tokens_per_s_per_gpu and run.eval_seconds is not None:
+            stepping = calculation.trained_tokens / (run.tokens_per_s_per_gpu * run.gpus)
+            spent = run.train_seconds - run.eval_seconds - calculation.outlook.compile_seconds
+            besides_evaluation.append((run.team, log(stepping / max(stepping, spent))))
+    teams, shares = zip(*evaluating, strict=True)
+    evaluation, kept = float(np.average(shares, weights=group_weights(teams))), 1 / fit.constants["ordinary_slowdown"]
+    return Projects(
+        steady_share=kept,
+        team_spread=_spread_about(steady, log(kept)),
+        upkeep_share=_upkeep(besides_evaluation) + evaluation,
+        evaluation_share=evaluation,
+        teams=len(set(teams)),
+    )
+
+
+def fit_projects(finished: Sequence[FinishedRun], ordinary: Sequence[Run], fit: Fit) -> Fit:
+    """Fit the central figures. The range needs other fits' errors, and comes later."""
+    pretraining = _pretraining([run for run in finished if run.pretrains], fit)
+    return replace(fit, pretraining=pretraining, post_training=_post_training(ordinary, fit))
+
+
+def with_range(projects: Projects, overruns: Sequence[Overrun]) -> Projects:
+    """Give each side the least spread that leaves a tenth of the teams beyond it, beside each job's own risk."""
+    teams, errors, risks = [one.team for one in overruns], *np.array([one[1:] for one in overruns]).T
+    weights = group_weights(teams)
+    weight = min(1, sqrt(MOST_EXPLAINED / np.average(risks**2, weights=weights)) * robust_spread(errors, teams))
+
+    def spread(beyond: np.ndarray) -> float:
+        outside = (beyond > _P90 * np.hypot(_SPREADS[:, None], weight * risks)) @ weights / weights.sum()
+        return float(_SPREADS[np.argmax(outside <= 0.1)])
+
+    return projects._replace(spread_below=spread(-errors), spread_above=spread(errors), risk_weight=weight)

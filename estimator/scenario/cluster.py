@@ -1,0 +1,71 @@
+"""The hardware, its number formats and its price: a card from the catalog, a card of the user's own, or a peak
+alone."""
+
+from dataclasses import replace
+
+from estimator import catalog
+from estimator.base.errors import InputError
+from estimator.base.origins import CATALOG
+from estimator.catalog.schema import Accelerator
+from estimator.scenario.keys import OWN_CARD, Cluster
+from estimator.scenario.resolver import Resolver
+
+DEFAULT_GPU = "h100-sxm"
+LINKED_LIKE = "l40s"  # a card of the user's own is taken to have this one's node, PCIe and network
+
+
+def cluster_of(keys: Resolver) -> Cluster:
+    gpu = _own_card(keys) if any(keys[name] for name in OWN_CARD) else _catalog_card(keys)
+    precision = keys.choose("precision", "fp16" if gpu and not gpu.has_bf16 else "bf16")
+    keys.choose("weights_dtype", _weights_dtype(keys, "fp16" if precision == "fp16" else "bf16"))
+    if gpu:
+        if not gpu.peak_tflops(precision):
+            raise InputError(f"{gpu.name} has no {precision} hardware", "precision")
+        node = keys.choose("gpus_per_node", gpu.gpus_per_node, gpu.origin_of("gpus_per_node"))
+        keys.choose("network_gbit_per_node", gpu.network_gbit_per_gpu * node, gpu.origin_of("network_gbit_per_gpu"))
+    cluster = keys.record(Cluster, accelerator=gpu)
+    # A typed price is in the scenario's currency. A listed or frozen one is in dollars already.
+    typed, each = keys.scenario.price, keys["usd_per_currency"]
+    return replace(cluster, price=typed * each) if typed and each else cluster
+
+
+def _weights_dtype(keys: Resolver, half: str) -> str:
+    with_masters = keys["tuning"] == "full" and keys["optimizer"] in ("adamw", "muon") and keys.framework.tunes_in_fp32
+    return "fp32" if with_masters or keys["precision"] == "fp32" else half
+
+
+def _catalog_card(keys: Resolver) -> Accelerator:
+    gpu = catalog.accelerator(keys.choose("gpu", DEFAULT_GPU))
+    keys.values["gpu"] = gpu.id  # however it was spelt
+    keys.choose("peak_tflops", gpu.bf16_tflops, gpu.origin_of("bf16_tflops"))
+    if not keys["owned"]:
+        listed = catalog.list_prices().get(gpu.id)
+        keys.choose("price", listed and listed.median, CATALOG)
+    return gpu
+
+
+def _own_card(keys: Resolver) -> Accelerator | None:
+    """Return None for a peak alone, which gives no fit and needs a typed MFU."""
+    given = [name for name in OWN_CARD if keys[name]]
+    if keys["gpu"]:
+        raise InputError("give an accelerator or your own card's figures, not both", "gpu", given[0])
+    if given == ["peak_tflops"]:
+        if not keys["mfu_pct"]:
+            raise InputError(
+                "type one, or give memory_gb and memory_gb_s: a peak alone does not tell the speed", "mfu_pct"
+            )
+        return None
+    if missing := [name for name in OWN_CARD if name not in given]:
+        raise InputError("a card of your own needs its peak_tflops, memory_gb and memory_gb_s", *missing)
+    links = ("gpus_per_node", "scale_up_domain", "scale_up_gb_s", "network_gbit_per_gpu")
+    return Accelerator(
+        id="own-card",
+        name=f"{keys['memory_gb']:g} GB card of your own",
+        generation="own-card",
+        memory_gb=keys["memory_gb"],
+        memory_gb_s=keys["memory_gb_s"],
+        bf16_tflops=keys["peak_tflops"],
+        assumed=" ".join(links),
+        source="As typed",
+        **catalog.accelerator(LINKED_LIKE).model_dump(include=set(links)),
+    )

@@ -1,0 +1,124 @@
+"""How a setup trains its model, as the numbers that the step's formulas read."""
+
+from typing import NamedTuple
+
+from estimator.catalog.constants import ASSUMED
+from estimator.scenario.setup import Setup
+from estimator.stages.tokens import Tokens
+from estimator.step.work import (
+    FP32_MOMENT_BYTES,
+    MATMUL_BITS,
+    MOMENT_BYTES,
+    SPARE_EMBEDDINGS,
+    Adapted,
+    ModelWork,
+    TrainingOptions,
+    adapted_widths,
+)
+
+
+class Passes(NamedTuple):
+    """Forward passes over each token, besides training's own."""
+
+    scoring: float = 0
+    frozen_copies: float = 0  # of the model, held to score with
+    generating: float = 0
+    trained_copies: float = 1
+    logit_sets: float = 1  # none under a scalar head
+
+
+def _frozen_bytes(setup: Setup) -> tuple[float, float, float]:
+    """Return the bytes of a frozen weight in the layers, in the experts and in the embeddings."""
+    stack, approach = setup.stack.behaviours, setup.approach
+    loaded = 4 if setup.has_adapters and setup.cluster.weights_dtype == "fp32" else 2
+    if approach.tuning != "qlora" and not approach.base_8bit:
+        return loaded, loaded, loaded
+    four_bits = ASSUMED.double_quantized_bytes if stack.double_quantization else ASSUMED.quantized_bytes
+    layers = 1 if approach.base_8bit else four_bits
+    return layers, layers if approach.quantize_experts else loaded, 4 if stack.upcasts_quantized else loaded
+
+
+def _keeps_masters(setup: Setup) -> bool:
+    """Tell whether the trained weights are in FP32 before any sharding library has its say."""
+    stack, in_fp32 = setup.stack.behaviours, setup.cluster.weights_dtype == "fp32"
+    if not setup.has_adapters:
+        return in_fp32
+    if not stack.runs_transformers or "fp32_adapters" in stack.assumed:
+        return in_fp32 or setup.stack.optimizer in ("adamw", "muon")
+    upcast = setup.approach.tuning in stack.fp32_adapters or setup.cluster.precision != "bf16"
+    return upcast and setup.stack.optimizer != "adamw-bf16"
+
+
+def options_of(
+    setup: Setup, model: ModelWork, counted: Tokens, passes: Passes, software_age_years: float
+) -> TrainingOptions:
+    approach, shape, stack, precision = setup.approach, setup.model.architecture, setup.stack, setup.cluster.precision
+    frozen, rank, behaviours, gpu = (
+        setup.has_adapters,
+        approach.lora_rank or 0,
+        stack.behaviours,
+        setup.cluster.accelerator,
+    )
+    adapted = Adapted(0, 0, 0, 0)
+    if frozen:
+        adapted = adapted_widths(shape, setup.model.mtp_depth, approach.lora_targets, behaviours.adapts_each_expert)
+    embeddings = model.embedding_params if approach.train_embeddings or not frozen else 0
+    trained = embeddings + (rank * adapted.held if frozen else model.dense_params + model.expert_params)
+    in_32_bits = embeddings / max(1, trained) if stack.optimizer in SPARE_EMBEDDINGS else 0
+    moment_bytes, fp32_moment_bytes = (
+        each + (FP32_MOMENT_BYTES - each) * in_32_bits for each in MOMENT_BYTES[stack.optimizer]
+    )
+    frozen_bytes = layer_bytes, expert_bytes, embedding_bytes = _frozen_bytes(setup)
+    sizes = model.dense_params, model.expert_params, model.embedding_params
+    autocast = behaviours.runs_transformers and setup.cluster.weights_dtype == "fp32" and precision != "fp32"
+    return TrainingOptions(
+        seq_len=counted.longest_len or setup.workload.seq_len,
+        filled_share=counted.filled_share,
+        token_budget=stack.micro_batch_tokens or 0,
+        frozen=int(frozen),
+        quantized=int(layer_bytes < 2),
+        int8=int(bool(approach.base_8bit)),
+        adapted_matrices=adapted.matrices,
+        adapter_params=trained if frozen else 0,
+        # A trained head adds its own gradient: one pass, where adapters count three.
+        adapter_flops=2 * rank * adapted.met + (model.head_flops / 3 if approach.train_embeddings else 0),
+        adapter_bytes=2 * adapted.met,
+        adapter_copy_bytes=2 * adapted.copied if approach.tuning in behaviours.fp32_adapters else 0,
+        reference_passes=passes.scoring,
+        reference_copy=passes.frozen_copies,
+        generation_passes=passes.generating,
+        trained_copies=passes.trained_copies,
+        logit_sets=passes.logit_sets,
+        weight_bytes=layer_bytes,
+        expert_weight_bytes=expert_bytes,
+        embedding_weight_bytes=embedding_bytes,
+        mean_weight_bytes=sum(size * each for size, each in zip(sizes, frozen_bytes, strict=True)) / sum(sizes),
+        masters=int(_keeps_masters(setup)),
+        sharding_adds_masters=int(behaviours.runs_transformers and stack.optimizer != "adamw-bf16"),
+        moment_bytes=moment_bytes,
+        fp32_moment_bytes=fp32_moment_bytes,
+        unfused_optimizer=int(not behaviours.fused_optimizer and stack.optimizer in ("adamw", "adamw-bf16")),
+        matmul_bits=MATMUL_BITS[precision],
+        emulated=int(gpu is not None and not gpu.has_hardware_for(precision)),
+        block_scaled=int(precision in ("mxfp8", "nvfp4")),
+        unfused=int(stack.kernels == "stock"),
+        transformers=int(behaviours.runs_transformers),
+        deepspeed=int("zero3" in behaviours.shardings),
+        accumulates_unsharded=int(behaviours.accumulates_unsharded),
+        wraps_adapters=int(behaviours.wraps_adapters),
+        autocast=int(autocast),
+        upcast=int(embedding_bytes == 4 and layer_bytes < 2 and precision != "fp32"),
+        eager_attention=int(stack.attention == "eager"),
+        sdpa=int(stack.attention == "sdpa"),
+        loops_experts=int(stack.expert_kernels == "loop"),
+        dispatches_by_node=int(behaviours.dispatcher == "by-node"),
+        overlaps_dispatch=int(behaviours.overlaps_dispatch),
+        fine_tunes=int(not setup.stage.pretrains),
+        blocks_on_sends=int(behaviours.blocks_on_sends),
+        blocks_on_zero1=int(behaviours.blocks_on_zero1),
+        offloads_optimizer=int(stack.offload != "none"),
+        offloads_weights=int(stack.offload == "weights"),
+        offloads_activations=int(stack.offload_activations),
+        real_routing=int(stack.routing == "real"),
+        software_age_years=software_age_years,
+    )
