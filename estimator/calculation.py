@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from math import log2
 from typing import NamedTuple
 
-from estimator.base.origins import FITTED, sourced
 from estimator.base.trail import FormulaCall, recording
 from estimator.budget.bill import Extras, extras_of
 from estimator.budget.outlook import Outlook, outlook_of
 from estimator.budget.reliability import interruptions
 from estimator.budget.speed import Measurement, Speed, done_share, speed_of
 from estimator.budget.totals import Amounts, Totals, range_of, totals_of
-from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Fit
 from estimator.layout.search import search
 from estimator.scenario.keys import MAX_GPUS
@@ -20,7 +18,6 @@ from estimator.stages import PHASES, sizing
 from estimator.stages.training import Placement, Step, Training
 from estimator.stages.workload import Work, work_of
 from estimator.step import work as flops
-from estimator.step.verdict import fit_probability
 
 GPUS_WITH_A_PEAK_ALONE = 8  # post-training, where no card is known to size the job by
 
@@ -115,10 +112,11 @@ def finish(prepared: Prepared) -> Calculation:
         batch_tokens = step.tokens if step else (setup.stack.global_batch or 0) * setup.workload.seq_len
         done = done_share(setup, work.tokens.trained, batch_tokens)
         if stage and placement and step:
-            chance = _fit_probability(stage, placement, step)
+            chance = stage.chance_of(placement, step.memory)
             speed = speed_of(stage, placement, step, done)
             outlook = None if setup.margins.mfu_pct else outlook_of(stage, placement, speed, done)
         mfu, fixed = (outlook.mfu_pct, outlook.fixed_hours) if outlook else (setup.margins.mfu_pct or 0, 0)
+    with recording(None if setup.workload.size_unknown else calls):  # a stand-in size leaves no total to show
         totals = totals_of(setup, work, gpus, mfu, done, fixed)
         extras = extras_of(setup, work, totals.expected)
         if outlook:
@@ -143,18 +141,6 @@ def finish(prepared: Prepared) -> Calculation:
         extras=extras,
         calls=calls,
     )
-
-
-def _fit_probability(stage: Training, placement: Placement, step: Step) -> float:
-    scale, needed = stage.fit.memory_scale, placement.needed_bytes
-    chance = fit_probability(
-        card_share=needed / placement.job.hardware.capacity_bytes,
-        transient_share=step.memory.transient / needed,
-        resident_scale=sourced(scale.resident, FITTED),
-        transient_scale=sourced(scale.transient, FITTED),
-    )
-    on_a_recipe = placement.fits and chance < 0.5
-    return ASSUMED.recipe_fit_probability if on_a_recipe else float(chance)
 
 
 def _gpus_for_a_peak(setup: Setup, work: Work) -> int:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from estimator import catalog
-from estimator.answer import speed_cautions, stack_cautions
-from estimator.answer.alternatives import fewer_gpus
+from estimator.answer import count_cautions, speed_cautions, stack_cautions
 from estimator.architecture.blocks import Attention
 from estimator.base.errors import quoted
 from estimator.base.figures import count, digits, gib, percent, rate
-from estimator.base.origins import FROM_LINK, TYPED
+from estimator.base.origins import CATALOG, FROM_LINK, TYPED
 from estimator.base.vocabulary import label
 from estimator.budget.spread import derivation
 from estimator.calculation import Calculation
@@ -41,7 +40,7 @@ def warnings_of(calculation: Calculation) -> list[str]:
         stack_cautions.of_the_stack,
         stack_cautions.of_the_pins,
         stack_cautions.of_the_hardware,
-        _count,
+        count_cautions.of_the_count,
         _evidence,
         speed_cautions.of_a_typed_mfu,
         speed_cautions.of_a_measurement,
@@ -70,11 +69,6 @@ def _fit(calculation: Calculation) -> Iterator[str]:
             f"The fit is tight: {gib(needed)} of {gib(card)}, so the chance that it fits is about {percent(chance)}. "
             "Try a step before you commit."
         )
-
-
-def _count(calculation: Calculation) -> Iterator[str]:
-    if fewer := fewer_gpus(calculation):
-        yield f"{calculation.gpus:,} GPUs split badly. Fewer would be faster: {fewer.label} take {fewer.gain}."
 
 
 def _slips(calculation: Calculation) -> Iterator[str]:
@@ -114,6 +108,11 @@ def _evidence(calculation: Calculation) -> Iterator[str]:
         yield f"Speed and memory use a typical shape for {count(setup.model.params)} parameters."
 
 
+def is_thin(calculation: Calculation) -> bool:
+    """Tell whether an estimate lies far from any measurement, or rests on a figure that has no source."""
+    return bool((calculation.outlook and calculation.outlook.spread.thin) or assumed_figures(calculation))
+
+
 def assumed_figures(calculation: Calculation) -> list[str]:
     """Those of the accelerator's assumed figures that bear on this estimate."""
     setup = calculation.setup
@@ -139,7 +138,7 @@ def _workload(calculation: Calculation) -> Iterator[str]:
         yield (
             f"The {label(setup.workload.flops)} count leaves out {percent(left_out)} of the exact FLOPs at this length."
         )
-    if (lengths := work.tokens.lengths) and not setup.workload.lengths:
+    if (lengths := work.tokens.lengths) and not setup.workload.lengths and setup.origins.get("example_len") == TYPED:
         yield (
             f"The examples' lengths are given a usual spread, up to {count(lengths.longest)} tokens. The longest set "
             "the peak memory and the padding: give the dataset, or its lengths, to count them."
@@ -159,7 +158,7 @@ def _workload(calculation: Calculation) -> Iterator[str]:
         yield f"Without packing, {percent(1 - 1 / work.tokens.padding)} of the work is padding."
     if (
         calculation.step
-        and not setup.stage.generates
+        and not (setup.rollouts.steps or setup.workload.size_unknown)
         and (steps := work.tokens.trained / calculation.step.tokens) < FEW_STEPS
     ):
         few = f"only about {round(steps)} optimizer steps" if steps >= 1.5 else "one optimizer step at most"
@@ -184,9 +183,19 @@ def _inputs(calculation: Calculation) -> Iterator[str]:
     ):
         yield f"{quoted(spelt)} is taken to mean the {gpu.name}. There is also: {', '.join(others)}."
     if setup.origins.get("price") == FROM_LINK:
-        listed = catalog.list_prices().get(setup.cluster.gpu or "")
+        listed = setup.list_price
         today = f"the median list price is now {rate(listed.median)}" if listed else "this host lists none"
         yield f"The link keeps a price of {rate(setup.cluster.price)} a GPU-hour; {today}."
+    elif setup.origins.get("price") == CATALOG and (listed := setup.list_price) and listed.is_stale:
+        yield (
+            f"This list price dates from {listed.as_of}, over 90 days ago. Type your rate, or refresh it with the "
+            "prices command."
+        )
+    if (setup.margins.preemptions_per_day or 0) and setup.origins["preemptions_per_day"] != TYPED:
+        yield (
+            f"Spot GPUs are assumed to be taken away {digits(setup.margins.preemptions_per_day)} times a day. Type "
+            "what you see."
+        )
     for reason in dict.fromkeys(one.reason for one in setup.unused):
         names = [one.name for one in setup.unused if one.reason == reason]
         yield f"Not used {reason}: {', '.join(names)}."

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 from functools import cached_property, partial
 from typing import Any
 
 from estimator.answer.cautions import warnings_of
+from estimator.answer.opening import Gap, with_files, with_its_model
 from estimator.answer.origins import trail_of
 from estimator.base.errors import InputError, quoted
 from estimator.base.origins import plain
@@ -16,7 +17,6 @@ from estimator.catalog.measurements import Recipe
 from estimator.catalog.schema import GIB
 from estimator.evidence.team import current_fit
 from estimator.layout import recipes
-from estimator.readers.files import with_files
 from estimator.readers.records import Start
 from estimator.scenario import links
 from estimator.scenario.keys import CARRIED_TO, MEASURED_FOR, PILOT, PILOT_SPEEDS, PROGRESS
@@ -105,6 +105,22 @@ class Estimate:
         """Every formula that ran, in order, with where each of its inputs came from."""
         return trail_of(self.calculation)
 
+    @property
+    def has_total(self) -> bool:
+        """Tell whether the data's size is known. Without it only the fit, the speed and the cost per token are."""
+        return not self.setup.workload.size_unknown
+
+    def need_total(self, purpose: str) -> None:
+        if not self.has_total:
+            raise InputError(
+                f"{purpose} needs the size of the data: give the dataset, or its examples or tokens", "tokens"
+            )
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """List what the job's files lack, and a default stands in for."""
+        return [note for note in self.notes if isinstance(note, Gap)]
+
     def noting(self, notes: Sequence[str]) -> "Estimate":
         return replace(self, notes=[*notes, *self.notes]) if notes else self
 
@@ -117,6 +133,22 @@ class Estimate:
 
 
 FIGURES = [one.name for one in fields(Estimate) if one.repr]
+# How the names begin of the figures that depend on the size of the data.
+_TOTALS = (
+    "total_flops",
+    "petaflop",
+    "tokens_per_param",
+    "interruptions",
+    "wall",
+    "gpu_hours",
+    "cost",
+    "remaining",
+    "finish",
+    "energy",
+    "co2",
+    "storage",
+    "total_usd",
+)
 
 
 def verifying_recipe(calculation: Calculation) -> Recipe | None:
@@ -134,14 +166,14 @@ def verifying_recipe(calculation: Calculation) -> Recipe | None:
 
 
 def day_after(start: str, hours: float) -> str:
-    """The day on which so many hours from the start of a day end; the calendar's last, for a job that outlasts it."""
+    """Return the day on which so many hours from the start of a day end, or the calendar's last."""
     first = date.fromisoformat(start)
     return (first + timedelta(days=min(hours // 24, (date.max - first).days))).isoformat()
 
 
 def result_of(calculation: Calculation, notes: Sequence[str] = ()) -> Estimate:
     model, work, totals = calculation.setup.model, calculation.work, calculation.totals
-    known = calculation.scale._asdict() | {
+    known: dict[str, Any] = calculation.scale._asdict() | {
         "total_params": model.total_params,
         "active_params": model.active_params,
         "forward_matmul_flops_per_token": 2 * model.active_params
@@ -171,8 +203,10 @@ def result_of(calculation: Calculation, notes: Sequence[str] = ()) -> Estimate:
     if (cost := totals.expected.cost_usd) is not None:
         known["usd_per_million_tokens"] = cost / (work.tokens.trained / work.tokens.padding / 1e6)
     if start := calculation.setup.progress.start_date:
-        known["finish_date"] = day_after(start, totals.expected.wall_hours)
-        known["finish_date_p90"] = calculation.p90 and day_after(start, calculation.p90.wall_hours)
+        clock = time.fromisoformat(calculation.setup.progress.start_time or "00:00")
+        begun = clock.hour + clock.minute / 60
+        known["finish_date"] = day_after(start, begun + totals.expected.wall_hours)
+        known["finish_date_p90"] = calculation.p90 and day_after(start, begun + calculation.p90.wall_hours)
     known |= {name: getattr(calculation.extras, name) for name in ("energy_kwh", "co2_kg", "storage_usd", "total_usd")}
     if calculation.placement and calculation.step and calculation.speed:
         memory = calculation.step.memory
@@ -186,20 +220,41 @@ def result_of(calculation: Calculation, notes: Sequence[str] = ()) -> Estimate:
             "benchmark_tokens_per_s_per_gpu": calculation.speed.benchmark,
             "step_seconds": calculation.speed.step_seconds,
         }
+    if calculation.setup.workload.size_unknown:
+        known = {name: value for name, value in known.items() if not name.startswith(_TOTALS)}
+        if known.get("usd_per_million_tokens"):  # without the start-up, whose share depends on the size
+            known["usd_per_million_tokens"] *= totals.running_hours / (totals.running_hours + calculation.fixed_hours)
     values: dict[str, Any] = {name: plain(known.get(name)) for name in FIGURES}
     return Estimate(**values, calculation=calculation, notes=notes)
 
 
 def scenario_of_call(start: Scenario | str | None, fields: Mapping[str, Any]) -> tuple[Scenario, list[str]]:
-    """The scenario that a public function was given, with its files read, and notes on its link and on them."""
-    if start is None:
-        return with_files(Scenario.parse(fields))
-    if not isinstance(start, Scenario | str):
+    """Return the scenario that a public function was given, with its files read, and notes on its link and on them."""
+    if not isinstance(start, Scenario | str | None):
         raise InputError(f"start from a Scenario or a link, not {quoted(start)}", "scenario")
-    scenario, notes = links.read_strictly(start) if isinstance(start, str) else (start, [])
-    scenario, more = edited(scenario, fields) if fields else (scenario, [])
-    scenario, of_files = with_files(scenario)
-    return scenario, notes + more + of_files
+    fields, of_model = with_its_model(fields)
+    scenario, notes = links.read_strictly(start) if isinstance(start, str) else (start or Scenario.parse(fields), [])
+    scenario, of_edits = edited(scenario, fields) if fields and start else (scenario, [])
+    opened = with_files(scenario)
+    scenario, of_log = measured_elsewhere(opened.scenario, opened.as_measured)
+    return scenario, notes + of_model + of_edits + opened.notes + of_log
+
+
+def measured_elsewhere(scenario: Scenario, as_measured: Scenario | None) -> tuple[Scenario, list[str]]:
+    """Carry a log's speed to a job that differs from the one that it timed."""
+    if not as_measured:
+        return scenario, []
+    before = estimate(as_measured)
+    changes = {name: value for name, value in scenario.typed.items() if as_measured.typed.get(name) != value}
+    if [*changes] == ["gpus"]:
+        return edited(as_measured, changes)
+    kept = carried(before)
+    became = (
+        f"is carried over as {kept['pilot_share_pct']:.0f}% of our benchmark"
+        if "pilot_share_pct" in kept
+        else "is set aside"
+    )
+    return scenario.but(**kept), [f"The log is of a job that differs from what you typed, so its speed {became}."]
 
 
 def edited(scenario: Scenario, changes: Mapping[str, Any]) -> tuple[Scenario, list[str]]:

@@ -9,51 +9,22 @@ from estimator.base.figures import gib, percent
 from estimator.base.trail import recording
 from estimator.base.vocabulary import ShardingCode, label
 from estimator.calculation import Calculation
-from estimator.catalog.frameworks import TYPICAL, Framework
 from estimator.catalog.schema import GIB
-from estimator.scenario.setup import Setup
-from estimator.step.job import Layout
+from estimator.stages.limits import refused
 from estimator.step.share import share_of
-
-_AXES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
-
-
-def lacks(framework: Framework, setup: Setup) -> list[str]:
-    """What the job needs and this stack does not have."""
-    gpu, stages = setup.cluster.accelerator, framework.stages
-    needs = {
-        setup.stage.label: stages is None or setup.stage.name in stages,
-        f"{label(setup.approach.tuning)} tuning": setup.approach.tuning in framework.tunings,
-        f"support for the {setup.gpu_name}": not gpu or framework.runs_on(gpu.generation),
-        "mixtures of experts": framework.trains_experts or not setup.model.architecture.moes,
-    }
-    return [need for need, met in needs.items() if not met]
-
-
-def _outside(framework: Framework, layout: Layout) -> list[str]:
-    keys = layout.fields()
-    axes = [
-        f"{name} parallelism ({axis}={keys[axis]})"
-        for axis, name in _AXES.items()
-        if keys[axis] > 1 and axis not in framework.axes
-    ]
-    settings = {"sharding": framework.shardings, "recompute": framework.recomputes}
-    return axes + [
-        f"{name}={keys[name]}" for name, has in settings.items() if keys[name] not in has and framework.id != TYPICAL
-    ]
 
 
 def missing(calculation: Calculation) -> list[str]:
-    """All that the job and its layout need and its own stack does not have."""
-    framework, placement = calculation.setup.stack.behaviours, calculation.placement
-    return lacks(framework, calculation.setup) + (_outside(framework, placement.layout) if placement else [])
+    """Name all that keeps the job and its layout from starting in its own stack."""
+    placement = calculation.placement
+    return refused(calculation.setup, placement and placement.job, placement and placement.layout)
 
 
 def of_the_stack(calculation: Calculation) -> Iterator[str]:
     setup, work = calculation.setup, calculation.work
     name = setup.stack.behaviours.name
     if absent := missing(calculation):
-        yield f"{name} has no {' and no '.join(absent)}. This is estimated as if it had, and may not launch."
+        yield f"{name} does not support {', nor '.join(absent)}. This is estimated as if it did, and may not launch."
     if setup.approach.tuning == "qlora" and work.model.expert_params and work.options.expert_weight_bytes >= 2:
         size = gib(work.options.expert_weight_bytes * work.model.expert_params / GIB)
         yield f"{name} leaves the experts unquantized under QLoRA: {size} of them."

@@ -1,19 +1,14 @@
-"""The same job at other MFUs, on other GPU counts and with other tunings."""
+"""The same job at other MFUs, on other GPU counts and with the other placement."""
 
 from typing import NamedTuple
 
-from estimator import catalog
 from estimator.answer.result import Estimate, estimate_all, on_other_counts
-from estimator.answer.stack_cautions import lacks
 from estimator.budget.totals import totals_of
-from estimator.catalog.frameworks import Framework
-from estimator.scenario.keys import DATASET, LAYOUT, MAX_GPUS, PILOT, PROGRESS, ROLLOUTS
-from estimator.scenario.setup import Setup
+from estimator.scenario.keys import MAX_GPUS, PILOT, PROGRESS
 from estimator.stages.sizing import MOST_CHOSEN_GPUS, most_gpus
 
 MFU_MULTIPLES = (0.5, 0.6, 0.75, 0.9, 1, 1.1, 1.25, 1.5)
 DOUBLINGS = 3
-WORKLOAD = ("tokens", "epochs", "seq_len", "attended_len", "global_batch", *DATASET, *ROLLOUTS)
 
 
 class AtMfu(NamedTuple):
@@ -52,21 +47,6 @@ def against_gpus(result: Estimate) -> list[Estimate]:
     return sorted([result, *others], key=lambda other: other.gpus)
 
 
-def tunings(result: Estimate, same_workload: bool) -> list[Estimate]:
-    """Full tuning, LoRA and QLoRA, each on the GPUs and layout that it needs, at its predicted speed."""
-    setup, scenario = result.setup, result.scenario
-    changes = dict.fromkeys(
-        ("gpus", "generation_gpus", *LAYOUT, *PILOT, *PROGRESS, *(["mfu_pct"] if setup.cluster.accelerator else []))
-    )
-    if same_workload:
-        changes |= {name: value for name, value in scenario.auto.items() if name in WORKLOAD}
-    else:
-        changes |= dict.fromkeys(WORKLOAD)
-    auto = {name: value for name, value in scenario.auto.items() if name not in WORKLOAD}
-    base = scenario.parse(scenario.typed | changes | {"auto": auto})
-    return estimate_all([base.but(tuning=tuning) for tuning in ("full", "lora", "qlora")])
-
-
 def both_placements(result: Estimate) -> list[Estimate]:
     """GRPO as it is, and with the other placement on the same GPUs."""
     other = "async" if result.setup.rollouts.placement == "colocated" else "colocated"
@@ -74,20 +54,3 @@ def both_placements(result: Estimate) -> list[Estimate]:
         result,
         *estimate_all([result.scenario.but(placement=other, gpus=result.gpus, **dict.fromkeys((*PILOT, *PROGRESS)))]),
     ]
-
-
-def can_run(framework: Framework, setup: Setup) -> bool:
-    return framework.available and not lacks(framework, setup)
-
-
-def stacks(result: Estimate) -> list[Estimate]:
-    """The job in each stack that can run it, with the layout and that stack's settings left to it."""
-    setup = result.setup
-    if not setup.cluster.accelerator:
-        return []
-    base = result.scenario.but(
-        **dict.fromkeys((*LAYOUT, *PILOT, *PROGRESS, "mfu_pct", "kernels", "offload_activations", "generator"))
-    )
-    return estimate_all(
-        [base.but(framework=one.id) for one in catalog.all_frameworks().values() if can_run(one, setup)]
-    )

@@ -1,7 +1,7 @@
 """The lengths of a dataset's examples, as a histogram small enough for a link."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
 from math import ceil, exp, log2
@@ -28,17 +28,15 @@ class Lengths(NamedTuple):
         return cls(tuple((float(match[1]), int(match[2])) for match in found if match))
 
     @classmethod
-    def of(cls, lengths: Iterable[int], scale: float = 1) -> Self:
-        """The histogram of these lengths, each of which stands for `scale` examples."""
-        examples: Counter[int] = Counter()
-        tokens: Counter[int] = Counter()
-        for length, times in Counter(min(length, MAX_EXAMPLE_LEN) for length in lengths).items():
+    def of(cls, lengths: Iterable[int], weights: Iterable[float] | None = None) -> Self:
+        """Return the histogram of these lengths, each of which stands for as many examples as its weight."""
+        examples, tokens = defaultdict[int, float](float), defaultdict[int, float](float)
+        for given, weight in zip(lengths, weights, strict=True) if weights else Counter(lengths).items():
+            length = min(given, MAX_EXAMPLE_LEN)
             index = ceil(BINS_PER_DOUBLING * log2(length))
-            examples[index] += times
-            tokens[index] += times * length
-        return cls(
-            tuple((round(tokens[i] / examples[i], 1), max(1, round(scale * examples[i]))) for i in sorted(examples))
-        )
+            examples[index] += weight
+            tokens[index] += weight * length
+        return cls(tuple((round(tokens[i] / examples[i], 1), max(1, round(examples[i]))) for i in sorted(examples)))
 
     @classmethod
     def around(cls, mean: float, cap: float, log_spread: float) -> Self:

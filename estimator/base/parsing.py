@@ -79,6 +79,13 @@ def day(value: Any) -> str:
     return _one_date(value, "YYYY-MM-DD").isoformat()
 
 
+def time_of_day(value: Any) -> str:
+    """Return HH:MM."""
+    if not (found := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(:[0-5]\d)?", str(value).strip())):
+        raise ValueError(f"{quoted(value)} is not a time of day; write it as HH:MM")
+    return f"{int(found[1]):02}:{found[2]}"
+
+
 def month(value: Any) -> str:
     """YYYY-MM, also from the forms that spreadsheets rewrite it to."""
     if isinstance(value, str) and re.fullmatch(r"20\d\d-(0[1-9]|1[0-2])", value):
@@ -86,10 +93,16 @@ def month(value: Any) -> str:
     return _one_date(value, "YYYY-MM").isoformat()[:7]
 
 
+def split_lines(text: str) -> list[str]:
+    """Split named amounts at a semicolon, a new line, or wherever another name follows an amount."""
+    amount = r"(:\s{0,9}(?:[$€£¥]|[A-Z]{3} )?\d(?:[\d.,_]{0,30}\d)? ?[kKmM]?[€£]?)"
+    return re.split("[;\n]", re.sub(amount + r"(?:,\s{0,9}|\s{1,9})(?=[^\d\s][^:;\n]{0,200}:)", r"\1;", text))
+
+
 def cost_lines(text: str) -> dict[str, float]:
-    """Data: 5000; Evaluation: 12K."""
+    """Read named amounts, such as Data: 5000; Evaluation: 12K."""
     found: dict[str, float] = {}
-    for line in filter(str.strip, text.split(";")):
+    for line in filter(str.strip, split_lines(text)):
         label, colon, amount = line.rpartition(":")
         if not (colon and label.strip() and 0 <= money(amount) <= 1e15):
             raise ValueError(f"{quoted(line.strip())} is not a name and an amount, such as Data: 5000")
@@ -110,6 +123,20 @@ def money(value: Any) -> float:
     return number(value, "$")
 
 
+def hourly_rate(value: Any) -> float:
+    """Read a small amount, in which a comma may be the decimal mark."""
+    if isinstance(value, str) and (found := re.search(r"(?<![\d,.])(\d{1,3}),(\d+)(?![\d,.])", value)):
+        if len(found[2]) == 3 and found[1] != "0":
+            raise ValueError(f"{quoted(value)} is ambiguous; write {found[1]}.{found[2]} or {found[1]}{found[2]}")
+        value = value.replace(",", ".")
+    return money(value)
+
+
+def exchange_rate(value: Any) -> float:
+    """No currency is worth a thousand dollars, so a comma is the decimal mark."""
+    return money(re.sub(r"^(\s*\$?\d+),(\d+\s*)$", r"\1.\2", value) if isinstance(value, str) else value)
+
+
 def _currency(value: Any) -> str:
     if not re.fullmatch("[A-Za-z]{3}", code := str(value).strip()):
         raise ValueError(f"{quoted(value)} is not a currency's three letters, such as EUR")
@@ -125,6 +152,8 @@ Number = Annotated[float, BeforeValidator(lambda value: number(value))]
 Count = Annotated[int, BeforeValidator(lambda value: whole(value))]
 Percent = Annotated[float, BeforeValidator(partial(number, sign="%"))]
 Usd = Annotated[float, BeforeValidator(money)]
+Rate = Annotated[float, BeforeValidator(hourly_rate)]
+ExchangeRate = Annotated[float, BeforeValidator(exchange_rate)]
 # In a length, K and M are binary: a 32K context is 32,768 tokens.
 Length = Annotated[int, BeforeValidator(partial(whole, suffixes=_BINARY))]
 MeanLength = Annotated[float, BeforeValidator(partial(number, suffixes=_BINARY))]
@@ -133,3 +162,6 @@ Name = Annotated[str, LOWER]
 Switch = Annotated[bool, LOWER]
 Day = Annotated[str, BeforeValidator(day)]
 Month = Annotated[str, BeforeValidator(month)]
+
+
+Time = Annotated[str, BeforeValidator(time_of_day)]

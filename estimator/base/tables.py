@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from estimator.base.errors import InputError, quoted
 
@@ -29,18 +29,31 @@ def read_bytes(path: str | Path, limit_bytes: int) -> bytes:
         raise InputError(f"cannot read {quoted(str(path))}: {getattr(error, 'strerror', error)}") from None
 
 
-def text_of(data: bytes, limit_bytes: int) -> str:
-    if len(data) > limit_bytes:
-        raise InputError(f"the file is larger than the limit of {limit_bytes / MB:g} MB")
+def _decoded(data: bytes) -> CharsetMatch:
     match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if match is None or "\0" in str(match):
         raise InputError("the file is not text; save a workbook as CSV first")
-    return str(match)
+    return match
 
 
-def start_of(data: bytes) -> str:
-    """Return the text of a file's first bytes, without the last character if the cut may have split it."""
-    return text_of(data[:-4] + re.sub(rb"[\xc0-\xf7][\x80-\xbf]*\Z", b"", data[-4:]), len(data))
+def text_of(data: bytes, limit_bytes: int) -> str:
+    if len(data) > limit_bytes:
+        raise InputError(f"the file is larger than the limit of {limit_bytes / MB:g} MB")
+    return str(_decoded(data))
+
+
+def _whole_characters(start: bytes) -> bytes:
+    """Drop the last character of a file's first bytes, if the cut may have split it."""
+    return start[:-4] + re.sub(rb"[\xc0-\xf7][\x80-\xbf]*\Z", b"", start[-4:])
+
+
+def start_of(start: bytes) -> str:
+    return str(_decoded(_whole_characters(start)))
+
+
+def encoding_of(start: bytes) -> str:
+    """Name the codec for a stream that begins with these bytes."""
+    return _decoded(_whole_characters(start)).encoding.replace("utf_8", "utf_8_sig")
 
 
 def column_name(heading: str) -> str:
@@ -154,3 +167,10 @@ def header_of(text: str, columns: Collection[str]) -> Header | None:
         if any(column_name(cell) in columns for cell in cells)
     ]
     return max(options, key=lambda option: sum(name in columns for name in option.columns), default=None)
+
+
+def first_header(text: str) -> Header:
+    """Take a table's first line as its header, whatever it names."""
+    number, line = next((number, line) for number, line in enumerate(io.StringIO(text, newline=None)) if line.strip())
+    found = header_of(line, [column_name(cell.strip('"')) for cell in re.split("[,;\t|]", line[:10_000].strip())])
+    return (found or Header(0, ",", ["text"]))._replace(line=number)

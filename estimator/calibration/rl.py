@@ -22,6 +22,7 @@ from estimator.step.job import Job
 from estimator.step.timing import time_of
 
 SCALE = 0.2  # the log error at which the robust loss turns from squares to sizes
+MOST_POOLS = 4
 PHASE_WEIGHT = 0.3  # of a phase, beside its whole step
 
 
@@ -33,8 +34,15 @@ class _Pooled(NamedTuple):
     pools: list[tuple[Job, float]]
 
     def round(self, fitted: RlConstants) -> Round:
-        rounds = (self.stage.round(self.run.gpus, job, seconds, fitted) for job, seconds in self.pools)
-        return min(rounds, key=lambda timed: timed.seconds)
+        return min((self._on(pool, fitted) for pool in self.pools), key=lambda timed: timed.seconds)
+
+    def _on(self, pool: tuple[Job, float], fitted: RlConstants) -> Round:
+        return self.stage.round(self.run.gpus, *pool, fitted)
+
+    def with_its_best_pools(self) -> "_Pooled":
+        """Keep the few that are fastest under the priors, since the fit does not move the best split far."""
+        ranked = sorted(self.pools, key=lambda pool: self._on(pool, self.stage.rl_constants).seconds)
+        return self._replace(pools=ranked[:MOST_POOLS])
 
     def compared(self, fitted: RlConstants) -> list[tuple[float, float, float]]:
         """Predicted seconds, measured seconds and weight. An async run's generation is only a wait, so is unused."""
@@ -64,7 +72,7 @@ def _pooled(run: RlRun, fit: Fit) -> _Pooled:
 def fit_rl(runs: Sequence[RlRun], fit: Fit) -> Fit:
     """Each stack has its own factors, so that one stack's many runs do not set the others' habits."""
     runs = [run for run in runs if run.step_seconds]
-    pooled = [_pooled(run, fit) for run in runs]
+    pooled = [_pooled(run, fit).with_its_best_pools() for run in runs]
     by_run = group_weights([(run.framework, run.model, run.gpu, run.placement) for run in runs])
     weights, owners = [], []  # of each figure that is compared
     for row, share in zip(pooled, by_run, strict=True):

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from statistics import median
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from estimator.base.errors import InputError, quoted
 from estimator.base.paths import CATALOGS
@@ -16,7 +15,7 @@ from estimator.catalog.files import MAX_REPORTED, AnyRow, CatalogError, read_row
 from estimator.catalog.frameworks import Framework, shipped_frameworks
 from estimator.catalog.measurements import FinishedRun, Recipe, RlRun, Run
 from estimator.catalog.names import meant, spellings_of_model, squeezed
-from estimator.catalog.schema import Accelerator, Model, Price
+from estimator.catalog.schema import Accelerator, Model
 
 TEAM_VARIABLE = "LLM_ESTIMATOR_CATALOGS"
 TEAM_FILES = ("accelerators.csv", "models.json", "prices.csv", "runs.csv")
@@ -26,17 +25,6 @@ Named = TypeVar("Named", Model, Accelerator, Framework)
 
 
 _ambiguities: dict[Path, dict[str, None]] = {}  # by the team's file, noted as it is read
-
-
-class ListPrice(NamedTuple):
-    """The on-demand list prices of one GPU, in USD per GPU-hour."""
-
-    median: float
-    low: float
-    high: float
-    providers: int
-    as_of: str | None
-    own: bool  # from the team's folder
 
 
 def team_rows(name: str, schema: type[AnyRow], check: Callable[[AnyRow], object] = lambda _: None) -> list[AnyRow]:
@@ -55,7 +43,7 @@ def team_rows(name: str, schema: type[AnyRow], check: Callable[[AnyRow], object]
 
 def team_ambiguities() -> list[str]:
     """Name each value in the team's tables that may have been misread. Its folder opens all the same."""
-    accelerators(), list_prices(), all_frameworks()  # each reads its table, unless it has already
+    accelerators(), all_frameworks()  # each reads its table, unless it has already, as pricing a job has
     folder = os.environ.get(TEAM_VARIABLE)
     return [
         f"Check your team's {path.name}: {ambiguity}."
@@ -146,29 +134,6 @@ def siblings(gpu: Accelerator, spelt: str) -> list[str]:
 
 
 @cache
-def list_prices() -> dict[str, ListPrice]:
-    """By GPU. Spot prices never count. A team's prices for a GPU replace the shipped ones."""
-    found: dict[str, ListPrice] = {}
-    own = team_rows("prices.csv", Price, lambda price: accelerator(price.gpu))
-    for prices in (read_rows(CATALOGS / "prices.csv", Price), own):
-        on_demand = [price for price in prices if price.kind == "on-demand"]
-        for gpu in {price.gpu for price in on_demand}:
-            rows = [price for price in on_demand if price.gpu == gpu]
-            rates = [row.usd_per_gpu_hour for row in rows]
-            newest = max((row.as_of for row in rows if row.as_of), default=None)
-            providers = len({row.provider for row in rows})
-            found[gpu] = ListPrice(
-                median=round(median(rates), 4),
-                low=min(rates),
-                high=max(rates),
-                providers=providers,
-                as_of=newest,
-                own=rows[0].own,
-            )
-    return found
-
-
-@cache
 def runs() -> list[Run]:
     """The shipped measurements. A team's own are in `estimator.evidence`, which checks that they can be estimated."""
     return read_rows(CATALOGS / "runs.csv", Run)
@@ -208,8 +173,3 @@ def recipes() -> dict[tuple[str, str, str, str], list[Recipe]]:
     for recipe in sorted(read_rows(CATALOGS / "recipes.csv", Recipe), key=lambda row: (row.gpus, row.seq_len)):
         found.setdefault((recipe.model, recipe.gpu, recipe.stage, recipe.tuning), []).append(recipe)
     return found
-
-
-def date() -> str:
-    """The date of the newest list price."""
-    return max(price.as_of or "" for price in list_prices().values())

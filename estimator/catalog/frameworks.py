@@ -3,6 +3,10 @@
 A file states the facts of `Framework`. One that it leaves out is as in the stack that it is `based_on`, or as in
 `typical`. `[cites]` names the stack's own file that each fact was read in, and `assumed` lists those that were not
 read. Each `[[differs]]` table gives other facts for the jobs that meet its `when`.
+
+Each `[[refuses]]` table names a combination that the stack rejects, and each `[[avoids]]` one that it may take but that
+the search should not offer. A stack has the rules of the one that it is based on too. `stages/limits.py` and
+`layout/rules.py` list what their `when` may ask.
 """
 
 import tomllib
@@ -17,6 +21,7 @@ from estimator.base.paths import CATALOGS
 
 TYPICAL = "typical"
 LATEST = "9999-12"  # stands for the software date of a job that gives none
+_NOT_FACTS = ("differs", "refuses", "avoids", "when", "cites", "releases")
 Axis = Literal["tp", "pp", "cp", "ep"]
 
 
@@ -24,10 +29,18 @@ class Circumstances(NamedTuple):
     """What a stack's habits may depend on."""
 
     stage: str
+    method: str  # the stage, or its preference loss
     tuning: str
     family: str
     kind: str  # of the model: dense, moe or hybrid
     software_date: str
+
+
+class Rule(NamedTuple):
+    what: str
+    when: dict[str, Any]
+    cites: str
+    is_refusal: bool
 
 
 def holds(when: Mapping[str, Any], facts: Mapping[str, Any]) -> bool:
@@ -52,12 +65,17 @@ class Framework(BaseModel):
     # What it can run. None is all.
     stages: tuple[words.StageName, ...] | None = None
     tunings: tuple[words.Tuning, ...] = ("full", "lora", "qlora")
+    families: tuple[str, ...] | None = None  # of models
     only_generations: tuple[str, ...] | None = None
     lacks_generations: tuple[str, ...] = ()
     trains_experts: bool = True
     axes: tuple[Axis, ...] = get_args(Axis)
     shardings: tuple[words.Sharding, ...] = ("none", "zero1", "zero2", "fsdp")  # with zero3, its ZeRO is DeepSpeed's
     recomputes: tuple[words.Recompute, ...] = ("none", "selective", "full")
+
+    packs: bool = True  # examples into full sequences
+    scripted: bool = False  # a job is a Python script, and so can ask for what no config can
+    names_recomputed_modules: bool = False  # selective recomputation redoes a dense MLP, or experts' activations
 
     # What it does unless told otherwise.
     loss: words.Loss | None = None  # None is searched
@@ -81,6 +99,7 @@ class Framework(BaseModel):
 
     # How it spreads one.
     accumulates_unsharded: bool = False  # FSDP holds whole gradients until a step's last micro-batch
+    prepares_fsdp: bool = False  # itself, so FSDP adds no master weights, and ZeRO-2 is FSDP that does not reshard
     wraps_adapters: bool = False  # FSDP gathers each adapter by itself
     dispatcher: Literal["all-to-all", "by-node"] = "by-node"  # by node, a token goes once to each node of its experts
     overlaps_dispatch: bool = True  # in a pipeline, with another micro-batch's compute
@@ -93,6 +112,7 @@ class Framework(BaseModel):
     # On the trainer's cards, an engine sleeps while they train, stays beside them, or shares their weights.
     engine: Literal["sleeps", "stays", "shares"] = "sleeps"
     engine_card_pct: float = 90
+    serves_from_one_node: bool = False  # a pool that only generates is one server
     rl_workers: bool = True  # separate workers that a driver hands each phase to, rather than one training loop
 
     @property
@@ -101,6 +121,12 @@ class Framework(BaseModel):
 
     def runs_on(self, generation: str) -> bool:
         return generation not in self.lacks_generations and generation in (self.only_generations or (generation,))
+
+    def has_family(self, family: str, is_sparse: bool) -> bool:
+        """A size or a typed shape belongs to no family, so a stack has it unless it lacks experts."""
+        if self.families and family in ("typical", "typed", "megatron"):
+            return not is_sparse or any("moe" in name for name in self.families)
+        return family in (self.families or (family,))
 
     def under(self, circumstances: Circumstances) -> "Framework":
         """Return the facts that hold for one kind of job, with one date's software."""
@@ -120,7 +146,24 @@ def _facts(name: str, circumstances: Circumstances | None) -> dict[str, Any]:
     for other in file.get("differs", ()):
         if circumstances and holds(other["when"], circumstances._asdict()):
             facts |= other
-    return {fact: value for fact, value in facts.items() if fact not in ("differs", "refuses", "when", "cites")}
+    return {fact: value for fact, value in facts.items() if fact not in _NOT_FACTS}
+
+
+@cache
+def rules_of(name: str) -> tuple[Rule, ...]:
+    file = stack_files().get(name, {})
+    own = [Rule(**rule, is_refusal=kind == "refuses") for kind in ("refuses", "avoids") for rule in file.get(kind, ())]
+    return (*(rules_of(file["based_on"]) if "based_on" in file else ()), *own)
+
+
+def month_of_release(name: str, version: str) -> str | None:
+    """Date a version such as 4.47.1 by the stack's table of releases."""
+
+    def numbers(text: str) -> list[int]:
+        return [int(part) for part in text.split(".")[:2]]
+
+    releases = stack_files()[name]["releases"]
+    return max((month for first, month in releases.items() if numbers(first) <= numbers(version)), default=None)
 
 
 @lru_cache(maxsize=1024)

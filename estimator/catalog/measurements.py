@@ -128,12 +128,24 @@ class TimedJob(Measured):
 class Run(TimedJob):
     """A measured training speed, peak memory or failure."""
 
-    MORE_KEYS = ("stage", "model", "gpu", "gpus", "seq_len")
+    MORE_KEYS = (
+        *("stage", "model", "gpu", "gpus", "seq_len", "prompts_per_step", "samples_per_prompt", "prompt_len"),
+        *("response_len", "placement", "generator", "kl_reference"),
+    )
 
     stage: words.StageName = "pretrain"
     seq_len: Whole
     packing: Switch = True  # if not, the length is only a cap and a rate counts real tokens
     example_len: Positive | None = None
+    padding: words.Padding | None = None  # with `example_len` it states an unpacked job, whose rate counts padding too
+    # A team's GRPO run has these too.
+    prompts_per_step: Whole | None = None
+    samples_per_prompt: Whole | None = None
+    prompt_len: Whole | None = None
+    response_len: Whole | None = None
+    placement: words.EnginePlacement | None = None
+    generator: words.Generator | None = None
+    kl_reference: Switch | None = None
     tokens_per_s_per_gpu: Positive | None = None
     eval_seconds: Number | None = None  # of `train_seconds`; blank where evaluation ran for an unknown time
     peak_memory_gib: Positive | None = None
@@ -147,8 +159,13 @@ class Run(TimedJob):
     def _measures_a_training_step(self) -> Self:
         if self.ran and not (self.tokens_per_s_per_gpu or self.peak_memory_gib or self.steps):
             raise ValueError("tokens_per_s_per_gpu: is missing, and so is peak_memory_gib")
-        if self.stage not in (timed := ("pretrain", "sft", "dpo", "reward")):
-            raise ValueError(f"stage: a {self.stage} step is not one model's training step; use {', '.join(timed)}")
+        if self.stage not in (timed := ("pretrain", "sft", "dpo", "reward")) and not (
+            self.stage == "grpo" and self.response_len
+        ):
+            raise ValueError(
+                f"stage: a {self.stage} step is not one model's training step; use {', '.join(timed)}, or grpo with "
+                "its response_len"
+            )
         return self
 
     @property
@@ -158,7 +175,7 @@ class Run(TimedJob):
     @property
     def is_stated(self) -> bool:
         """Tell whether it says enough to be estimated: what it offloaded, and how long its sequences were."""
-        return self.offload != "unstated" and self.packing
+        return self.offload != "unstated" and (self.packing or bool(self.padding and self.example_len))
 
     @property
     def steady_speed(self) -> float | None:
@@ -197,8 +214,11 @@ class Run(TimedJob):
     def fields(self) -> dict[str, Any]:
         """Give it as scenario keys. A stated layout leaves out the axes that it does not use."""
         unused = dict.fromkeys(_AXES, 1) if self.tp or self.sharding else {}
-        short = {} if self.packing else {"seq_len": min(self.seq_len, SHORT_EXAMPLE_LEN)}
-        return unused | self._stated() | short | (self._as_timed() or {"tokens": 1e10})
+        lengths: dict[str, Any] = {} if self.packing else {"seq_len": min(self.seq_len, SHORT_EXAMPLE_LEN)}
+        if not self.packing and self.padding and self.example_len:
+            lengths = {"packing": False, "padding": self.padding, "example_len": self.example_len}
+        amount = self._as_timed() or ({} if self.response_len else {"tokens": 1e10})
+        return unused | self._stated() | lengths | amount
 
 
 class RlRun(TimedJob):

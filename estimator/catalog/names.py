@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 # What a Hub id or a folder adds to a model's name without changing its shape.
 _TRAININGS = r"instruct|chat|it|pt|base|thinking|preview|v\d\.\d|\d{4}"
-_UPLOADS = r"hf|unsloth|bnb|[48]bit|bf16|fp16|fp8|nvfp4|awq|gptq|int[48]"
+_UPLOADS = r"hf|unsloth|bnb|[48]bit|bf16|fp16|fp8|nvfp4|mxfp4|awq|gptq|int[48]|w[48]a(?:8|16)|dynamic|meta"
 _SUFFIX = re.compile(f"[-_ ]({_TRAININGS}|{_UPLOADS})$")
 _MAKERS = re.compile(r"^(meta|nvidia|geforce|amd|instinct|intel|google|tesla)[-_ ]")
 _COUNT = re.compile(r"^\d+ ?[x×] ?")
@@ -44,3 +44,16 @@ def candidates(name: str, ids: Collection[str]) -> list[str]:
     return [known for known in ids if stem and squeezed(known).startswith(stem)][:4] or get_close_matches(
         name[:100], ids
     )
+
+
+def is_hub_id(name: str) -> bool:
+    """Tell an owner and a repository from a path."""
+    return bool(re.fullmatch(r"[A-Za-z0-9][\w.-]{0,95}/[\w-][\w.-]{0,95}", name, re.ASCII))
+
+
+def quantized_bits(name: str) -> int | None:
+    """Read from a model's name how many bits its weights were saved in, if they were quantized."""
+    last = name.lower().rstrip("/").rpartition("/")[2]
+    if re.search(r"[-_.](int8|8bit|w8a8|w8a16)\b", last):
+        return 8
+    return 4 if re.search(r"[-_.](awq|gptq|bnb|4bit|int4|mxfp4|nvfp4|w4a16)(?![a-z])", last) else None

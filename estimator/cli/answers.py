@@ -2,16 +2,19 @@
 
 import json
 import shlex
+import shutil
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 
 import click
 
-from estimator.answer.alternatives import safe_layout, tight_layout
+from estimator.advice.ranking import advice_for
+from estimator.answer.opening import Gap
 from estimator.answer.result import Estimate, estimate
 from estimator.base import tables
 from estimator.base.errors import InputError
-from estimator.base.figures import duration, usd
+from estimator.base.figures import count, counted, duration, usd
 from estimator.base.parsing import money
 from estimator.cli import arguments
 from estimator.cli.output import export, lines, say, warn
@@ -21,12 +24,14 @@ from estimator.planning import size
 from estimator.planning.budget import budget_of, of_one_job
 from estimator.planning.options import plan_for, safe_cost, safe_hours
 from estimator.planning.reservation import Reservation, reservation_of
-from estimator.presentation import evidence_rows, plan_rows, programme_rows, rows, sentences
+from estimator.presentation import advice_rows, evidence_rows, plan_rows, programme_rows, rows, sentences
 from estimator.presentation.plain_text import text_table
-from estimator.readers import files, records
+from estimator.readers import records
 from estimator.scenario.scenario import Scenario
+from estimator.stacks.base.reading import Reading
 
 PAST_THE_LIMIT = 1
+FIRST_WAYS_TO_FIT, FIRST_OPTIONS = 4, 6
 
 
 def _data(entries: Sequence[Named]) -> dict[str, Callable[[], bytes]]:
@@ -53,8 +58,20 @@ def _limit(given: str, option: str) -> float:
         raise InputError(str(error), option) from None
 
 
+def _bears_on_the_fit(gap: Gap, result: Estimate) -> bool:
+    """The examples' lengths do not, if the job fits with each as long as the cap, or fails even as it is."""
+    if gap.key == "example_len":
+        return bool(result.fits and not estimate(result.scenario, example_len=result.setup.workload.seq_len).fits)
+    return gap.key not in ("tokens", "steps", "epochs")
+
+
 def _past_limits(result: Estimate, require_fit: bool, max_cost_usd: str | None, max_hours: str | None) -> Iterator[str]:
     """Name each gate that the job fails. A limit that cannot be checked is bad input, not a pass."""
+    limits_a_total = max_cost_usd is not None or max_hours is not None
+    if limits_a_total:
+        result.need_total("a limit on the cost or the hours")
+    if gaps := [gap for gap in result.gaps if limits_a_total or (require_fit and _bears_on_the_fit(gap, result))]:
+        raise InputError(f"a gate cannot pass on a guess. {gaps[0]}", gaps[0].key)
     if require_fit and result.fits is None:
         raise InputError("needs an accelerator, not a peak alone", "--require-fit")
     if require_fit and not result.fits:
@@ -68,13 +85,28 @@ def _past_limits(result: Estimate, require_fit: bool, max_cost_usd: str | None, 
         yield f"At P90 it takes {duration(safe_hours(result))}, past the limit of {hours:g} hours."
 
 
-def _other_layouts(result: Estimate) -> str:
-    return lines(
-        *(
-            f"{one.label}, takes {one.gain}: {' '.join(f'{name}={value}' for name, value in one.changes.items())}"
-            for one in filter(None, (tight_layout(result.calculation), safe_layout(result.calculation)))
-        )
-    )
+def _in_words(result: Estimate, offer: Reservation | None) -> list[str]:
+    flops = f" Total FLOPs: {count(result.total_flops)}." if result.has_total else ""
+    ways = advice_for(result)[:FIRST_WAYS_TO_FIT] if result.fits is False else None
+    return [
+        lines(sentences.title(result), sentences.verdict(result), sentences.finish(result)),
+        text_table(rows.answer(result)) if result.has_total else "",
+        text_table(rows.reservation(offer)) if offer else "",
+        lines(
+            f"{sentences.mfu(result)}, {sentences.speed_source(result)}.{flops} {sentences.plain_sum(result)}".strip(),
+            f"{sentences.fit(result)}: {sentences.memory(result)}." if result.layout else "",
+            sentences.layout(result),
+            sentences.stack(result),
+            sentences.against_prediction(result),
+            evidence_rows.reported(result),
+            f"{sentences.price_basis(result)} {sentences.per_token(result)}".strip(),
+            advice_rows.cheapest_managed(result),
+            sentences.whole_bill(result) or sentences.RENTAL_ONLY,
+        ),
+        lines(*(f"Warning: {warning}" for warning in result.warnings)),
+        "" if ways is None else lines("Ways to make it fit" if ways else "", advice_rows.as_lines(result, ways)),
+        result.link,
+    ]
 
 
 @click.command("estimate")
@@ -106,33 +138,17 @@ def estimate_job(
     if as_json:
         print(json.dumps(result.to_dict() | (offer.figures() if offer else {})))
     else:
-        say(
-            lines(sentences.title(result), sentences.verdict(result), sentences.finish(result)),
-            text_table(rows.answer(result)),
-            text_table(rows.reservation(offer)) if offer else "",
-            lines(
-                f"MFU: {result.mfu_pct:.3g}%, {sentences.speed_source(result)}",
-                f"Memory: {sentences.memory(result)}" if result.layout else "",
-                sentences.layout(result),
-                sentences.stack(result),
-                _other_layouts(result),
-                sentences.against_prediction(result),
-                evidence_rows.reported(result),
-                sentences.price_basis(result),
-                sentences.whole_bill(result) or sentences.RENTAL_ONLY,
-            ),
-            lines(*(f"Warning: {warning}" for warning in result.warnings)),
-            result.link,
-        )
+        say(*_in_words(result, offer))
     warn(past)
     return PAST_THE_LIMIT if past else 0
 
 
 @click.command()
 @arguments.exports(".json or .csv")
-@click.option("--all", "every", is_flag=True, help="Print every option, not each accelerator's best.")
+@click.option("--all", "every", is_flag=True, help="Print every option, not the first few.")
+@click.option("--links", "with_links", is_flag=True, help="Print each option's link under the table.")
 @arguments.keys
-def plan(words: Sequence[str], as_json: bool, paths: Sequence[str], name: str, every: bool) -> int:
+def plan(words: Sequence[str], as_json: bool, paths: Sequence[str], name: str, every: bool, with_links: bool) -> int:
     """List the options that meet a deadline and a budget at P90."""
     scenario, terms, notes = arguments.given(words)
     if terms.is_reservation:
@@ -142,11 +158,11 @@ def plan(words: Sequence[str], as_json: bool, paths: Sequence[str], name: str, e
         bought = size.purchases(scenario, terms)
         results, table = [one.result for one in bought], plan_rows.purchases(bought)
         notes += results[0].notes
-    elif terms.served_tokens or terms.law:
-        raise InputError("set it to size to use served_tokens or law", "question")
+    elif terms.served_tokens or terms.law or terms.unique_tokens:
+        raise InputError("set it to size to use served_tokens, unique_tokens or law", "question")
     else:
         results, miss, advice, cautions = plan_for(scenario, terms)
-        table = plan_rows.options(results, every)
+        table = plan_rows.options(results, every)[: None if every else FIRST_OPTIONS]
         notes += [*cautions, advice, miss.link if miss else ""]
         leads = plan_rows.leads(results) if results else []
         lead = lines(*(f"{title}: {sentences.cluster(option)}. {said}" for title, option, said in leads))
@@ -155,8 +171,48 @@ def plan(words: Sequence[str], as_json: bool, paths: Sequence[str], name: str, e
     if as_json:
         print(json.dumps([result.to_dict() for result in results]))
     elif results:
-        say(lead, text_table([row | {"Link": next(iter(row.values())).url} for row in table]))
+        named_rows = [next(iter(row.values())) for row in table]
+        more = (
+            f"These are {len(table)} of {counted(len(results), 'option')}; --all prints the rest. "
+            if len(table) < len(results)
+            else ""
+        )
+        links = (
+            lines(*(f"{one.text}: {one.url}" for one in named_rows))
+            if with_links
+            else f"{more}--links prints their links."
+        )
+        say(lead, text_table(plan_rows.within(table, shutil.get_terminal_size().columns)), links)
     return 0
+
+
+@click.command()
+@arguments.as_json
+@arguments.keys
+def advise(words: Sequence[str], as_json: bool) -> None:
+    """List the changes that would make a job cheaper, or make it fit, best first."""
+    scenario, _, notes = arguments.job_alone(words)
+    job = estimate(scenario)
+    if not job.layout:
+        raise InputError("advice needs an accelerator, not a peak alone", "gpu")
+    found = advice_for(job)
+    warn(notes)
+    if not as_json:
+        return say(
+            lines(sentences.title(job), sentences.expectation(job)), advice_rows.as_lines(job, found, with_links=True)
+        )
+    figures = ("link", "cost_usd", "wall_hours", "usd_per_million_tokens", "fit_probability")
+    entries = [
+        {
+            "label": advice_rows.title(one),
+            "keys": one.keys,
+            "options": advice_rows.options(job, one),
+            "changes_result": one.changes_result,
+        }
+        | {name: getattr(one.result, name) for name in figures}
+        for one in found
+    ]
+    return print(json.dumps(entries))
 
 
 @click.command()
@@ -202,27 +258,42 @@ def programme(file: str, as_json: bool, paths: Sequence[str], name: str) -> None
 
 @click.command()
 @click.option("--tokenizer", metavar="TOKENIZER", help="For a dataset: a tokenizer.json, or a Hugging Face id.")
-@click.argument("file")
-def read(file: str, tokenizer: str | None) -> None:
-    """Print what a training config, dataset or log gives, as JSON."""
-    reading = files.read_path(file, files.counting_of(tokenizer) if tokenizer else None)
+@click.option("--fields", metavar="A,B", help="For a dataset: the fields to count.")
+@click.option("--trainer", type=click.IntRange(1), metavar="N", help="For a script with several trainers: which one.")
+@click.argument("path")
+def read(path: str, **choices: str | int | None) -> None:
+    """Print what a config, script, notebook, command, run folder, dataset or log gives, as JSON."""
+    from estimator.readers.paths import file_set_of
+
+    try:
+        readings = file_set_of({"job": path} | choices).readings
+    except InputError as error:
+        raise InputError(str(error).removeprefix("job: ")) from None
+    reading = reduce(Reading.over, readings)
     found = {"format": reading.format, "keys": Scenario.parse(reading.keys).typed, "assumed": reading.assumed}
     print(json.dumps(found | {"ignored": reading.ignored, "needed": reading.needed, "notes": reading.notes}))
 
 
 @click.command()
 @click.option("--force", is_flag=True, help="Overwrite files in the folder.")
+@click.option("--slurm", is_flag=True, help="Add a Slurm script, with a time limit from P90.")
+@click.option(
+    "--queue-hours", metavar="N", help="The queue's limit. A longer run becomes a chain of jobs. Implies --slurm."
+)
+@click.option("--name", default="", metavar="NAME", help="The Slurm job's name.")
 @click.argument("folder")
 @arguments.keys
-def launch(folder: str, words: Sequence[str], force: bool) -> None:
+def launch(folder: str, words: Sequence[str], force: bool, slurm: bool, queue_hours: str | None, name: str) -> None:
     """Write a scenario's launch settings, and print their command."""
     from estimator.exports.launch import launch_of, write_into
+    from estimator.exports.launch.slurm import Slurm
 
     scenario, _, notes = arguments.job_alone(words)
     result = estimate(scenario).noting(notes)
-    write_into(Path(folder), settings := launch_of(result), force)
+    hours = None if queue_hours is None else _limit(queue_hours, "--queue-hours")
+    write_into(Path(folder), settings := launch_of(result, Slurm(name, hours) if slurm or queue_hours else None), force)
     warn(f"Warning: {warning}" for warning in result.warnings)
     print(f"cd {shlex.quote(folder)} && {settings.command}")
 
 
-COMMANDS = (estimate_job, plan, programme, read, launch)
+COMMANDS = (estimate_job, advise, plan, programme, read, launch)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from estimator import catalog
 from estimator.base.errors import InputError
 from estimator.calculation import Calculation, calculate
+from estimator.catalog import prices
 from estimator.catalog.files import CatalogError
 from estimator.catalog.fitted import Fit, OwnFailure, OwnRun, shipped
 from estimator.catalog.measurements import Run
@@ -85,4 +86,4 @@ def current_fit() -> Fit:
 
 def check_team_folder() -> None:
     """Raise CatalogError if any of the team's files has a fault."""
-    catalog.models(), catalog.accelerators(), catalog.list_prices(), current_fit()
+    catalog.models(), catalog.accelerators(), prices.providers(), current_fit()

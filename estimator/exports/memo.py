@@ -2,9 +2,8 @@
 
 from datetime import date
 
-from estimator import catalog
 from estimator.answer.margins import margins_of
-from estimator.base.figures import count, duration, percent
+from estimator.base.figures import count, counted, duration, percent
 from estimator.base.origins import CATALOG
 from estimator.planning.budget import Budget
 from estimator.planning.quotes import Offer
@@ -34,7 +33,7 @@ def _what_it_buys(offer: Offer) -> Rows:
         for run in listed
     ]
     rest = {
-        "Work": f"{len(offer.runs) - len(listed)} smaller runs",
+        "Work": counted(len(offer.runs) - len(listed), "smaller run"),
         "Share": percent(1 - sum(map(hours, listed)) / whole),
     }
     return rows + ([dict.fromkeys(rows[0], "") | rest] if len(listed) < len(offer.runs) else [])
@@ -48,9 +47,9 @@ def assumptions(budget: Budget) -> list[tuple[float, str]]:
         "The speed of training. If it runs as slowly as we allow for, the cost rises by {}.": offer.usd(P90) - expected
     }
     listed = [
-        (run, catalog.list_prices()[run.result.gpu or ""])
+        (run, price)
         for run in offer.runs
-        if run.result.setup.origins.get("price") == CATALOG and run.result.price
+        if run.result.setup.origins.get("price") == CATALOG and (price := run.result.setup.list_price)
     ]
     if dearest := sum(
         run.entry.times * run.figure("cost_usd") * (price.high / price.median - 1) for run, price in listed
@@ -59,18 +58,19 @@ def assumptions(budget: Budget) -> list[tuple[float, str]]:
     else:
         found[f"The hourly rate. Each {percent(A_DEARER_RATE)} on it adds {{}}."] = A_DEARER_RATE * rental
     found["The amount of training. A quarter more adds {}."] = offer.usd(stretch=1.25) - expected
-    used = 1 - (offer.idle_share or 0)
-    per_hour = rental * used / summed(offer.runs, "gpu_hours").central
+    idle = offer.term.bill_usd * (offer.idle_share or 0) if offer.term else 0
+    per_hour = (rental - idle) / summed(offer.runs, "gpu_hours").central
     failed = sum((run.entry.times - run.entry.repeat) * run.result.gpu_hours for run in offer.runs)
-    lost = sum(
+    past_the_benchmark = sum(
         run.entry.times
         * run.result.gpu_hours
         * (1 - margins_of(run.result.calculation)[0].wall_hours / run.result.wall_hours)
         for run in offer.runs
     )
     found["Attempts that fail and are run again. The amount expected includes {} for them."] = failed * per_hour
-    found["Time lost to tuning, checks and breakdowns. The amount expected includes {} for it."] = lost * per_hour
-    found["Reserved time that stands idle, and is paid for all the same: {}."] = rental * (1 - used)
+    slower = "Real projects run below benchmark speed, and stop for checks and breakdowns."
+    found[f"{slower} The amount expected includes {{}} for that."] = past_the_benchmark * per_hour
+    found["Reserved time that stands idle, and is paid for all the same: {}."] = idle
     return sorted(
         ((dollars, text.format(amount(dollars))) for text, dollars in found.items() if dollars > 0), reverse=True
     )
@@ -80,10 +80,12 @@ def _offer(lead: str, offer: Offer, budget: Budget) -> str:
     amount = budget.money.amount
     chance = offer.overrun_chance
     risk = "" if chance is None else f" The chance of running past its term is {sentences.chance(chance)}."
-    return (
-        f"{lead}: {offer.name}. {programme_rows.described(offer, budget.money)}. Expected {amount(offer.usd())}, and "
-        f"{amount(offer.usd(P90))} with the margin.{risk}"
+    parts = (
+        f"{lead}: {offer.name}. {programme_rows.described(offer, budget.money)}.",
+        programme_rows.commitment(offer, budget.money),
+        f"Expected {amount(offer.usd())}, and {amount(offer.usd(P90))} with the margin.{risk}",
     )
+    return " ".join(filter(None, parts))
 
 
 def _amounts(budget: Budget) -> list[str]:

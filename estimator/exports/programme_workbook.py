@@ -105,12 +105,36 @@ def _quote(offer: Offer, budget: Budget, total_row: int) -> dict[str, Any]:
     return row
 
 
+def _total(budget: Budget, total_row: int) -> list[dict[str, Any]]:
+    """List the lines of the bill under the chosen offer. Its rental follows the other sheets."""
+    offer, each = budget.chosen, budget.money.usd_each
+    row = next((FIRST_ROW + place for place, one in enumerate(budget.offers) if one is offer), None)
+    sources = (
+        [f"Quotes!J{row}-Quotes!I{row}", f"Quotes!N{row}-Quotes!M{row}"]
+        if row
+        else [f"N(Programme!{column}{total_row})" for column in "KL"]
+    )
+    extras = offer.extras_usd()
+    lines: list[dict[str, Any]] = [{"Line": name} for name in ("GPUs", *extras, "Total")]
+    for title, end, source, column in zip(("Expected", "At P90"), (EXPECTED, P90), sources, "BC", strict=True):
+        cells = [
+            Live(source, offer.gpus_usd(end) / each),
+            *(Typed(dollars / each) for dollars in offer.extras_usd(end).values()),
+        ]
+        cells.append(Live(f"SUM({column}{FIRST_ROW}:{column}{FIRST_ROW + len(extras)})", offer.usd(end) / each))
+        lines = [line | {title: cell} for line, cell in zip(lines, cells, strict=True)]
+    return lines
+
+
 def to_workbook(budget: Budget, base: str = "") -> bytes:
     output, money = io.BytesIO(), budget.money
     title = budget.programme.settings.title or "Training programme"
     how = f"Amounts are in {money.code}. Change the shaded cells and the totals recompute; the timeline does not."
     with new_workbook(output) as book:
         runs = _runs(budget)
+        if budget.chosen.is_priced:
+            under = f"Under: {programme_rows.described(budget.chosen, money)}. {programme_rows.unfit(budget.chosen)}"
+            _sheet(book, "Total", [title, how, under], _total(budget, FIRST_ROW + len(runs) - 1))
         _sheet(book, "Programme", [title, how, programme_rows.unfit(budget.entered)], runs)
         if budget.offers:
             quotes = [_quote(offer, budget, FIRST_ROW + len(runs) - 1) for offer in budget.offers]

@@ -8,14 +8,15 @@ import plotly.graph_objects as go
 import plotly.io
 from markupsafe import Markup
 
-from estimator import catalog
 from estimator.answer.result import Estimate
 from estimator.answer.sweeps import against_gpus
+from estimator.catalog import prices
 from estimator.catalog.constants import SOURCES
 from estimator.charts.bars import memory_bar, step_bar
 from estimator.charts.sensitivity import gpus_chart, mfu_chart
+from estimator.planning.budget import offer_for
 from estimator.planning.reservation import Reservation
-from estimator.presentation import evidence_rows, markup, rows, sentences, trail_rows
+from estimator.presentation import evidence_rows, markup, programme_rows, rows, sentences, trail_rows
 from estimator.presentation.rows import Link, Rows
 
 WIDTH_PX = 680  # fits A4 and Letter
@@ -54,7 +55,11 @@ def _sources(result: Estimate) -> Rows:
 def _sections(result: Estimate, offer: Reservation | None) -> Iterator[Section]:
     placement, step = result.calculation.placement, result.calculation.step
     if offer:
-        yield Section("Reservation", [sentences.reservation_verdict(offer)], rows.reservation(offer))
+        yield Section(
+            "Reservation",
+            [sentences.reservation_verdict(offer), programme_rows.commitment(offer.offer, result.setup.money)],
+            rows.reservation(offer),
+        )
     yield Section(
         "From benchmark to budget",
         [sentences.basis(result)],
@@ -78,9 +83,11 @@ def _sections(result: Estimate, offer: Reservation | None) -> Iterator[Section]:
 
 def to_report(result: Estimate, name: str = "", offer: Reservation | None = None, base: str = "") -> bytes:
     """Write the report. `base` is the app's address, where it is known."""
+    whole, money = offer.offer if offer else offer_for(result), result.setup.money
+    is_more_than_rental = offer or sentences.whole_bill(result)
     terms = (
         sentences.price_basis(result),
-        sentences.RENTAL_ONLY,
+        sentences.whole_bill(result) or sentences.RENTAL_ONLY,
         sentences.NOT_A_QUOTE,
         sentences.range_meaning(result),
     )
@@ -89,12 +96,15 @@ def to_report(result: Estimate, name: str = "", offer: Reservation | None = None
         title=name or "Training estimate",
         width_px=WIDTH_PX,
         job=sentences.title(result),
-        verdict=sentences.verdict(result),
+        verdict=programme_rows.in_all(whole, money) if is_more_than_rental else sentences.verdict(result),
+        rental=f"{'On demand, for comparison' if offer else 'The GPUs alone'}: {sentences.verdict(result)}"
+        if is_more_than_rental
+        else "",
         answer=rows.answer(result),
         warnings=result.warnings,
         terms=" ".join(terms),
         today=date.today(),
-        catalog_date=catalog.date(),
+        catalog_date=prices.newest_date(),
         link=Link(base + result.link, result.link),
         base=base or None,
         sections=_sections(result, offer),

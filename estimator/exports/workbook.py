@@ -9,8 +9,11 @@ import xlsxwriter
 
 from estimator.answer.result import Estimate
 from estimator.base.trail import FORMULAS
+from estimator.planning.budget import offer_for
+from estimator.planning.quotes import Offer
 from estimator.planning.reservation import Reservation
-from estimator.presentation import plain_text, rows, sentences, trail_rows
+from estimator.planning.timeline import EXPECTED, P90
+from estimator.presentation import plain_text, programme_rows, rows, sentences, trail_rows
 from estimator.scenario.scenario import Scenario
 
 SPEED = ("total_flops", "achieved_tflops", "tokens_per_s_per_gpu", "running_hours")
@@ -68,13 +71,13 @@ def new_workbook(output: io.BytesIO) -> Any:
 
 
 def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = None, base: str = "") -> bytes:
-    output = io.BytesIO()
+    output, whole = io.BytesIO(), offer.offer if offer else offer_for(result)
     with new_workbook(output) as book:
         sheet = book.add_worksheet("Estimate")
         heading = [
             name or "Training estimate",
             sentences.title(result),
-            f"{sentences.NOT_A_QUOTE} {sentences.RENTAL_ONLY}",
+            f"As exported: {programme_rows.in_all(whole, result.setup.money) or 'no price.'} {sentences.NOT_A_QUOTE}",
             HOW,
             *(
                 ["THIS JOB DOES NOT FIT IN MEMORY. The figures below are what it would take if it did."]
@@ -87,7 +90,8 @@ def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = No
             sheet.merge_range(line, 0, line, 3, "", style)
             sheet.write_string(line, 0, text, style)
             sheet.set_row(line, 32 if len(text) > 90 else 20)
-        _calculation(book, sheet, len(heading) + 1, result, offer)
+        line = _calculation(book, sheet, len(heading) + 1, result, offer)
+        _whole_bill(book, sheet, line + 1, whole)
         about = [
             ("Date", date.today().isoformat()),
             ("Link", base + result.link),
@@ -102,7 +106,8 @@ def to_workbook(result: Estimate, name: str = "", offer: Reservation | None = No
     return output.getvalue()
 
 
-def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Reservation | None) -> None:
+def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Reservation | None) -> int:
+    """Write the formulas, and return the next free line."""
     live, values = _live(result, offer), _values(result, offer)
     typed = [*dict.fromkeys(name for known in live.values() for name in FORMULAS[known].arguments if name not in live)]
     cells = {name: f"$B${line + 2 + position}" for position, name in enumerate([*typed, *live])}
@@ -128,6 +133,24 @@ def _calculation(book: Any, sheet: Any, line: int, result: Estimate, offer: Rese
         sheet.write_string(row, 2, (formula.unit if formula else "") + (", if it fitted" if unfit else ""))
         sheet.write_string(row, 3, name)
         book.define_name(name, f"=Estimate!{cells[name]}")
+    return line + len(cells) + 1
+
+
+def _whole_bill(book: Any, sheet: Any, line: int, offer: Offer) -> None:
+    """Add the rest of the bill to the rental, or to a reservation and the time past it."""
+    result, figure = offer.runs[0].result, {"num_format": "#,##0.00"}
+    ends = [EXPECTED, P90] if result.wall_hours_p90 else [EXPECTED]
+    for row, end in zip(range(line, line + 2 * len(ends), 2), ends, strict=True) if offer.is_priced else ():
+        rental, at = f"N(cost_usd{end})", " at P90" if end else ""
+        if offer.term:
+            past = f"gpu_hours{end}*MAX(0,1-24*reserved_days/wall_hours{end})"
+            rental = f'bill_usd+{past}*IF(price="",reserved_price,price)'
+        sheet.write_row(row, 0, [f"Electricity, storage and other costs{at}", None, "USD"])
+        sheet.write(row, 1, sum(offer.extras_usd(end).values()), book.add_format(figure | SHADED))
+        sheet.write_row(row + 1, 0, [f"Total{at}", None, "USD", f"total_usd{end}"])
+        sheet.write_formula(
+            row + 1, 1, f"={rental}+B{row + 1}", book.add_format(figure | {"bold": True}), offer.usd(end)
+        )
 
 
 def write_table(book: Any, name: str, table: rows.Rows, widths: tuple[int, ...]) -> None:

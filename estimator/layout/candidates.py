@@ -9,7 +9,8 @@ import numpy as np
 from estimator.base.arrays import Num, maximum
 from estimator.base.errors import InputError
 from estimator.base.vocabulary import ShardingCode
-from estimator.step.job import Batch, Job, Layout, Limits, Pins
+from estimator.layout.rules import meets
+from estimator.step.job import Batch, Condition, Job, Layout, Limits, Pins
 
 # Limits on what is searched; a pinned value may pass them.
 MAX_TP, MAX_PP, MAX_VP, MAX_CP, MAX_EP = 16, 64, 12, 128, 128
@@ -76,8 +77,18 @@ def _space(job: Job) -> Space:
 
 
 def candidates(job: Job) -> np.ndarray:
-    """One row per candidate, in the columns of Layout. There are none where the pins do not suit the GPU count."""
-    return _enumerated(_space(job))
+    """Return one row for each candidate, in the columns of Layout. There are none where the pins do not suit the GPU
+    count, or where the stack refuses every layout on it."""
+    rows = _enumerated(_space(job))
+    for condition in job.limits.excluded:
+        if not _is_pinned(condition, job.pins):
+            rows = rows[~meets(condition, job, Layout(*rows.T))]
+    return rows
+
+
+def _is_pinned(condition: Condition, pins: Pins) -> bool:
+    """A pin that the stack refuses is estimated all the same, so a rule gives way where the pins alone decide it."""
+    return all(getattr(pins, name, None) is not None for name, _ in condition)
 
 
 def _divisors(pin: int | None, number: int, limit: int) -> list[int]:
@@ -119,7 +130,7 @@ def _worth_trying(
         if space.little_state
         else min((c for c in has if c >= ShardingCode.ZERO1), default=ShardingCode.NONE)
     )
-    alone = (sharding == ShardingCode.NONE) | (sharding > ShardingCode.ZERO1) & space.offloads & (pp == 1)
+    alone = (sharding == ShardingCode.NONE) | (sharding >= ShardingCode.ZERO1) & space.offloads & (pp == 1)
     pointless = space.little_state & ((sharding == ShardingCode.ZERO1) | (sharding == ShardingCode.ZERO2))
     among = np.where(replicas == 1, alone, np.where(pp > 1, sharding == in_pipeline, ~pointless))
     return np.where(

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from threading import Lock
 from typing import Any, NamedTuple
@@ -22,13 +22,14 @@ from estimator.step.timing import step_of
 CACHED_JOBS = 4096
 ROWS_PER_PASS = 20_000  # keeps the arrays in the processor's cache, and memory bounded
 # Handicaps steer the choice between near ties, and are in no estimate. They depend on the layout alone, so that a pin
-# cannot move the choice. People use no more axes than they must, and spread experts before they deepen a pipeline.
-AXIS_HANDICAPS = {"tp": 0.01, "pp": 0.02, "cp": 0.01, "ep": 0.002}
+# cannot move the choice. An axis must gain more than our error on it, since people use no more axes than they must.
+AXIS_HANDICAPS = {"tp": 0.04, "pp": 0.05, "cp": 0.04, "ep": 0.01}
+UNUSUAL_HANDICAP = 0.2  # for leaving out an axis that all measured runs of a similar job use: our error on MoE models
 NEARLY_CLOSEST = 1.05  # times the least memory: the very least often comes with a layout that nobody would run
 SHARDING_HANDICAP = 0.001  # for each degree of it
 RAISED_BATCH_HANDICAP = 1.25  # for each doubling past the default, which makes it another job
-# For using all of the headroom; each hundredth of the card must thus buy 15% of speed. A hard edge there would give up
-# any amount of speed for a sliver of memory, and then make a job that has just outgrown it cheaper than a smaller one.
+# A layout that fills the card must be this many times faster than one that leaves its headroom, and one in between by a
+# part of that. A hard limit would give up any amount of speed for a sliver of memory.
 FULL_CARD_HANDICAP = 4
 
 
@@ -88,8 +89,13 @@ def _usual_batch(job: Job) -> float:
     return job.batch.sequences if job.batch.rule == "about" else math.inf
 
 
-def _handicap(layout: Layout[Num], usual_batch: Num) -> Num:
-    axes: Num = sum(handicap * (getattr(layout, axis) > 1) for axis, handicap in AXIS_HANDICAPS.items())
+def _handicap(layout: Layout[Num], usual_batch: Num, is_usual: Mapping[str, Any]) -> Num:
+    axes: Num = sum(
+        np.where(
+            is_usual[axis], UNUSUAL_HANDICAP * (getattr(layout, axis) == 1), handicap * (getattr(layout, axis) > 1)
+        )
+        for axis, handicap in AXIS_HANDICAPS.items()
+    )
     raised: Num = maximum(1, layout.global_batch / usual_batch) ** math.log2(RAISED_BATCH_HANDICAP)
     return (1 + axes + SHARDING_HANDICAP * np.abs(layout.sharding)) * raised
 
@@ -193,6 +199,7 @@ class _Table:
         losses = [int(job.pins.loss or 0) for job in jobs]
         self.layouts.loss[:] = np.array(losses)[owner]
         self.usual_batch = np.array([_usual_batch(job) for job in jobs])
+        self.is_usual = {axis: np.array([axis in job.limits.usual_axes for job in jobs]) for axis in AXIS_HANDICAPS}
         self.capacity = np.array([job.hardware.capacity_bytes for job in jobs])
         self.headroom_share = np.array([job.headroom_share for job in jobs])
         every = self._jobs(slice(None))
@@ -226,7 +233,8 @@ class _Table:
             layouts.global_batch,
         )
         tightness = _tightness_handicap(self.needed[tries] / self.capacity[owners], self.headroom_share[owners])
-        return seconds, seconds * (_handicap(layouts, self.usual_batch[owners]) * tightness)
+        is_usual = {axis: column[owners] for axis, column in self.is_usual.items()}
+        return seconds, seconds * (_handicap(layouts, self.usual_batch[owners], is_usual) * tightness)
 
     def layout(self, one: int) -> Layout:
         layout = Layout(*(int(column[self.rows[one]]) for column in self.layouts))

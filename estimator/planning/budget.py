@@ -1,6 +1,7 @@
 """A programme worked out: its runs, each offer for them, and the one that the budget rests on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -57,26 +58,33 @@ def _estimated(link: str) -> Estimate:
 
 def _run(entry: Entry) -> EstimatedRun:
     try:
-        result = _estimated(entry.link)
+        (result := _estimated(entry.link)).need_total("a programme")
     except InputError as error:
         raise InputError(f"{quoted(entry.name)} cannot be estimated, so there is no total: {error}") from None
     return EstimatedRun(entry._replace(link=result.link), result)
 
 
-def _money(settings: ProgrammeSettings, runs: Sequence[EstimatedRun]) -> Money:
-    """The programme's own currency, else its first run's."""
-    if settings.currency in (None, "USD"):
-        return Money() if settings.currency else runs[0].result.setup.money
-    if not settings.usd_per_currency:
-        raise InputError(f"give the dollars that one {settings.currency} buys", "usd_per_currency")
-    return Money(settings.currency or "", settings.usd_per_currency)
+def money_of(programme: Programme) -> Money:
+    """Return the programme's own currency, or else its first run's. Until a currency has its rate, that is dollars."""
+    settings = programme.settings
+    if settings.currency:
+        return (
+            Money(settings.currency, settings.usd_per_currency)
+            if settings.currency != "USD" and settings.usd_per_currency
+            else Money()
+        )
+    with suppress(InputError, IndexError):
+        return _estimated(programme.entries[0].link).setup.money
+    return Money()
 
 
 def budget_of(programme: Programme) -> Budget:
     runs, settings = [_run(entry) for entry in programme.entries], programme.settings
     if not runs:
         raise InputError("the programme has no runs")
-    money = _money(settings, runs)
+    if settings.currency not in (None, "USD") and not settings.usd_per_currency:
+        raise InputError(f"give the dollars that one {settings.currency} buys", "usd_per_currency")
+    money = money_of(programme)
     other = sum(cost_lines(settings.other_costs or "").values()) * money.usd_each
     entered = Offer(AS_ENTERED, None, runs, settings.cluster_gpus, other)
     offers = []
@@ -97,3 +105,9 @@ def budget_of(programme: Programme) -> Budget:
 def of_one_job(result: Estimate, title: str = "", quotes: Sequence[Quote] = ()) -> Budget:
     settings = ProgrammeSettings.parse({"title": title, "start_date": result.setup.progress.start_date})
     return budget_of(Programme((Entry(result.setup.stage.label, result.link),), tuple(quotes), settings))
+
+
+def offer_for(result: Estimate) -> Offer:
+    """Return a job as it was entered, in the form in which its whole bill is summed."""
+    result.need_total("a total")
+    return Offer(AS_ENTERED, None, [EstimatedRun(Entry("", result.link), result)], None, 0)

@@ -8,12 +8,13 @@ import math
 from typing import NamedTuple
 
 from estimator import catalog
-from estimator.answer.cautions import assumed_figures
+from estimator.answer import cautions
 from estimator.answer.result import Estimate, estimate, estimate_all, on_other_counts
 from estimator.base.errors import InputError
 from estimator.base.figures import count, duration, usd
 from estimator.base.origins import CATALOG
 from estimator.calculation import prepare
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.frameworks import TYPICAL
 from estimator.evidence.team import current_fit
 from estimator.planning.terms import Terms
@@ -21,6 +22,7 @@ from estimator.scenario.keys import PILOT, PILOT_SPEEDS, PROGRESS
 from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
 from estimator.stages import sizing
+from estimator.stages.limits import refused
 from estimator.stages.training import Training
 
 FASTER_RUNGS = 2  # that a leader shows past the first to meet the deadline, where no budget ends the climb
@@ -30,6 +32,7 @@ CONTENDS = 1.15  # an accelerator whose best rung is within this of the best of 
 MOST_SAVED = 0.7  # no count is expected to need less than this share of the GPU-hours of the rungs around it
 NEARLY = 0.9  # of the count that would just meet the deadline, from which a large cluster is tried in finer steps
 FEW_BETWEEN = 1
+MOST_FOR_SPEED = 1.5  # times an accelerator's least cost: a faster count that costs more is not worth it
 
 
 class Plan(NamedTuple):
@@ -53,19 +56,48 @@ def safe_cost(result: Estimate) -> float | None:
 
 
 def is_thin(result: Estimate) -> bool:
-    return bool(
-        (result.calculation.outlook and result.calculation.outlook.spread.thin) or assumed_figures(result.calculation)
-    )
+    return cautions.is_thin(result.calculation)
 
 
 def has_one_listing(result: Estimate) -> bool:
-    listed = catalog.list_prices().get(result.gpu or "")
-    return bool(listed and listed.providers == 1 and not listed.own and result.setup.origins.get("price") == CATALOG)
+    listed, is_listed = result.setup.list_price, result.setup.origins.get("price") == CATALOG
+    return bool(
+        listed and is_listed and len(listed.providers) == 1 and not (listed.own or result.setup.cluster.provider)
+    )
+
+
+def _surest(options: list[Estimate]) -> list[Estimate]:
+    """Thin evidence, or a price from one listing, leads only where there is nothing else."""
+    evidenced = [one for one in options if not is_thin(one)] or options
+    return [one for one in evidenced if not has_one_listing(one)] or evidenced
+
+
+def _trains_well(result: Estimate) -> bool:
+    """Tell whether a batch that was raised to keep many GPUs busy still leaves enough steps."""
+    stage, placement, step = result.calculation.stage, result.calculation.placement, result.calculation.step
+    if not (stage and placement and step) or placement.job.batch.rule != "about":
+        return True
+    fewest = ASSUMED.fewest_pretraining_steps if result.setup.stage.pretrains else ASSUMED.fewest_tuning_steps
+    return (
+        placement.layout.global_batch <= 2 * stage.usual_batch(result.gpus)
+        or result.calculation.trained_tokens / step.tokens >= fewest
+    )
+
+
+def _worth_offering(options: list[Estimate]) -> list[Estimate]:
+    """Keep each accelerator's thriftiest count, and the others that train well at not much more cost."""
+    thriftiest = {one.gpu: one for one in sorted(options, key=lambda one: -one.gpu_hours)}
+    return [
+        one
+        for one in options
+        if one is thriftiest[one.gpu]
+        or (_trains_well(one) and one.gpu_hours <= MOST_FOR_SPEED * thriftiest[one.gpu].gpu_hours)
+    ]
 
 
 def picks(options: list[Estimate]) -> dict[str, Estimate]:
-    """Of options that are cheapest first. A price from one listing leads only where there is no other."""
-    sure = [one for one in options if not has_one_listing(one)] or options
+    """Name the options that lead. They come cheapest first."""
+    sure = _surest(options)
     priced = [one for one in sure if one.cost_usd is not None] or sure
 
     def uncertainty(one: Estimate) -> tuple[bool, float]:
@@ -111,6 +143,7 @@ class _Climb:
         self.tried: list[Estimate] = []
         had = self.node if gpu.sold_as == "machine" and not named else sizing.most_gpus(setup)
         cap = (terms.max_gpus or had) if named else min(terms.max_gpus or had, had)
+        cap = cap if terms.max_gpus else min(cap, int(ASSUMED.most_rented_gpus))
         self.sliced = gpu.sold_as == "slice"
         whole = [cap - cap % self.node] if not self.sliced else []
         self.counts = sorted({gpus for gpus in [*sizing.usual_counts(setup, cap), *whole] if gpus and gpus % unit == 0})
@@ -142,7 +175,8 @@ class _Climb:
         if past_a_node:  # pass over those that cannot be in time
             timely = MOST_SAVED * over[-1].time * fitting[-1].gpus
             self.rungs = [gpus for gpus in self.rungs if gpus >= timely] or self.rungs[-1:]
-        return [] if stalled or too_dear or enough or not self.rungs else [self.rungs.pop(0)]
+        too_many = over and over[-1].time <= 1 and not _trains_well(fitting[-1])
+        return [] if stalled or too_dear or too_many or enough or not self.rungs else [self.rungs.pop(0)]
 
     def best(self) -> float:
         """The cost of its thriftiest rung."""
@@ -192,11 +226,16 @@ def _climbs(scenario: Scenario, terms: Terms) -> list[_Climb]:
     named = [catalog.accelerator(scenario.gpu).id] if scenario.gpu else terms.only_gpus
     if len(named) != 1 and (own := [name for name in ("price", *PILOT) if name in scenario.typed]):
         raise InputError("belongs to one accelerator: name its gpu, or use prices for rates", own[0])
+    if resolve(scenario).workload.size_unknown if scenario.size_unknown else False:
+        raise InputError("a plan needs the size of the data: give the dataset, or its examples or tokens", "tokens")
     framework = catalog.framework(scenario.framework or TYPICAL)
     usual = [
         gpu.id
         for gpu in catalog.accelerators().values()
-        if gpu.rentable and gpu.current and framework.runs_on(gpu.generation)
+        if gpu.rentable
+        and gpu.current
+        and framework.runs_on(gpu.generation)
+        and gpu.has_hardware_for(scenario.precision or "fp16")
     ]
     prepared, refusals = [], []
     for gpu in named or dict.fromkeys([*usual, *terms.own_prices]):
@@ -206,6 +245,7 @@ def _climbs(scenario: Scenario, terms: Terms) -> list[_Climb]:
             refusals.append(error)
     if not prepared:
         raise refusals[0]
+    prepared = [one for one in prepared if not refused(one.setup, None, None)] or prepared
     if terms.budget_usd and not (prepared := [one for one in prepared if one.setup.cluster.price is not None]):
         raise InputError("none of these accelerators has a price to hold against the budget; give yours", "prices")
     return [_Climb(one.stage, terms, bool(named)) for one in prepared if one.stage]
@@ -223,7 +263,8 @@ def _tried(climbs: list[_Climb]) -> list[Estimate]:
     if not any(climb.fitting for climb in climbs):  # to name the nearest miss
         _try({climb: climb.last_resort for climb in climbs if not climb.tried})
     usable = [climb for climb in climbs if climb.fitting]
-    sure = [climb for climb in usable if not has_one_listing(climb.fitting[0])] or usable
+    surest = {one.gpu for one in _surest([one for climb in usable for one in climb.fitting])}
+    sure = [climb for climb in usable if climb.scenario.gpu in surest]
     leaders = [climb for climb in sure if climb.best() <= CONTENDS * min(one.best() for one in sure)]
     _try({climb: climb.faster() for climb in leaders})
     _try({climb: climb.between(climb in leaders, len(climbs) == 1) for climb in usable})
@@ -238,7 +279,7 @@ def plan_for(scenario: Scenario, terms: Terms) -> Plan:
         estimate(climbs[0].scenario)  # raises the cause, where the job itself is at fault
         raise InputError("no allowed count keeps what is pinned", "max_gpus")
     fitting = [result for result in tried if result.fits]
-    if options := [result for result in fitting if max(overruns(result, terms)) <= 1]:
+    if options := _worth_offering([result for result in fitting if max(overruns(result, terms)) <= 1]):
         options.sort(key=lambda one: (one.cost_usd is None, one.cost_usd, one.gpu_hours))
         return Plan(options, None, "", notes)
     if not fitting:

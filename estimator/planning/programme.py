@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -10,7 +11,19 @@ from pydantic import BeforeValidator, Field
 from estimator.answer.result import estimate
 from estimator.base import tables
 from estimator.base.errors import InputError, quoted
-from estimator.base.parsing import LOWER, Count, Currency, Day, Lines, Name, Number, Percent, Switch, Usd
+from estimator.base.parsing import (
+    LOWER,
+    Count,
+    Currency,
+    Day,
+    ExchangeRate,
+    Lines,
+    Name,
+    Number,
+    Percent,
+    Rate,
+    Switch,
+)
 from estimator.planning.terms import MAX_PRICE
 from estimator.readers import records
 from estimator.scenario import links
@@ -63,16 +76,16 @@ class Quote(Form):
         "Kind", "How it is billed."
     )
     gpu: Name | None = field("Accelerator", "Each run gets its own layout and speed on it.")
-    price: Usd | None = field("Rate per GPU-hour", "As quoted.", 0, MAX_PRICE)
+    price: Rate | None = field("Rate per GPU-hour", "As quoted.", 0, MAX_PRICE)
     gpus: Count | None = field("GPUs", "A lone job runs on all of them; a programme shares them.", 1, MAX_GPUS)
     days: Number | None = field("Term, days", "Billed whether used or not.", 0.01, 10_000)
-    overrun_price: Usd | None = field(
+    overrun_price: Rate | None = field(
         "Rate past the term", "By default the list price, or else the quoted rate.", 0, MAX_PRICE
     )
     spare_nodes: Count | None = field("Spare nodes", "Billed as well, and idle until a node fails.", 0, 100_000)
     preemptions_per_day: Number | None = field("Pre-emptions a day", "Of the whole job.", 0, 1000)
     preemption_wait_minutes: Number | None = field("Wait after one, minutes", "Not billed.", 0, 1e5)
-    electricity_per_kwh: Usd | None = field("Electricity, per kWh", "Your tariff.", 0, MAX_PRICE)
+    electricity_per_kwh: Rate | None = field("Electricity, per kWh", "Your tariff.", 0, MAX_PRICE)
 
 
 # The keys of each kind of quote: those that it needs, and those that it may have.
@@ -90,7 +103,7 @@ class ProgrammeSettings(Form):
     cluster_gpus: Count | None = field("Shared cluster, GPUs", "Runs side by side wait for room on it.", 1, MAX_GPUS)
     other_costs: Lines | None = field("Other costs", "Named lines, such as Data: 5000; Evaluation: 12K.")
     currency: Currency | None = field("Currency", "A code such as EUR. Quotes are typed, and all is shown, in it.")
-    usd_per_currency: Number | None = field("Dollars for one of it", "The exchange rate.", 1e-7, 1e7)
+    usd_per_currency: ExchangeRate | None = field("Dollars for one of it", "The exchange rate.", 1e-7, 1e7)
     chosen: Count | None = field("Chosen quote", "Its number. By default, the cheapest at P90.", 1, MAX_QUOTES)
 
 
@@ -183,6 +196,18 @@ def read_saved(data: bytes, from_visitor: bool = False) -> tuple[Programme, list
 
 
 def with_entries(programme: Programme, entries: Sequence[Entry]) -> Programme:
+    """A programme with no currency of its own has its first run's. Its amounts keep that when the first run changes."""
     if len(entries) > MAX_RUNS:
         raise InputError(f"a programme holds {MAX_RUNS} runs; remove one first")
-    return programme._replace(entries=tuple(entries))
+    settings = programme.settings
+    if (programme.quotes or settings.other_costs) and not settings.currency and programme.entries:
+        before, after = _currency_of(programme.entries), _currency_of(entries)
+        settings = settings if before == after else ProgrammeSettings.parse(settings.typed | before)
+    return Programme(tuple(entries), programme.quotes, settings)
+
+
+def _currency_of(entries: Sequence[Entry]) -> dict[str, Any]:
+    with suppress(InputError, IndexError):
+        if (scenario := links.read(entries[0].link).scenario).currency not in (None, "USD"):
+            return {"currency": scenario.currency, "usd_per_currency": scenario.usd_per_currency}
+    return {"currency": "USD"}

@@ -10,6 +10,7 @@ from estimator.answer.moving import to_another_card
 from estimator.answer.result import Estimate, estimate, on_other_counts
 from estimator.base.errors import InputError, quoted
 from estimator.base.trail import Topic, formulas_of
+from estimator.catalog.prices import list_price
 from estimator.planning.programme import QUOTE_KEYS, Quote
 from estimator.planning.timeline import ENDS, EXPECTED, EstimatedRun, Total, calendar_hours, slots, summed
 from estimator.scenario.keys import LAYOUT, MAX_GPUS
@@ -116,6 +117,7 @@ def _under(result: Estimate, quote: Quote, usd_each: float, alone: bool) -> Esti
     given = {name: quote.typed.get(name) for keys in QUOTE_KEYS[kind] for name in keys}
     changes |= {name: given.get(name) for name in ("preemptions_per_day", "preemption_wait_minutes")}
     changes |= {name: (price := given.get(name)) and price * rate for name in ("price", "electricity_per_kwh")}
+    changes |= {"provider": None, "pricing": None}
     changes |= {"owned": kind == "owned" or None} | ({"cost_buffer_pct": 0} if kind == "reserved" else {})
     most = (quote.gpus or MAX_GPUS) - (setup.rollouts.reward_gpus or 0)
     if most < 1:
@@ -148,7 +150,7 @@ def offer_of(name: str, quote: Quote, entered: Offer, usd_each: float) -> Offer:
         raise InputError(f"fill in {' and '.join(missing)}")
     alone = len(entered.runs) == 1 and entered.runs[0].entry.at_once == 1
     runs = [run._replace(result=_under(run.result, quote, usd_each, alone)) for run in entered.runs]
-    listed = catalog.list_prices().get(runs[0].result.gpu or "")
+    listed = list_price(runs[0].result.gpu)
     term = term_of(quote, runs[0].result, usd_each, listed and listed.median) if kind == "reserved" else None
     return Offer(
         name=name,

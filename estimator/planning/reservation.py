@@ -72,6 +72,7 @@ def reservation_of(scenario: Scenario, terms: Terms) -> Reservation:
     gpu = resolve(scenario.but(gpu=named[0]) if named and not scenario.gpu else scenario).cluster.gpu
     priced = terms.applied(scenario, gpu) if gpu and (named or terms.prices) else scenario
     result = estimate(priced, gpus=gpus - judges).noting(notes)
+    result.need_total("a reservation")
     if terms.spare_nodes and not result.setup.cluster.gpus_per_node:
         raise InputError("is needed to bill spare nodes", "gpus_per_node")
     each = result.setup.money.usd_each

@@ -16,6 +16,7 @@ from estimator.scenario.resolve import resolve
 from estimator.scenario.scenario import Scenario
 from estimator.scenario.setup import Setup
 from estimator.stages import sizing
+from estimator.stages.tokens import repeated_tokens_worth
 from estimator.step import work
 
 DEFAULT_DAYS = 30
@@ -25,6 +26,9 @@ MOST_TOKENS_PER_PARAM = 10_000  # as far as the gain was measured
 HARDWARE = (
     "gpu",
     "price",
+    "provider",
+    "pricing",
+    "experience",
     "precision",
     "seq_len",
     "framework",
@@ -49,6 +53,26 @@ class Purchase(NamedTuple):
 
 def loss(law: ScalingLaw, params: float, tokens: float) -> float:
     return law.e + law.a / params**law.alpha + law.b / tokens**law.beta
+
+
+def loss_with_repeats(law: ScalingLaw, params: Any, tokens: Any, unique_tokens: float | None) -> Any:
+    """Past the distinct data that there is, each further epoch is worth less."""
+    if not unique_tokens:
+        return loss(law, params, tokens)
+    epochs = np.maximum(1, tokens / unique_tokens)
+    worth = repeated_tokens_worth(
+        unique_tokens=np.minimum(tokens, unique_tokens), epochs=epochs, decay_epochs=ASSUMED.repetition_decay_epochs
+    )
+    return loss(law, params, worth)
+
+
+def best_params(law: ScalingLaw, flops: float, unique_tokens: float | None) -> float:
+    """Find the size with the least loss. Where the data runs out, that is a larger model on fewer tokens."""
+    usual = optimal_params(law, flops)
+    if not unique_tokens or flops / (6 * usual) <= unique_tokens:
+        return usual
+    sizes = np.geomspace(usual, flops / (6 * unique_tokens), 200)
+    return float(sizes[loss_with_repeats(law, sizes, flops / (6 * sizes), unique_tokens).argmin()])
 
 
 def optimal_params(law: ScalingLaw, flops: float) -> float:
@@ -123,7 +147,7 @@ def _purchases(base: Scenario, terms: Terms) -> list[Purchase]:
 
     flops = gpu_hours * 3600 * setup.cluster.peak_tflops * 1e12 * sizing.FIRST_GUESS_MFU
     for _ in range(ROUNDS):
-        params = _rounded_down(optimal_params(law, flops), 2)
+        params = _rounded_down(best_params(law, flops, terms.unique_tokens), 2)
         tokens = flops / (6 * params)
         flops *= room(result := _fitting(base, params, tokens, gpus))
     for _ in range(4 * ROUNDS):
@@ -133,12 +157,16 @@ def _purchases(base: Scenario, terms: Terms) -> list[Purchase]:
     else:
         raise InputError("start-up alone takes more than the limits allow", "budget_usd", "deadline_days")
     served = terms.served_tokens or 0
-    best = Purchase(result, params, tokens, loss(law, params, tokens), _serving_usd(setup, params, served))
-    smaller = _for_serving(base, best, law, served, terms.max_gpus or MAX_GPUS) if served else best
+    unique = terms.unique_tokens or tokens
+    if tokens > unique:
+        result = estimate(result.scenario, tokens=unique, epochs=_rounded_down(min(10_000, tokens / unique), 3))
+    reached = float(loss_with_repeats(law, params, tokens, unique))
+    best = Purchase(result, params, tokens, reached, _serving_usd(setup, params, served))
+    smaller = _for_serving(base, best, law, served, terms) if served and tokens <= unique else best
     return [best, smaller] if smaller.lifetime_usd < best.lifetime_usd and smaller.params < params else [best]
 
 
-def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens: float, most_gpus: int) -> Purchase:
+def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens: float, terms: Terms) -> Purchase:
     """At the same loss, the size for which training and serving together cost least."""
     setup = best.result.setup
     sizes = np.geomspace(max(SMALLEST_PARAMS, best.params / 30), best.params, 200)
@@ -146,10 +174,12 @@ def _for_serving(base: Scenario, best: Purchase, law: ScalingLaw, served_tokens:
     tokens = tokens_for_loss(law, sizes, best.loss)
     training = (best.result.cost_usd or 0) * sizes * tokens / (best.params * best.tokens)
     total = np.where(
-        tokens / sizes <= MOST_TOKENS_PER_PARAM, training + sizes * _serving_usd(setup, 1, served_tokens), np.inf
+        (tokens / sizes <= MOST_TOKENS_PER_PARAM) & (tokens <= 1.01 * (terms.unique_tokens or np.inf)),
+        training + sizes * _serving_usd(setup, 1, served_tokens),
+        np.inf,
     )
     params = float(f"{sizes[total.argmin()]:.2g}")
     needed = float(f"{tokens_for_loss(law, params, best.loss):.3g}")
     as_soon = _round_count(setup, best.result.gpus * params * needed / (best.params * best.tokens))
-    result = _fitting(base, params, needed, min(most_gpus, as_soon))
+    result = _fitting(base, params, needed, min(terms.max_gpus or MAX_GPUS, as_soon))
     return Purchase(result, params, needed, loss(law, params, needed), _serving_usd(setup, params, served_tokens))

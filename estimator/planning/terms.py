@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from estimator import catalog
+from estimator.base.currencies import in_currency
 from estimator.base.errors import quoted
-from estimator.base.parsing import LOWER, Count, Number, Usd, money
+from estimator.base.parsing import LOWER, Count, Number, Rate, Usd, money
 from estimator.scenario import links
 from estimator.scenario.form import Form, field
 from estimator.scenario.keys import MAX_GPUS
@@ -19,7 +20,11 @@ MAX_PRICE = 10_000
 OFFER = ("reserved_gpus", "reserved_days", "reserved_price")
 _LIMITS = ("deadline_days", "budget_usd", "budget_gpu_hours", "max_gpus")
 # The terms that each question uses, besides `only` and `prices`.
-_USED = {"options": _LIMITS, "size": (*_LIMITS, "served_tokens", "law"), "reservation": (*OFFER, "spare_nodes")}
+USED = {
+    "options": _LIMITS,
+    "size": (*_LIMITS, "served_tokens", "unique_tokens", "law"),
+    "reservation": (*OFFER, "spare_nodes"),
+}
 
 
 def _joined(value: Any) -> Any:
@@ -59,12 +64,15 @@ class Terms(Form):
     max_gpus: Count | None = field("Most GPUs", "A cap on the count.", 1, MAX_GPUS)
     prices: Prices | None = field("Your prices", "Per GPU-hour, such as h100-sxm:2.10, b200:4.50.")
     served_tokens: Number | None = field("Tokens to serve", "Over the model's life, such as 5T.", 1, 1e18)
+    unique_tokens: Number | None = field(
+        "Distinct tokens", "The most data that can be had. Repeats teach less.", 1e6, 1e17
+    )
     law: Annotated[Literal["epoch", "hoffmann"], LOWER] | None = field(
         "Scaling law", "How loss falls with size and tokens. Epoch's fit (the default) matches Chinchilla's own ratio."
     )
     reserved_gpus: Count | None = field("Reserved GPUs", "Those that the job runs on, spares apart.", 1, MAX_GPUS)
     reserved_days: Number | None = field("Reserved days", "The length of the commitment.", 0.01, 10_000)
-    reserved_price: Usd | None = field("Reserved rate", "Per GPU-hour, billed whether used or not.", 0, MAX_PRICE)
+    reserved_price: Rate | None = field("Reserved rate", "Per GPU-hour, billed whether used or not.", 0, MAX_PRICE)
     spare_nodes: Count | None = field("Spare nodes", "Billed as well, and idle until a node fails.", 0, 100_000)
 
     @property
@@ -90,7 +98,7 @@ class Terms(Form):
 
     def cautions(self, question: str, scenario: Scenario) -> list[str]:
         """On the terms that this question does not use, and on prices that disagree."""
-        unused = [name for name in self.typed if name not in ("question", "only", "prices", *_USED[question])]
+        unused = [name for name in self.typed if name not in ("question", "only", "prices", *USED[question])]
         notes = [f"Not used by this question: {', '.join(unused)}."] if unused else []
         named = scenario.gpu and catalog.accelerator(scenario.gpu).id
         if self.only and named and self.only_gpus != [named]:
@@ -105,9 +113,11 @@ class Terms(Form):
 
 
 def split(fields: Mapping[str, Any]) -> tuple[dict[str, Any], Terms]:
-    """The scenario's fields, and the terms."""
-    terms = {name: value for name, value in fields.items() if name in Terms.model_fields}
-    return {name: value for name, value in fields.items() if name not in terms}, Terms.parse(terms)
+    """Return the scenario's fields, and the terms, whose rates are in the scenario's currency."""
+    job = {name: value for name, value in fields.items() if name not in Terms.model_fields}
+    money = Scenario.parse({name: job.get(name) for name in ("currency", "usd_per_currency")})
+    terms = {name: value for name, value in fields.items() if name not in job}
+    return job, Terms.parse(in_currency(terms, money.currency, money.usd_per_currency))
 
 
 def query(scenario: Scenario, terms: Terms) -> dict[str, str]:

@@ -7,13 +7,14 @@ from estimator.base.figures import count, digits, duration
 from estimator.planning.options import frontier, has_one_listing, is_thin, picks, safe_cost, safe_gpu_hours, safe_hours
 from estimator.planning.size import Purchase
 from estimator.presentation import sentences
+from estimator.presentation.plain_text import text_table
 from estimator.presentation.rows import Link, Rows
 
 DENSE_LAWS = "These scaling laws come from dense models, and overstate the gain of very long training."
 
 
 def options(results: Sequence[Estimate], every_count: bool = True) -> Rows:
-    """Without `every_count`, only the first of each accelerator."""
+    """Those with thin evidence come last. Without `every_count`, each accelerator has only its first."""
     first = {option.gpu: option for option in reversed(results)}
     best = [id(option) for option in frontier(list(results))]
     return [
@@ -26,15 +27,23 @@ def options(results: Sequence[Estimate], every_count: bool = True) -> Rows:
             "GPU-hours at P90": count(safe_gpu_hours(option)),
             "Rate": option.setup.money.rate(option.price),
             "Note": ", ".join(
-                (["frontier"] if id(option) in best else [])
+                (["frontier"] if id(option) in best and every_count else [])
                 + (["thin evidence"] if is_thin(option) else [])
-                + (["price from one listing"] if has_one_listing(option) else [])
+                + (["one listing"] if has_one_listing(option) else [])
                 + (["does not fit"] if not option.fits else [])
             ),
         }
-        for option in results
+        for option in sorted(results, key=is_thin)
         if every_count or option is first[option.gpu]
     ]
+
+
+def within(rows: Rows, width: int) -> Rows:
+    """Drop columns, the least needed first, until a table of options fits a terminal."""
+    for name in ("GPU-hours at P90", "Rate", "Expected time", "Expected cost", "Loss", "Note"):
+        if max(map(len, text_table(rows).splitlines())) > width:
+            rows = [{column: cell for column, cell in row.items() if column != name} for row in rows]
+    return rows
 
 
 def purchases(found: Sequence[Purchase]) -> Rows:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from estimator.answer.result import day_after
-from estimator.base.figures import NONE, Money, count, digits, duration, percent
+from estimator.base.figures import NONE, Money, count, counted, days, digits, duration, percent
 from estimator.planning.budget import Budget
 from estimator.planning.options import is_thin
 from estimator.planning.programme import KINDS
@@ -105,8 +105,31 @@ def described(offer: Offer, money: Money) -> str:
     if quote.kind != "owned":
         rate = f"{money.rate((quote.price or 0) * money.usd_each)} a GPU-hour"
     names = " and ".join(dict.fromkeys(run.result.setup.gpu_name for run in offer.runs))
-    term = f"{quote.gpus:,} × {names} for {digits(quote.days or 0)} days" if offer.term else names
+    spares = f" and {counted(quote.spare_nodes, 'spare node')}" if quote.spare_nodes else ""
+    term = f"{quote.gpus:,} × {names}{spares} for {days(offer.term.hours)}" if offer.term else names
     return f"{KINDS[quote.kind or 'on-demand']}: {term}, {rate}"
+
+
+def commitment(offer: Offer, money: Money) -> str:
+    """Give the figures by which a reservation's total can be checked."""
+    if not (term := offer.term):
+        return ""
+    past, safe = (count(offer.overrun_gpu_hours(end)) for end in (EXPECTED, P90))
+    return (
+        f"It commits {money.amount(term.bill_usd)} for {count(term.gpu_hours)} GPU-hours. Time past the term costs "
+        f"{money.rate(term.overrun_price)} a GPU-hour: {past} GPU-hours as expected, and {safe} with the margin."
+    )
+
+
+def in_all(offer: Offer, money: Money) -> str:
+    """State the one total that a job's page, report, memo and workbook share."""
+    if not offer.is_priced:
+        return ""
+    _, expected, safe = offer.total_usd
+    under = " under the reservation" if offer.term else ""
+    return f"In all{under}, expect {money.amount(expected)}" + (
+        f", and budget for {money.amount(safe)} (P90)." if safe != expected else "."
+    )
 
 
 def quotes(budget: Budget) -> Rows:

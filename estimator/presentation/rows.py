@@ -10,16 +10,12 @@ from estimator.answer.origins import inputs_of
 from estimator.answer.result import Estimate
 from estimator.answer.sweeps import against_mfu, both_placements
 from estimator.base.errors import InputError
-from estimator.base.figures import NONE, count, counted, days, digits, duration, percent
+from estimator.base.figures import NONE, count, days, digits, duration, percent
 from estimator.base.vocabulary import LABELS, LossCode, label
-from estimator.budget.spread import similar_runs
-from estimator.catalog.frameworks import TYPICAL
-from estimator.evidence.benchmarks import benchmarks, rl_benchmarks
 from estimator.layout.search import ranking
 from estimator.planning.reservation import Reservation
 from estimator.planning.timeline import P90
 from estimator.presentation import sentences
-from estimator.scenario import links
 from estimator.scenario.keys import OTHER_MODELS
 from estimator.scenario.scenario import KEYS
 from estimator.scenario.setup import Chosen
@@ -108,7 +104,7 @@ def details(result: Estimate) -> Rows:
         rows.append(("Emissions", f"{count(result.co2_kg)} kg CO₂", f"At {digits(setup.bill.grid_g_per_kwh)} g a kWh"))
     if setup.stage.pretrains:
         rows.append(("Tokens per parameter", count(result.tokens_per_param), "Per active parameter"))
-    if result.chinchilla_tokens:
+    if result.chinchilla_tokens and result.has_total:
         multiple = f"This run is {digits(result.calculation.work.tokens.per_epoch / result.chinchilla_tokens)} × that"
         rows.append(
             (
@@ -118,7 +114,7 @@ def details(result: Estimate) -> Rows:
             )
         )
     rows.append(("Inference FLOPs per token", count(result.inference_flops_per_token), "Two per active parameter"))
-    return [{"Figure": name, "Value": value, "Meaning": meaning} for name, value, meaning in rows]
+    return [{"Figure": name, "Value": value, "Meaning": meaning} for name, value, meaning in rows if value != NONE]
 
 
 def flop_counts(result: Estimate) -> Rows:
@@ -168,7 +164,8 @@ def shown(name: str, value: Any) -> str:
 def input_values(result: Estimate) -> dict[str, Chosen]:
     """Every key that has a value, in the form's order. A config's path is left out."""
     found = inputs_of(result.calculation)
-    return {name: found[name] for name in KEYS if name in found and name != "config"}
+    left_out = ("config",) if result.has_total else ("config", "tokens", "steps")
+    return {name: found[name] for name in KEYS if name in found and name not in left_out}
 
 
 def inputs(result: Estimate) -> Rows:
@@ -225,37 +222,6 @@ def next_layouts(result: Estimate, most: int = 5) -> Rows:
     ]
 
 
-def _evidence(result: Estimate) -> str:
-    stage, framework = result.calculation.stage, result.setup.stack.behaviours
-    if not stage or framework.id == TYPICAL:
-        return "Tuned jobs in all stacks"
-    runs = rl_benchmarks() if result.setup.stage.generates else benchmarks()
-    own = sum(run.framework == framework.id for run, _ in runs)
-    alike = "some on jobs like this" if similar_runs(stage) >= 1 else "none on a job like this"
-    return f"{counted(own, 'measured run')}; {alike}" if own else f"No run of its own; its relatives have {alike}"
-
-
-def stacks(results: list[Estimate], current: Estimate) -> Rows:
-    """Those that fit first, then by GPU-hours."""
-    return [
-        {
-            "Stack": Marked(f"{one.setup.stack.behaviours.name} (this)")
-            if one.framework == current.framework
-            else Link(one.setup.stack.behaviours.name, one.link),
-            "Fits": Marked("No")
-            if not one.fits
-            else "Yes"
-            if one.calculation.placement and one.calculation.placement.has_headroom
-            else "Tightly",
-            "GPUs": f"{one.gpus:,}",
-            "Wall time": [duration(one.wall_hours), between(one.wall_hours_p10, one.wall_hours_p90, duration)],
-            "Cost": one.setup.money.amount(one.cost_usd),
-            "Evidence": _evidence(one),
-        }
-        for one in sorted(results, key=lambda one: (not one.fits, one.gpu_hours))
-    ]
-
-
 def progress(result: Estimate) -> Rows:
     calculation, amount = result.calculation, result.setup.money.amount
     if not (spent := calculation.totals.spent):
@@ -275,23 +241,6 @@ def progress(result: Estimate) -> Rows:
         }
 
     return [row("Time", "wall_hours", duration)] + ([row("Money", "cost_usd", amount)] if result.cost_usd else [])
-
-
-def tunings(results: list[Estimate], current: Estimate) -> Rows:
-    tuning = current.setup.approach.tuning
-    return [
-        {
-            "Approach": (Marked if one.setup.approach.tuning == tuning else str)(sentences.approach(one)),
-            "Workload": sentences.workload(one),
-            "GPUs": f"{one.gpus:,}"
-            + (" (does not fit)" if one.fits is False else " (verified)" if one.verified else ""),
-            "Wall time": duration(one.wall_hours),
-            "GPU-hours": count(one.gpu_hours),
-            "Cost": one.setup.money.amount(one.cost_usd),
-            "": Link("Open", links.write(one.scenario)),
-        }
-        for one in results
-    ]
 
 
 def placements(result: Estimate) -> Rows:

@@ -1,10 +1,11 @@
 """What an estimate says, in plain text."""
 
 from collections.abc import Sequence
+from datetime import date
+from itertools import pairwise
 
-from estimator import catalog
 from estimator.answer.result import Estimate
-from estimator.base.figures import count, digits, duration, gib, percent
+from estimator.base.figures import count, counted, digits, duration, gib, percent
 from estimator.base.origins import CATALOG, FROM_LINK, TYPED
 from estimator.base.vocabulary import ShardingCode, label
 from estimator.catalog.constants import ASSUMED
@@ -95,7 +96,7 @@ def buffers(result: Estimate) -> str:
         for what, share in (("time", margins.runtime_buffer_pct), ("cost", margins.cost_buffer_pct))
         if share
     ]
-    return f"It includes a buffer of {' and '.join(parts)}." if parts else "No buffer is added."
+    return f"It includes a buffer of {' and '.join(parts)}." if parts else ""
 
 
 def speed_source(result: Estimate) -> str:
@@ -137,12 +138,19 @@ def whole_bill(result: Estimate) -> str:
     extras, amount = result.calculation.extras, result.setup.money.amount
     lines = {"electricity": extras.electricity_usd, "storage": extras.storage_usd} | extras.other_usd
     named = ", ".join(f"{name} {amount(dollars)}" for name, dollars in lines.items() if dollars)
-    return named and f"With {named}, the whole bill is {amount(extras.total_usd)}."
+    whole = f"the whole bill is {amount(extras.total_usd)}" if extras.total_usd is not None else "the GPUs come on top"
+    return f"With {named}, {whole}." if named and result.has_total else ""
 
 
 def finish(result: Estimate) -> str:
+    if not result.finish_date:
+        return ""
+    if result.calculation.done_share >= 1:
+        return f"It has finished, on about {result.finish_date}."
+    if result.finish_date < date.today().isoformat():
+        return f"From its start date it would have finished on {result.finish_date}, which has passed."
     safe = f"; allow until {result.finish_date_p90}" if result.finish_date_p90 else ""
-    return f"It should finish on {result.finish_date}{safe}." if result.finish_date else ""
+    return f"It should finish on {result.finish_date}{safe}."
 
 
 def chance(share: float) -> str:
@@ -162,7 +170,7 @@ def track_record(result: Estimate) -> str:
 def plain_sum(result: Estimate) -> str:
     """Reconcile a predicted speed with the sum that people do by hand."""
     setup, outlook = result.setup, result.calculation.outlook
-    if not outlook or result.calculation.measurement or setup.stage.generates:
+    if not (outlook and result.has_total) or result.calculation.measurement or setup.stage.generates:
         return ""
     flops = 6 * result.active_params * result.calculation.trained_tokens
     hours = flops / (result.gpus * setup.cluster.peak_tflops * 1e12 * ASSUMED.plain_sum_mfu_pct / 100) / 3600
@@ -201,6 +209,8 @@ def approach(result: Estimate) -> str:
 
 def workload(result: Estimate) -> str:
     setup = result.setup
+    if not result.has_total:
+        return f"data of unknown size, at length {setup.workload.seq_len:,}"
     if setup.stage.generates:
         lengths = f"mean response {setup.rollouts.response_len:,}, cap {setup.workload.seq_len:,}"
         return (
@@ -209,7 +219,7 @@ def workload(result: Estimate) -> str:
         )
     tokens, steps = result.calculation.work.tokens, setup.rollouts.steps
     epochs = "" if digits(tokens.epochs) == "1" else f" × {digits(tokens.epochs)} epochs"
-    stepped = f" in {steps:,} steps" if steps else ""
+    stepped = f" in {counted(steps, 'step')}" if steps else ""
     return f"{count(tokens.per_epoch)} tokens{epochs}{stepped} at length {setup.workload.seq_len:,}"
 
 
@@ -229,6 +239,11 @@ def title(result: Estimate) -> str:
 def expectation(result: Estimate) -> str:
     """The expected figure, told from the budget."""
     lead, usd = "If it fitted, expect" if result.fits is False else "Expect", result.setup.money.amount
+    if not result.has_total:
+        cost = result.usd_per_million_tokens
+        each = f", and {result.setup.money.rate(cost)} for a million tokens" if cost else ""
+        speed = result.tokens_per_s_per_gpu * result.gpus / result.calculation.work.tokens.padding
+        return f"{lead} {count(speed)} tokens a second{each}. A total needs the size of the data."
     expected = f"{lead} {duration(result.wall_hours)}" + (f" and {usd(result.cost_usd)}" if result.cost_usd else "")
     if not result.wall_hours_p90:
         return f"{expected}, if the typed MFU holds. A typed MFU has no range."
@@ -269,19 +284,31 @@ def basis(result: Estimate) -> str:
 
 def price_basis(result: Estimate) -> str:
     setup = result.setup
-    listed, rate = catalog.list_prices().get(setup.cluster.gpu or ""), setup.money.rate
+    listed, rate = setup.list_price, setup.money.rate
     if result.price is None:
         return "Your own GPUs: time alone." if setup.cluster.owned else "No list price for this GPU: type your rate."
     if setup.origins["price"] != CATALOG or not listed:
         whose = "The link's" if setup.origins["price"] == FROM_LINK else "Your"
         return f"{whose} rate of {rate(result.price)} a GPU-hour."
-    providers = f"{listed.providers} provider{'s' if listed.providers > 1 else ''}"
+    providers = listed.providers[0] if len(listed.providers) == 1 else counted(len(listed.providers), "provider")
     whose = "your team's" if listed.own else "the"
     spread = f"{rate(listed.low)} to {rate(listed.high)}, " if rate(listed.low) != rate(listed.high) else ""
     return (
-        f"{rate(listed.median)} a GPU-hour is {whose} median on-demand list price "
+        f"{rate(listed.median)} a GPU-hour is {whose} median {setup.cluster.pricing} list price "
         f"({spread}{providers}, {listed.as_of or 'undated'}), not a live quote."
     )
+
+
+def per_token(result: Estimate) -> str:
+    cost = result.usd_per_million_tokens
+    return f"A million trained tokens cost {result.setup.money.rate(cost)}." if cost else ""
+
+
+def slower_with_more(points: Sequence[Estimate]) -> str:
+    """Name the first count, among estimates on ever more GPUs, that takes longer than the one before."""
+    pairs = pairwise(one for one in points if one.fits)
+    found = next(((few, many) for few, many in pairs if many.wall_hours > few.wall_hours), None)
+    return f"More GPUs are not always faster: {found[1].gpus:,} take longer than {found[0].gpus:,}." if found else ""
 
 
 def bottleneck(result: Estimate) -> str:

@@ -1,105 +1,175 @@
-"""Tell files apart by their content, and read each."""
+"""Tell files apart by their content, and load each. Nothing in a file is run."""
 
+import io
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from functools import reduce
+from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from estimator import stacks
 from estimator.architecture.configs import read_config
 from estimator.architecture.packing import pack
 from estimator.base import tables
-from estimator.base.errors import InputError, quoted
-from estimator.readers import carriers, datasets
-from estimator.readers.carriers import listing
+from estimator.base.errors import InputError
+from estimator.readers import carriers, jobs, run_folder
+from estimator.readers.carriers import listing, notebook, python_script
+from estimator.readers.datasets import text_files
+from estimator.readers.datasets.examples import KNOWN_FIELDS
+from estimator.readers.datasets.sampling import Sample
+from estimator.readers.jobs import JobFile
 from estimator.readers.length_tables import LENGTH_COLUMNS, is_bare, read_lengths
 from estimator.readers.records import parse_json
-from estimator.scenario.scenario import Scenario
+from estimator.readers.run_folder import RunFile
+from estimator.stacks.base.logs import without_colours
+from estimator.stacks.base.options import Claim
 from estimator.stacks.base.reading import Reading
 
-MAX_JOB_BYTES = 1 * tables.MB
-MAX_LOG_BYTES = 20 * tables.MB
+MAX_LOG_BYTES = 20 * tables.MB  # and of a notebook with its output, or a trainer_state.json
 HEAD_BYTES = 2**18
-_UNKNOWN = "this is not a training config, a dataset, a log, a tokenizer.json or a model's config.json that we read"
+_UNKNOWN = (
+    "this is not a training config, script, notebook, command, dataset, log, tokenizer.json or model's config.json "
+    "that we read"
+)
+_COLUMNAR = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arrow"}
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_NOT_DATA = re.compile(r'"(model_type|log_history|zero_optimization|model_name_or_path|base_model|current_steps)"\s*:')
+
+Loaded = Reading | JobFile | RunFile | Sample
 
 
-def _job(text: str, name: str) -> Reading | None:
-    """Read the last program in the text that a stack knows, together with the launchers before it."""
-    found = [stacks.read(options._replace(file_name=name)) for options in carriers.options_in(text)]
-    readings = [reading for reading in found if reading]
-    trainers = [reading for reading in readings if "framework" in reading.keys]
-    launchers = [reading for reading in readings if "framework" not in reading.keys]
-    return reduce(Reading.over, trainers[-1:] + launchers[::-1]) if readings else None
+def _by_signature(file: BinaryIO, kinds: dict[bytes, str]) -> str | None:
+    file.seek(0)
+    start = file.read(8)
+    file.seek(0)
+    return next((kind for signature, kind in kinds.items() if start.startswith(signature)), None)
+
+
+class _Lent(io.BufferedReader):
+    """A file that stays open when whatever wraps it is closed."""
+
+    def close(self) -> None:
+        pass
+
+
+def _unpacked(file: BinaryIO) -> BinaryIO:
+    """Open a file from its start, through gzip or zstd if it is packed with one."""
+    codec, lent = _by_signature(file, _CODECS), _Lent(file)  # type: ignore[arg-type]
+    if not codec:
+        return lent
+    import pyarrow
+
+    return io.BufferedReader(pyarrow.CompressedInputStream(lent, codec))
 
 
 def head_of(file: BinaryIO) -> str:
     """Return enough of a file's start to tell what it is."""
-    file.seek(0)
-    head = file.read(HEAD_BYTES)
-    file.seek(0)
-    return "PAR1" if head.startswith(b"PAR1") else tables.start_of(head).lstrip()
+    return _by_signature(file, _COLUMNAR) or tables.start_of(_unpacked(file).read(HEAD_BYTES)).lstrip()
 
 
 def is_tokenizer(head: str) -> bool:
     return head.startswith("{") and '"added_tokens"' in head[:2000]
 
 
-def _names_a_column(head: str, columns: Collection[str]) -> bool:
-    header = tables.header_of(head, columns)
-    return header is not None and not re.search(r"^\s|[:=]", head.splitlines()[header.line])
-
-
 def is_export(head: str) -> bool:
     return bool(re.match(r'[\[\s]*\{\s*"v"\s*:|"?v"?[,;\t]', head))
 
 
-def _dataset_kind(head: str) -> str | None:
-    if head.startswith("PAR1"):
-        return "Parquet"
-    if re.match(r'\[\s*[\[{"]', head):
-        return "JSON"
-    names = "|".join(datasets.COLUMNS)
-    if (
-        re.match(r'\{\s*"', head)
-        and re.search(f'"({names})"\\s*:', head, re.I)
-        and not re.search('"(model_type|log_history|zero_optimization|model_name_or_path|base_model)":', head[:5000])
-    ):
-        first = head.partition("\n")[0].rstrip()
-        return "JSON Lines" if first.endswith("}") or "\n" not in head else "JSON"
-    return "CSV" if _names_a_column(head, datasets.COLUMNS) and not _names_a_column(head, LENGTH_COLUMNS) else None
+def _names_a_column(head: str, columns: Collection[str]) -> bool:
+    header = tables.header_of(head, columns)
+    return header is not None and not re.search(r"^\s|[:=(]", head.splitlines()[header.line])
 
 
-def read_file(name: str, file: BinaryIO, counting: datasets.Counting | None = None) -> Reading:
-    """Every key of the result has been validated."""
+def _is_prose(head: str) -> bool:
+    return len(head) > 200 and len(re.findall(r"[\d_=:\[\]{}()/|<>#$-]", head)) < 0.05 * len(head)
+
+
+def _sample(file: BinaryIO, kind: str) -> Sample:
+    size = file.seek(0, io.SEEK_END)
+    if kind in _COLUMNAR.values():
+        from estimator.readers.datasets import columnar  # pyarrow takes a while to import
+
+        file.seek(0)
+        return columnar.sample_of(file, kind, size)
+    encoding = tables.encoding_of(_unpacked(file).read(HEAD_BYTES))
+    read = {
+        "JSON Lines": text_files.json_lines,
+        "JSON": text_files.document,
+        "CSV": text_files.table,
+        "Text": text_files.plain_text,
+    }
+    head = tables.start_of(_unpacked(file).read(HEAD_BYTES))
+    return read[kind](text_files.Stream(io.TextIOWrapper(_unpacked(file), encoding, "replace"), size), head)
+
+
+def _dataset_kind(name: str, head: str) -> str | None:
+    """Name the format of a file whose start shows that it is a dataset."""
+    suffixes = PurePosixPath(name.lower()).suffixes
+    if head in _COLUMNAR.values():
+        return head
+    if re.match(r'\[\s*[\[{"]', head) and not re.match(r"\[\[?\w+\]", head):
+        return "JSON Lines" if re.match(r"[^\n]*\]\s*\n\s*\[", head) else "JSON"
+    if re.match(r'\{\s*"', head) and not _NOT_DATA.search(head[:5000]) and not notebook.is_notebook(head):
+        if re.match(r"[^\n]*\}\s*\n\s*\{", head) or ".jsonl" in suffixes:
+            return "JSON Lines"
+        return "JSON" if re.search(rf'"({"|".join(KNOWN_FIELDS)}|columns)"\s*[:,\]]', head, re.I) else None
+    is_table = _names_a_column(head, KNOWN_FIELDS) or {".csv", ".tsv"} & {*suffixes}
+    return "CSV" if is_table and not _has_lengths(head) and ".py" not in suffixes else None
+
+
+def _has_lengths(head: str) -> bool:
+    return (is_bare(head) and is_bare(head.partition("\n")[2] or "0")) or _names_a_column(head, LENGTH_COLUMNS)
+
+
+def _log(text: str) -> Reading | None:
+    log = stacks.read_log(re.sub(r"(?m)^# .*", "", without_colours(text)))  # a script may quote a log in its comments
+    listed = stacks.read(listing.options_of(text)[0]) if log and listing.claims(text) else None
+    return replace(log.over(listed), format=f"{listed.format} and log") if log and listed else log
+
+
+def load(name: str, file: BinaryIO, is_data: bool = False) -> Loaded:
+    """`is_data` says that the user has called it a dataset, so that any text will do."""
     try:
-        reading = _read(name, file, counting)
-        Scenario.parse(reading.fallback | reading.keys)
-    except InputError as error:
-        raise InputError(f"{quoted(name)}: {error}") from None
-    return reading
+        return _load(name, file, is_data)
+    except OSError as error:  # from gzip or zstd
+        raise InputError(f"the file cannot be unpacked ({str(error)[:60]})") from None
 
 
-def _read(name: str, file: BinaryIO, counting: datasets.Counting | None) -> Reading:
+def _load(name: str, file: BinaryIO, is_data: bool) -> Loaded:
     if not (head := head_of(file)):
         raise InputError("the file is empty")
     if is_tokenizer(head):
         raise InputError("this is a tokenizer; give it beside a dataset")
-    if kind := _dataset_kind(head):
-        return datasets.read_dataset(file, kind, counting)
-    data = file.read(MAX_LOG_BYTES + 1)
-    if (is_bare(head) and is_bare(head.partition("\n")[2] or "0")) or _names_a_column(head, LENGTH_COLUMNS):
-        return Reading("Lengths of examples", {"lengths": str(read_lengths(data))})
+    if kind := _dataset_kind(name, head):
+        return _sample(file, kind)
+    if _has_lengths(head):
+        return Reading("Lengths of examples", {"lengths": str(read_lengths(_unpacked(file).read(MAX_LOG_BYTES + 1)))})
+    if (_is_prose(head) and not re.search(r"\.(py|sh|ya?ml|toml|log)$", name)) or (is_data and ".txt" in name.lower()):
+        return _sample(file, "Text")
+    data = _unpacked(file).read(MAX_LOG_BYTES + 1)
     text = re.sub("\r\n?", "\n", tables.text_of(data, MAX_LOG_BYTES))
-    is_json = bool(re.match(r'\{\s*"', head))
-    if is_json and "model_type" in (tree := parse_json(text)) and "base_model" not in tree:
-        return Reading("A model's config.json", {"arch": pack(read_config(data))})
-    log = None if is_json else stacks.read_log(re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text))
-    if log:
-        listed = stacks.read(listing.options_of(text)[0]) if listing.claims(text) else None
-        return replace(log.over(listed), format=f"{listed.format} and log") if listed else log
-    if len(data) > MAX_JOB_BYTES and not is_json:
-        raise InputError(f"{_UNKNOWN}; a config's limit is {MAX_JOB_BYTES // tables.MB} MB")
-    if not (job := _job(text, name)):
+    if part := run_folder.part_of(name, text):
+        return part
+    if re.match(r'\{\s*"', head) and '"current_steps"' not in head[:200]:
+        if not re.search(r'"(log_history|cells|nbformat)"', text):
+            carriers.check_size(len(text), "a config")
+            if "model_type" in (tree := parse_json(text)) and not tree.keys() & {"base_model", "model"}:
+                return Reading("A model's config.json", {"arch": pack(read_config(data))})
+        return jobs.job_file(name, text) or _json_of_unknown_fields(file)
+    is_script = len(text) <= carriers.MAX_JOB_BYTES and python_script.claims(text) == Claim.SURE
+    if log := None if is_script or name.endswith((".sh", ".sbatch")) else _log(text):
+        return log
+    carriers.check_size(len(text), "a config or a script, and it is no log that we read")
+    if job := jobs.job_file(name, text):
+        return job
+    raise InputError("the script sets up no trainer that we know" if is_script else _UNKNOWN)
+
+
+def _json_of_unknown_fields(file: BinaryIO) -> Sample:
+    if notebook.is_notebook(head_of(file)):
+        raise InputError("the notebook sets up no trainer that we know, and runs no stack's command")
+    if (sample := _sample(file, "JSON")).rows_in_file < 2 or not any(
+        one.characters > 40 for row, _ in sample.rows for one in row.values()
+    ):
         raise InputError(_UNKNOWN)
-    return job
+    return sample

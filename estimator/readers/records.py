@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from estimator.base import tables
 from estimator.base.errors import InputError, quoted
+from estimator.catalog.names import is_hub_id
 from estimator.scenario import links
 from estimator.scenario.keys import PATHS
 from estimator.scenario.migrations import VERSION, VERSIONS, migrated
@@ -59,7 +60,8 @@ def start_of(record: Mapping[str, Any]) -> Start:
         return Start(str(link), fields)
     auto = {key.removeprefix("auto."): fields.pop(key) for key in list(fields) if key.startswith("auto.")}
     scenario = Scenario.parse(fields | {"auto": auto} if auto else fields)
-    return Start(migrated(scenario, version), {})
+    named = {"model": fields["model"]} if is_hub_id(str(fields.get("model"))) else {}  # an edit may fetch it
+    return Start(migrated(scenario, version), named)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """The hardware, its number formats and its price: a card from the catalog, a card of the user's own, or a peak
 alone."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from estimator import catalog
 from estimator.base.errors import InputError
 from estimator.base.origins import CATALOG
+from estimator.catalog import prices
+from estimator.catalog.constants import ASSUMED
 from estimator.catalog.schema import Accelerator
 from estimator.scenario.keys import OWN_CARD, Cluster
 from estimator.scenario.resolver import Resolver
@@ -38,10 +41,36 @@ def _catalog_card(keys: Resolver) -> Accelerator:
     gpu = catalog.accelerator(keys.choose("gpu", DEFAULT_GPU))
     keys.values["gpu"] = gpu.id  # however it was spelt
     keys.choose("peak_tflops", gpu.bf16_tflops, gpu.origin_of("bf16_tflops"))
-    if not keys["owned"]:
-        listed = catalog.list_prices().get(gpu.id)
-        keys.choose("price", listed and listed.median, CATALOG)
+    if keys["owned"]:
+        keys.ignore("provider", "for GPUs that you own")
+        keys.ignore("pricing", "for GPUs that you own")
+    else:
+        _price(keys, gpu)
     return gpu
+
+
+def _price(keys: Resolver, gpu: Accelerator) -> None:
+    """A typed or frozen price wins, so that a link opens on a host that lacks its provider."""
+    if keys["pricing"] == prices.SPOT and not keys["mfu_pct"]:
+        keys.choose("preemptions_per_day", ASSUMED.spot_preemptions_per_day)
+        keys.choose("preemption_wait_minutes", ASSUMED.spot_wait_minutes)
+    is_given = keys["price"] is not None or keys.scenario.auto.get("price") is not None
+    if keys["price"] is not None:
+        keys.ignore("provider", "beside your own rate")
+    if keys["provider"] and not is_given:
+        keys.values["provider"] = prices.provider_named(keys["provider"])
+    elif keys["provider"]:
+        with suppress(InputError):
+            keys.values["provider"] = prices.provider_named(keys["provider"])
+    listed = prices.list_price(gpu.id, keys["provider"], keys["pricing"])
+    if not (listed or is_given) and (keys["provider"] or keys["pricing"] == prices.SPOT):
+        others = prices.providers(gpu.id, keys["pricing"])
+        instead = f"These have: {', '.join(others)}" if others else "Type your rate"
+        raise InputError(
+            f"{keys['provider'] or 'this host'} has no {keys['pricing']} price for the {gpu.name}. {instead}",
+            "provider" if keys["provider"] else "pricing",
+        )
+    keys.choose("price", listed and listed.median, CATALOG)
 
 
 def _own_card(keys: Resolver) -> Accelerator | None:

@@ -3,13 +3,16 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, NamedTuple, Self, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from estimator.base.currencies import AMOUNTS, in_currency
 from estimator.base.errors import InputError, describe
+from estimator.base.parsing import exchange_rate
 
 
 class Condition(NamedTuple):
@@ -46,6 +49,12 @@ def field(title: str, description: str, low: float | None = None, high: float | 
     return Field(None, title=title, description=description, ge=low, le=high)
 
 
+def _rate_in(fields: Mapping[str, Any]) -> float | None:
+    with suppress(ValueError):
+        return exchange_rate(fields.get("usd_per_currency"))
+    return None
+
+
 class Form(BaseModel):
     """Optional fields that people type. Bounds, titles and help stand on the field, and widgets read them there."""
 
@@ -53,6 +62,10 @@ class Form(BaseModel):
 
     def __init__(self, /, **fields: Any) -> None:
         """Raises InputError, which names the fields at fault."""
+        if "currency" in type(self).model_fields and any(
+            isinstance(fields.get(name), str) for name in (*AMOUNTS, "other_costs")
+        ):
+            fields = in_currency(fields, fields.get("currency"), _rate_in(fields))
         try:
             super().__init__(**fields)
         except ValidationError as error:

@@ -18,6 +18,7 @@ from estimator.base.parsing import (
     Count,
     Currency,
     Day,
+    ExchangeRate,
     Length,
     Lines,
     MeanLength,
@@ -26,7 +27,9 @@ from estimator.base.parsing import (
     Number,
     Paths,
     Percent,
+    Rate,
     Switch,
+    Time,
     Usd,
 )
 from estimator.catalog.constants import ASSUMED
@@ -53,7 +56,15 @@ PILOT_SPEEDS = ("pilot_tokens_per_s", "pilot_tokens_per_s_per_gpu", "pilot_step_
 PILOT = ("pilot_gpus", *PILOT_SPEEDS, "vendor_mfu_pct")
 IMAGES = ("images_per_example", "image_px", "train_vision")
 PROGRESS = ("done_tokens", "done_steps", "elapsed_hours")
-PATHS = ("config", "job", "dataset", "tokenizer", "log")  # the command line and Python take these; a link never does
+PATHS = (
+    "config",
+    "job",
+    "dataset",
+    "fields",
+    "trainer",
+    "tokenizer",
+    "log",
+)  # the command line and Python take these; a link never does
 _CARD = ("gpu", "peak_tflops")
 _METHOD = ("stage", "tuning", "preference_loss", "teacher_mode", *MODEL)
 MEASURED_FOR = (*_CARD, *_METHOD, "placement", "framework")
@@ -62,6 +73,8 @@ CARRIED_TO = (*_CARD, "seq_len", "precision", "framework")  # a measurement goes
 OF_THE_CARD = (
     *OWN_CARD,
     "price",
+    "provider",
+    "pricing",
     "owned",
     "gpus_per_node",
     "network_gbit_per_node",
@@ -232,7 +245,8 @@ class Workload:
     )
     padding: words.Padding | None = key(
         "Padding",
-        "Without packing: to the longest example in the micro-batch (the default), or fixed at the sequence length.",
+        "Without packing: to the longest example in the micro-batch, fixed at the sequence length, or none at all. "
+        "By default as the stack does.",
         group=TRAINING,
         when=UNPACKED,
         frozen_until=("packing",),
@@ -261,6 +275,10 @@ class Workload:
     eval_examples: Count | None = key(
         "Examples in each evaluation", "For DPO, pairs.", 1, 1e10, group=GENERAL, when=EVALUATED
     )
+    size_unknown: Switch | None = key(
+        "The data's size is not known",
+        "A file that names a dataset without its size sets this. No total is given until you give one.",
+    )
     from_checkpoint: Switch | None = key(
         "Continuing from a checkpoint", "Hides the Chinchilla comparison.", group=GENERAL
     )
@@ -282,12 +300,22 @@ class Cluster:
     memory_gb: Number | None = key("Memory, GB", "Of a card of your own, beside its peak.", 0.1, 1e6)
     memory_gb_s: Number | None = key("Memory bandwidth, GB/s", "Of a card of your own, beside its peak.", 0.1, 1e6)
     gpus: Count | None = key("GPUs", "Left blank, a count that fits is chosen.", 1, MAX_GPUS, group=GENERAL)
-    price: Usd | None = key(
+    price: Rate | None = key(
         "Price per GPU-hour",
         "Your rate; by default the median on-demand list price.",
         0,
         10_000,
-        frozen_until=("gpu", "peak_tflops", "owned"),
+        frozen_until=("gpu", "peak_tflops", "owned", "provider", "pricing"),
+        set_for=(*_CARD, "provider", "pricing"),
+    )
+    provider: Annotated[str, Field(max_length=100)] | None = key(
+        "Provider", "Whose list price to use. By default the median of them all.", group=CLUSTER, set_for=_CARD
+    )
+    pricing: words.Pricing = key(
+        "Pricing",
+        "Spot GPUs cost less, and may be taken away at any time.",
+        group=CLUSTER,
+        default="on-demand",
         set_for=_CARD,
     )
     owned: Switch | None = key(
@@ -324,6 +352,11 @@ class Stack:
         "Micro-batches in a step, so that the global batch follows the GPU count.",
         1,
         2**16,
+        group=PARALLELISM,
+    )
+    sync_each_batch: Switch = key(
+        "Shard gradients after each micro-batch",
+        "Otherwise FSDP holds them whole while they accumulate, as the Trainer does with a batch that you give.",
         group=PARALLELISM,
     )
     micro_batch: Count | None = key(
@@ -397,6 +430,11 @@ class Stack:
     )
     optimizer: words.Optimizer = key(
         "Optimizer", "AdamW's state follows the weights' format, and is FP32 under ZeRO or FSDP.", group=TRAINING
+    )
+    optimizer_in_backward: Switch | None = key(
+        "Update during the backward pass",
+        "Each gradient is then used and freed at once, so none are held.",
+        group=TRAINING,
     )
     loss: words.Loss | None = key(
         "Loss", "A chunked loss never holds all the logits at once.", group=PARALLELISM, set_for=(*_METHOD, "framework")
@@ -514,7 +552,7 @@ class Margins:
     )
     preemptions_per_day: Number = key(
         "Pre-emptions a day",
-        "On spot GPUs. Each costs a restart and the work since the last checkpoint.",
+        "On spot GPUs, where two are assumed. Each costs a restart and the work since the last checkpoint.",
         0,
         1000,
         group=FAILURES,
@@ -572,6 +610,7 @@ class Progress:
     done_steps: Count | None = key("Steps done", "So far.", 0, 1e12, group=MEASUREMENT)
     elapsed_hours: Number | None = key("Hours so far", "The wall time that those took.", 1e-4, 1e6, group=MEASUREMENT)
     start_date: Day | None = key("Start date", "YYYY-MM-DD. It gives finish dates.", group=MEASUREMENT)
+    start_time: Time | None = key("Start time", "HH:MM, on that day. By default midnight.", group=MEASUREMENT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -579,12 +618,12 @@ class Bill:
     """What is paid for besides the GPUs, and in which currency."""
 
     currency: Currency | None = key("Currency", "A code such as EUR. Prices are typed and shown in it.", group=BILL)
-    usd_per_currency: Number | None = key("Dollars for one of it", "The exchange rate.", 1e-7, 1e7, group=BILL)
+    usd_per_currency: ExchangeRate | None = key("Dollars for one of it", "The exchange rate.", 1e-7, 1e7, group=BILL)
     checkpoints_kept: Count | None = key("Checkpoints kept", "For the run's wall time.", 0, 1e6, group=BILL)
     storage_per_tb_month: Usd | None = key(
         "Storage, per TB-month", "Its price. A month is 730 hours.", 0, 1e9, group=BILL
     )
-    electricity_per_kwh: Usd | None = key("Electricity, per kWh", "Your tariff.", 0, 1e6, group=BILL, when=OWNED)
+    electricity_per_kwh: Rate | None = key("Electricity, per kWh", "Your tariff.", 0, 1e6, group=BILL, when=OWNED)
     pue: Number = key("PUE", "The site's power over that of its computers.", 1, 10, group=BILL, default=ASSUMED.pue)
     grid_g_per_kwh: Number = key(
         "Grid, g CO₂ per kWh", "By default the world's mean.", 0, 5000, group=BILL, default=ASSUMED.grid_g_per_kwh
@@ -597,9 +636,14 @@ class Files:
     """Paths, which are turned into other keys before a scenario is resolved."""
 
     job: Paths | None = key(
-        "Training config", "Its files, with commas between, or a folder of them. Command line and Python only."
+        "Training config",
+        "A config, script, notebook, command or run folder. Several have commas between. Command line and Python only.",
     )
-    dataset: Paths | None = key("Dataset", "JSON Lines, JSON, CSV or Parquet. Command line and Python only.")
+    dataset: Paths | None = key("Dataset", "A file, or a folder of shards. Command line and Python only.")
+    fields: Paths | None = key("Fields to count", "Of the dataset, with commas between. Command line and Python only.")
+    trainer: Count | None = key(
+        "Trainer", "Its number, in a script that has several. Command line and Python only.", 1, 1000
+    )
     tokenizer: Paths | None = key("Tokenizer", "A tokenizer.json, or a Hugging Face id. Command line and Python only.")
     log: Paths | None = key("Log", "A run's console output or trainer_state.json. Command line and Python only.")
 
@@ -642,7 +686,7 @@ class Rollouts:
         "Steps",
         "Optimizer steps of the global batch; in RL, rounds of generating and training.",
         1,
-        1e7,
+        1e10,
         frozen_until=("stage", "examples", "epochs"),
         group=GENERAL,
     )
@@ -689,6 +733,12 @@ class Rollouts:
         "The share of a card that the serving engine holds. By default the stack's, or more if the model needs it.",
         1,
         100,
+        group=GENERATION,
+        when=WITH_AN_ENGINE,
+    )
+    engine_sleeps: Switch | None = key(
+        "The engine sleeps while they train",
+        "It then gives its memory back. By default as the stack does.",
         group=GENERATION,
         when=WITH_AN_ENGINE,
     )

@@ -15,7 +15,9 @@ from estimator.scenario.stages import stage_of
 
 MAX_LINK_LENGTH = 8000
 PRETRAINING, POST_TRAINING = "pretraining", "post-training"
+ROW, VIEW = "row", "view"  # keys of a page and not of its job: the programme's run that it edits, and its open tab
 PAGE_DEFAULTS = {POST_TRAINING: {"stage": "sft", "tuning": "lora"}}
+_CURRENCY = ("currency", "usd_per_currency")  # in which the other fields' amounts are read
 _BINARY = {"seq_len", "attended_len", "example_len", "prompt_len", "response_len"}  # where 1M would read as 2**20
 
 AnyForm = TypeVar("AnyForm", bound=Form)
@@ -117,9 +119,10 @@ def valid_part(form: type[AnyForm], fields: Mapping[str, Any]) -> tuple[AnyForm,
     except InputError:
         kept: dict[str, Any] = {}
         refusals = []
-    for name, value in fields.items():
+    for name, value in sorted(fields.items(), key=lambda item: item[0] not in _CURRENCY):
         try:
-            kept |= form.parse({name: value}).typed
+            beside = {other: kept[other] for other in _CURRENCY if other in kept}
+            kept |= form.parse(beside | {name: value}).typed
         except InputError as error:
             refusals.append(error)
     return form.parse(kept), refusals
@@ -128,7 +131,9 @@ def valid_part(form: type[AnyForm], fields: Mapping[str, Any]) -> tuple[AnyForm,
 def open_keys(page: str, keys: Mapping[str, str], notes: list[str]) -> Opened:
     typed = {key: value for key, value in keys.items() if key in Scenario.model_fields and key != "auto"}
     auto = {key[5:]: value for key, value in keys.items() if key.startswith("auto.") and key[5:] in FROZEN}
-    if unknown := [quoted(key) for key in keys if key not in typed and key[5:] not in auto and key != "v"]:
+    if unknown := [
+        quoted(key) for key in keys if key not in typed and key[5:] not in auto and key not in ("v", ROW, VIEW)
+    ]:
         notes = [*notes, f"The link's unknown keys were dropped: {', '.join(unknown[:8])}."]
     paths = [name for name in PATHS if typed.pop(name, None)]
     (given, refusals), (frozen, more) = valid_part(Scenario, typed), valid_part(Scenario, auto)

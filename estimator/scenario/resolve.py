@@ -2,10 +2,11 @@
 
 import math
 
+from estimator import catalog
 from estimator.architecture.model import Architecture
 from estimator.base.errors import InputError
 from estimator.base.lengths import Lengths
-from estimator.base.origins import CATALOG, DERIVED, TYPED
+from estimator.base.origins import ASSUMPTION, CATALOG, DERIVED, TYPED
 from estimator.catalog.constants import ASSUMED
 from estimator.scenario.cluster import cluster_of
 from estimator.scenario.keys import (
@@ -36,19 +37,21 @@ _USUAL_GAIN = {"fp8": 2, "mxfp8": 2, "nvfp4": 4}
 def resolve(scenario: Scenario) -> Setup:
     keys = Resolver(scenario)
     model = model_of(keys)
-    keys.fill(model.architecture, later=("model", "tokens", "epochs", "generator", "steps"))
+    keys.fill(model.architecture, later=("model", "tokens", "epochs", "generator", "steps"), has_flash=_has_flash(keys))
     if keys.stage.pretrains and keys["tuning"] != "full":
         raise InputError(
             f"{keys['tuning']} tunes a trained model; set stage to sft or another kind of post-training", "tuning"
         )
     _bill(keys)
+    if scenario.typed.keys() & {"tokens", "examples", "lengths", "steps"}:
+        keys.values.pop("size_unknown", None)
     cluster, image_tokens = cluster_of(keys), _image_tokens(keys, model.architecture)
     distribution = _rollouts(keys, image_tokens) if keys.stage.generates else _dataset(keys)
     if image_tokens and distribution:
         distribution = Lengths(tuple((length + image_tokens, examples) for length, examples in distribution.bins))
     if (keys["attended_len"] or 0) > keys["seq_len"]:
         raise InputError(f"cannot be above the sequence length of {keys['seq_len']:,}", "attended_len")
-    _stack(keys, model.architecture, cluster)
+    _stack(keys, model.architecture)
     _measurement(keys, cluster)
     return Setup(
         scenario=scenario,
@@ -69,17 +72,26 @@ def resolve(scenario: Scenario) -> Setup:
     )
 
 
-def _stack(keys: Resolver, shape: Architecture, cluster: Cluster) -> None:
+def _has_flash(keys: Resolver) -> bool:
+    """FlashAttention came with the cards that have BF16, and has no FP32 kernel."""
+    if keys["attention"]:
+        return keys["attention"] == "flash"
+    gpu = keys["gpu"] or keys.scenario.auto.get("gpu")
+    return keys["precision"] != "fp32" and (not gpu or catalog.accelerator(gpu).has_bf16)
+
+
+def _stack(keys: Resolver, shape: Architecture) -> None:
     if keys["global_batch"]:
         keys.ignore("accumulation_steps", "beside a typed global batch")
+    # By default no stack accumulates. Where the batch is ours, so is the setting that makes accumulating free.
+    accumulates = keys["global_batch"] or keys["accumulation_steps"]
+    keys.choose("sync_each_batch", not (accumulates and keys.framework.accumulates_unsharded), CATALOG)
     if keys["micro_batch"]:
         keys.ignore("micro_batch_tokens", "beside a typed micro-batch")
     if not shape.moes:
         keys.ignore("expert_kernels", "without experts")
         keys.ignore("quantize_experts", "without experts")
-    # FlashAttention came with the cards that have BF16, and has no FP32 kernel.
-    lacks_flash = (cluster.accelerator and not cluster.accelerator.has_bf16) or cluster.precision == "fp32"
-    keys.choose("attention", "sdpa" if lacks_flash else "flash")
+    keys.choose("attention", "flash" if _has_flash(keys) else "sdpa")
     full_shards = [name for name in ("fsdp", "zero3") if name in keys.framework.shardings]
     if keys["sharding"] in ("fsdp", "zero3") and len(full_shards) == 1:
         keys.values["sharding"] = full_shards[0]
@@ -109,7 +121,7 @@ def _dataset(keys: Resolver) -> Lengths | None:
             keys.choose("examples", distribution.examples / keys.stage.sides, DERIVED)
     elif keys["examples"] or keys["example_len"] or keys["packing"] is False or keys["images_per_example"]:
         mean = keys.choose("example_len", DEFAULT_EXAMPLE_LEN)
-        spreads = keys["padding"] == "longest"  # nothing else depends much on how the lengths vary
+        spreads = keys["padding"] in ("longest", "none")  # nothing else depends much on how the lengths vary
         distribution = Lengths.around(mean, keys["seq_len"], ASSUMED.length_spread if spreads else 0)
     if keys["steps"] and any(keys[name] or name in keys.scenario.auto for name in ("tokens", "epochs")):
         keys.ignore("steps", "beside tokens or epochs")
@@ -151,6 +163,13 @@ def _rollouts(keys: Resolver, image_tokens: float) -> Lengths | None:
         sequences = keys["accumulation_steps"] * (keys["micro_batch"] or 1) * (keys.choose("gpus", 1 + pool) - pool)
         keys.values["prompts_per_step"] = max(1, sequences // keys["samples_per_prompt"])
         keys.origins["prompts_per_step"] = DERIVED
+    elif keys["gpus"] and keys.framework.runs_transformers and keys.origins["prompts_per_step"] == ASSUMPTION:
+        _divide_among(
+            keys,
+            keys["gpus"] - (keys["generation_gpus"] or 0)
+            if keys["generation_gpus"] or keys["placement"] != "async"
+            else 1,
+        )
     if keys["examples"] and not keys.scenario.steps:
         rounds = keys["examples"] * keys.choose("epochs", 1) / keys["prompts_per_step"]
         keys.values["steps"], keys.origins["steps"] = max(1, math.floor(rounds)), DERIVED
@@ -166,6 +185,12 @@ def _rollouts(keys: Resolver, image_tokens: float) -> Lengths | None:
         keys.ignore("engine_memory_pct", "without a serving engine")
         keys.ignore("engine_tp", "without a serving engine")
     return None
+
+
+def _divide_among(keys: Resolver, gpus: int) -> None:
+    """Raise the default prompts until their samples divide among the GPUs that train, as these stacks demand."""
+    unit = max(1, gpus) // math.gcd(max(1, gpus), keys["samples_per_prompt"])
+    keys.values["prompts_per_step"] = unit * math.ceil(keys["prompts_per_step"] / unit)
 
 
 def _measurement(keys: Resolver, cluster: Cluster) -> None:

@@ -67,11 +67,31 @@ class Resolver:
             self.origins[name] = origin if frozen in (None, default) else FROM_LINK
         return self.values[name]
 
-    def fill(self, shape: Architecture, later: Collection[str]) -> None:
+    def fill(self, shape: Architecture, later: Collection[str], has_flash: bool) -> None:
         """Give the keys their defaults, but for those left until `later`, and drop those that do not apply."""
         tuning, date = self.values.get("tuning", "full"), self.values.get("software_date", LATEST)
-        self.framework = self.framework.under(Circumstances(self.stage.name, tuning, shape.family, shape.kind, date))
+        method = self.values.get("preference_loss", "dpo") if self.stage.name == "dpo" else self.stage.name
+        self.framework = self.framework.under(
+            Circumstances(
+                stage=self.stage.name,
+                method=method,
+                tuning=tuning,
+                family=shape.family,
+                kind=shape.kind,
+                software_date=date,
+            )
+        )
         self.defaults = _defaults(self.stage, self.framework, tuning != "full")
+        if "packing" in self.defaults and self.values.keys() & {
+            "examples",
+            "example_len",
+            "lengths",
+            "images_per_example",
+        }:
+            # Without any lengths, each sequence is as long as the cap, packed or not.
+            self.defaults["packing"] = self.framework.packs and not (
+                self.framework.runs_transformers and (self["images_per_example"] or not has_flash)
+            )
         for name, default in self.defaults.items():
             if name not in later:
                 self.choose(name, default, CATALOG if name in _OF_THE_FRAMEWORK else ASSUMPTION)

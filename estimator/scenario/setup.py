@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from estimator.architecture.packing import pack
 from estimator.base.figures import Money, count
 from estimator.base.origins import ASSUMPTION, CATALOG, FROM_LINK
+from estimator.catalog.prices import ON_DEMAND, ListPrice, list_price
 from estimator.scenario.keys import (
     Approach,
     Bill,
@@ -63,6 +64,10 @@ class Setup(NamedTuple):
     @property
     def money(self) -> Money:
         return Money(self.bill.currency or "USD", self.bill.usd_per_currency or 1)
+
+    @property
+    def list_price(self) -> ListPrice | None:
+        return list_price(self.cluster.gpu, self.cluster.provider, self.cluster.pricing or ON_DEMAND)
 
     @property
     def has_adapters(self) -> bool:

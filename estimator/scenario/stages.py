@@ -33,6 +33,7 @@ _GENERATING = (
     "generation_gpus",
     "generator",
     "engine_memory_pct",
+    "engine_sleeps",
     "engine_tp",
     "examples",
     "epochs",

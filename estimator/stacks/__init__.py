@@ -6,16 +6,21 @@ A module is found by itself, and is named after its stack's id with underscores.
     read(options) -> Reading            the keys that they mean
     read_log(text) -> Reading | None    the speed and progress in its console output
     write(job) -> Launch                the flat options and the command that start a job
+    settings_of(job) -> dict            a job's flat options, where a stack has no file to write
     PROGRAMS, LAUNCHERS                 its commands, and those among them that only start another
+    TRAINERS                            patterns for the calls in a Python script that set up a job
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 from types import ModuleType
+from typing import Any
 
-from estimator.stacks.base.launch import JobToLaunch, Launch
+from estimator.stacks.base.launch import JobToLaunch, Launch, flat_options
+from estimator.stacks.base.logs import shows_no_memory_left
 from estimator.stacks.base.options import Options
 from estimator.stacks.base.reading import Reading
 
@@ -40,11 +45,20 @@ def read_log(text: str) -> Reading | None:
     """Read a run's console output. A progress bar says least, so the Trainer's reading counts only if it is alone."""
     trainer = _modules()["hf-trainer"]
     in_order = sorted(_defining("read_log"), key=lambda module: module is trainer)
-    return next(filter(None, (module.read_log(text) for module in in_order)), None)
+    found = next(filter(None, (module.read_log(text) for module in in_order)), None)
+    return replace(found or Reading("Log"), ran_out_of_memory=True) if shows_no_memory_left(text) else found
 
 
 def writers() -> dict[str, Callable[[JobToLaunch], Launch]]:
     return {stack: module.write for stack, module in _modules().items() if hasattr(module, "write")}
+
+
+def options_for(job: JobToLaunch) -> dict[str, Any]:
+    """List a job's options in its own stack's words. One that the stack cannot run raises InputError."""
+    module = _modules().get(job.setup.stack.framework.replace("_", "-"))
+    if module and hasattr(module, "write"):
+        return flat_options(module.write(job))
+    return dict(module.settings_of(job)) if module and hasattr(module, "settings_of") else {}
 
 
 def programs() -> set[str]:
@@ -53,3 +67,7 @@ def programs() -> set[str]:
 
 def launchers() -> set[str]:
     return {name for module in _defining("LAUNCHERS") for name in module.LAUNCHERS}
+
+
+def trainers() -> list[str]:
+    return [pattern for module in _defining("TRAINERS") for pattern in module.TRAINERS]

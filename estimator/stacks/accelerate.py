@@ -1,9 +1,10 @@
 """accelerate 1.16.0: its config file, and the FSDP options that it shares with the Trainer."""
 
+import re
 from typing import Any
 
-from estimator.stacks import deepspeed
-from estimator.stacks.base.launch import FILL_IN, Flags, JobToLaunch
+from estimator.stacks import deepspeed, torchrun
+from estimator.stacks.base.launch import MASTER_ADDR, NODE_RANK, Flags, JobToLaunch
 from estimator.stacks.base.options import Claim, OptionReader, Options, names
 from estimator.stacks.base.reading import Reading
 
@@ -24,8 +25,15 @@ _HARMLESS_FSDP = names("""
 """)
 
 
+PROGRAMS = LAUNCHERS = ("accelerate",)
+FILE = "accelerate.yaml"
+
+
 def claims(options: Options) -> Claim:
-    return Claim.CERTAIN if options.has_any("compute_environment", "distributed_type") else Claim.NONE
+    if options.runs(*LAUNCHERS):
+        return Claim.SURE
+    is_fsdp_alone = options.has_any("fsdp_config") and all(name.startswith(("fsdp", "_")) for name in options.values)
+    return Claim.CERTAIN if options.has_any("compute_environment", "distributed_type") or is_fsdp_alone else Claim.NONE
 
 
 _FSDP = {
@@ -50,19 +58,42 @@ def read_fsdp(config: OptionReader, options: str = "") -> None:
     config.put("offload", "weights" if config.on(*named("offload_params")) or "offload" in options else "none")
     if config.on(*named("activation_checkpointing")):
         config.put("recompute", "full")
-    config.harmless(["fsdp_version", *named(*_HARMLESS_FSDP)])
+        config.reading.insisted["recompute"] = "full"  # the Trainer's own checkpointing must then be off
+    config.harmless(["fsdp_version", "fsdp_config.xla", "fsdp_config.mixed_precision_policy", *named(*_HARMLESS_FSDP)])
+
+
+def read_flags(config: OptionReader, file_option: str = "config_file") -> None:
+    """Read the flags of `accelerate launch`, which TRL's own command passes on to it."""
+    config.read.update(("num_processes", file_option))
+    config.put("gpus", torchrun.counted(config.values.get("num_processes")))
+    if not config.reading.keys.get("gpus"):
+        config.put("gpus", None, torchrun.visible_gpus(config.options))
+    named = str(config.values.get(file_option, "")).lower().rpartition("/")[2]
+    if config.on("use_fsdp") or "fsdp" in named:
+        config.put("sharding", "fsdp" if config.on("use_fsdp") else None, "fsdp")
+    elif config.on("use_deepspeed") and config.get("zero_stage") is not None:
+        deepspeed.read_stage(config, config.number("zero_stage"))
+        deepspeed.read_offload(config, ["offload_optimizer_device"], ["offload_param_device"])
+    elif named and not re.search("(single|multi)_?gpu|ddp", named):
+        deepspeed.read_file_name(config, named)
+        if "sharding" in config.reading.needed:
+            config.reading.needed["sharding"] = "the command names an accelerate config: give that too, or the sharding"
+    config.harmless({*HARMLESS, "multi_gpu", "dynamo_backend"})
 
 
 def read(options: Options) -> Reading:
-    config = OptionReader("accelerate config", options)
-    kind = config.word("distributed_type")
-    config.put("gpus", config.number("num_processes"))
+    config = OptionReader("accelerate command" if options.runs(*LAUNCHERS) else "accelerate config", options)
+    kind = config.word("distributed_type") or ("fsdp" if config.on("fsdp") else "")
     if (precision := config.word("mixed_precision")) in ("bf16", "fp16", "fp8"):
         config.put("precision", precision)
+    if options.runs(*LAUNCHERS):
+        read_flags(config)
+        return config.done()
+    config.put("gpus", config.number("num_processes"))
     if kind == "fsdp":
         read_fsdp(config)
     elif kind == "deepspeed" and config.get("deepspeed_config.deepspeed_config_file"):
-        deepspeed.ask_for_its_file(config)
+        deepspeed.read_file_name(config, config.word("deepspeed_config.deepspeed_config_file"))
     elif kind == "deepspeed":
         deepspeed.read_stage(
             config,
@@ -71,7 +102,6 @@ def read(options: Options) -> Reading:
         deepspeed.read_offload(
             config, ["deepspeed_config.offload_optimizer_device"], ["deepspeed_config.offload_param_device"]
         )
-        config.reading.fallback |= {"optimizer": "adamw"}
         config.put("accumulation_steps", config.number("deepspeed_config.gradient_accumulation_steps"))
     else:
         config.reading.fallback["sharding"] = "none"
@@ -85,7 +115,8 @@ def read(options: Options) -> Reading:
 def fsdp_options(job: JobToLaunch, prefix: str) -> dict[str, Any]:
     own = {
         "auto_wrap_policy": "TRANSFORMER_BASED_WRAP",
-        "reshard_after_forward": True,
+        "reshard_after_forward": job.layout["sharding"] == "fsdp",
+        "state_dict_type": "SHARDED_STATE_DICT",
         "offload_params": job.setup.stack.offload == "weights",
         "cpu_ram_efficient_loading": True,
     }
@@ -100,8 +131,9 @@ def options_for(job: JobToLaunch, with_fsdp: bool, with_deepspeed: bool) -> dict
         "distributed_type": "FSDP" if with_fsdp else "DEEPSPEED" if with_deepspeed else unsharded,
     }
     if with_deepspeed:
-        options["deepspeed_config.deepspeed_config_file"] = "deepspeed.json"
-        options["deepspeed_config.zero3_init_flag"] = job.layout["sharding"] == "fsdp"
+        options["deepspeed_config.deepspeed_config_file"] = deepspeed.FILE
+        options["deepspeed_config.zero3_init_flag"] = job.layout["sharding"] == "zero3"
+        options["deepspeed_config.deepspeed_multinode_launcher"] = "standard" if job.nodes > 1 else None
     if with_fsdp:
         options |= {"fsdp_config.fsdp_version": 2} | fsdp_options(job, "fsdp_")
     if (cp := job.layout["cp"]) > 1:
@@ -110,11 +142,11 @@ def options_for(job: JobToLaunch, with_fsdp: bool, with_deepspeed: bool) -> dict
             f"parallelism_config.parallelism_config_{name}": value
             for name, value in (split | {"dp_shard_size": job.dp}).items()
         }
-    options |= {"num_machines": job.nodes, "num_processes": job.gpus, "machine_rank": 0}
-    if job.nodes > 1:
-        options["main_process_ip"] = f"{FILL_IN}: the first node's address; and set machine_rank on each"
-    return options
+    return options | {"num_machines": job.nodes, "num_processes": job.gpus}
 
 
-def launcher(config_file: str) -> Flags:
-    return Flags(("accelerate", "launch"), {"config_file": config_file})
+def launcher(job: JobToLaunch) -> Flags:
+    others = (
+        {"machine_rank": NODE_RANK, "main_process_ip": MASTER_ADDR, "main_process_port": 29500} if job.nodes > 1 else {}
+    )
+    return Flags(("accelerate", "launch"), {"config_file": FILE} | others)

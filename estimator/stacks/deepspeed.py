@@ -1,13 +1,17 @@
 """DeepSpeed 0.20.3: its JSON file, or the same options inside another stack's config."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from estimator.base.errors import InputError
+from estimator.stacks import torchrun
 from estimator.stacks.base.launch import JobToLaunch
 from estimator.stacks.base.options import Claim, OptionReader, Options, names
 from estimator.stacks.base.reading import Reading
 
+PROGRAMS = LAUNCHERS = ("deepspeed",)
+FILE = "deepspeed.json"
 # Options that change neither time nor memory by more than the fitted constants allow for.
 HARMLESS = names("""
     _comment gradient_clipping steps_per_print wall_clock_breakdown dump_state prescale_gradients scheduler
@@ -26,14 +30,13 @@ HARMLESS = names("""
 
 
 def claims(options: Options) -> Claim:
-    return (
-        Claim.LIKELY
-        if options.has_any("zero_optimization", "train_micro_batch_size_per_gpu", "train_batch_size")
-        else Claim.NONE
-    )
+    if options.runs(*LAUNCHERS):
+        return Claim.SURE
+    is_own = options.has_any("zero_optimization", "train_micro_batch_size_per_gpu", "train_batch_size")
+    return Claim.LIKELY if is_own and options.carrier == "config" else Claim.NONE
 
 
-_ZERO = {0: "none", 1: "zero1", 2: "zero2", 3: "fsdp"}
+_ZERO = {0: "none", 1: "zero1", 2: "zero2", 3: "zero3"}
 
 
 def read_offload(config: OptionReader, optimizer: Sequence[str], weights: Sequence[str]) -> None:
@@ -53,15 +56,31 @@ def read_inline(config: OptionReader, prefix: str = "") -> None:
     zero = f"{prefix}zero_optimization."
     read_stage(config, config.number(f"{zero}stage"))
     read_offload(config, [f"{zero}offload_optimizer.device", f"{zero}cpu_offload"], [f"{zero}offload_param.device"])
-    pure = config.on(f"{prefix}bf16.bf16_master_weights_and_grads") and config.on(f"{prefix}bf16.bf16_optimizer_states")
-    config.reading.fallback["optimizer"] = "adamw-bf16" if pure else "adamw"
+    if config.on(f"{prefix}bf16.bf16_master_weights_and_grads") and config.on(f"{prefix}bf16.bf16_optimizer_states"):
+        config.put("optimizer", "adamw-bf16")
     for precision in ("fp16", "bf16"):
         if config.get(f"{prefix}{precision}.enabled") is True:
             config.put("precision", precision)
     config.harmless(HARMLESS, prefix)
 
 
+def _read_launcher(options: Options) -> Reading:
+    config = OptionReader("deepspeed command", options)
+    config.read.update(("num_gpus", "num_nodes", "include"))
+    included = sum(
+        host.partition(":")[2].count(",") + 1 for host in str(options.values.get("include")).split("@") if ":" in host
+    )
+    each, nodes = (
+        torchrun.counted(options.values.get("num_gpus")) or torchrun.visible_gpus(options),
+        torchrun.counted(options.values.get("num_nodes", 1)),
+    )
+    config.put("gpus", included or (each and nodes and each * nodes))
+    return config.done(("master_port", "master_addr", "hostfile", "node_rank", "no_ssh", "launcher"))
+
+
 def read(options: Options) -> Reading:
+    if options.runs(*LAUNCHERS):
+        return _read_launcher(options)
     config = OptionReader("DeepSpeed config", options)
     read_inline(config)
     batch = {"micro_batch": "train_micro_batch_size_per_gpu", "accumulation_steps": "gradient_accumulation_steps"}
@@ -72,8 +91,15 @@ def read(options: Options) -> Reading:
     return config.done()
 
 
-def ask_for_its_file(config: OptionReader) -> None:
-    config.reading.needed["sharding"] = "the config names a DeepSpeed file: give that too, or the sharding and offload"
+def read_file_name(config: OptionReader, name: str) -> None:
+    """Go by the name of a DeepSpeed file that was not given, if that tells its stage. Otherwise ask for it."""
+    last = name.lower().rpartition("/")[2][:100]
+    if not (stage := re.search(r"(?:zero|stage|(?<![a-z])z|(?<![a-z])s)[-_]?([0-3])(?!\d)", last)):
+        config.reading.needed["sharding"] = "the job names a DeepSpeed file: give that too, or the sharding and offload"
+        return
+    offload = "none" if not re.search("offload|cpu", last) else "weights" if stage[1] == "3" else "optimizer"
+    config.put("sharding", None, _ZERO[int(stage[1])])
+    config.put("offload", None, offload)
 
 
 def options_for(job: JobToLaunch) -> dict[str, Any]:
@@ -86,7 +112,7 @@ def options_for(job: JobToLaunch) -> dict[str, Any]:
             f"zero_optimization.offload_{part}.pin_memory": True,
         }
     options["bf16.enabled"] = "auto"
-    if job.setup.stack.optimizer == "adamw-bf16" and sharding != "none":
+    if job.setup.stack.optimizer == "adamw-bf16":
         options |= {"bf16.bf16_master_weights_and_grads": True, "bf16.bf16_optimizer_states": True}
     automatic = (
         "fp16.enabled",

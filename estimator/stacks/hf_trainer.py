@@ -1,15 +1,18 @@
 """The Trainer of transformers 5.27.1, whose options TRL, Axolotl, LLaMA-Factory and others share."""
 
-from collections.abc import Collection
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
-from estimator.base.vocabulary import label
+from estimator import catalog
+from estimator.base.errors import InputError, quoted
+from estimator.catalog.frameworks import LATEST, month_of_release
 from estimator.scenario.stages import stage_of
-from estimator.stacks import accelerate, deepspeed
-from estimator.stacks.base import trainer_logs
-from estimator.stacks.base.launch import FILL_IN, JobToLaunch
-from estimator.stacks.base.options import Claim, OptionReader, Options, names
+from estimator.stacks import accelerate, deepspeed, hf_launch, hf_script, peft
+from estimator.stacks.base import logs, trainer_logs
+from estimator.stacks.base.launch import JobToLaunch
+from estimator.stacks.base.options import Claim, OptionReader, Options, Unknown, names
 from estimator.stacks.base.reading import Reading
+from estimator.stacks.base.script import Calls
 
 # Options that change neither time nor memory.
 HARMLESS = names("""
@@ -27,61 +30,154 @@ HARMLESS = names("""
     dataloader_multiprocessing_context dataloader_in_order remove_unused_columns label_names length_column_name
     ddp_find_unused_parameters ddp_bucket_cap_mb ddp_broadcast_buffers ddp_static_graph ddp_backend ddp_timeout debug
     skip_memory_metrics do_train resume_from_checkpoint local_rank trust_remote_code model_revision cache_dir
+    per_device_eval_batch_size eval_on_start do_eval dataset_name dataset_config_name train_file validation_file
+    data_path preprocessing_num_workers lora_alpha lora_dropout has_eval_dataset loads_its_model prepared_for_kbit
 """)
+FIRST_WITH_AUTO_DTYPE = "2026-02"  # transformers 5 loads a model as it was saved, where 4 loaded it in FP32
+UNKNOWN_CONTEXT = 2**17  # stands for no cap at all, where the model's own context is not known
+_PAIRED = ("dpo", "reward")
+
+
+class Defaults(NamedTuple):
+    """What a stack does where its file is silent."""
+
+    micro_batch: int = 8
+    accumulation_steps: int = 1
+    epochs: int = 3
+    length: int | None = None  # None is no cap
+    recomputes: bool = False
+    precision: str | None = None  # None computes in the type that the weights were loaded in
+    weights_dtype: str | None = None
+    optimizer: str | None = None
+    lora_rank: int = 8
 
 
 def claims(options: Options) -> Claim:
-    return Claim.CERTAIN if options.has_any("log_history") else Claim.NONE
+    if options.has_any("log_history") or (
+        options.has_any("model_name_or_path", "model_name") and options.has_any("block_size", "model_max_length")
+    ):
+        return Claim.CERTAIN
+    calls = Calls(options)
+    is_plain = (calls.trainer.callee or hf_script.settings_of(calls).callee) and not hf_script.method_of(calls)
+    return Claim.LIKELY if is_plain else Claim.NONE
 
 
 def read(options: Options) -> Reading:
-    return trainer_logs.trainer_state(options.values)
+    if options.has_any("log_history"):
+        return trainer_logs.trainer_state(options.values)
+    config = reader_of("Hugging Face Trainer", "hf-trainer", options)
+    put_stage(config, "sft")
+    read_job(config, Defaults())
+    return config.done()
+
+
+def settings_of(job: JobToLaunch) -> dict[str, Any]:
+    own = hf_launch.TrainerJob(job, ("pretrain", "sft"))
+    return own.common | {
+        "dtype": own.dtype,
+        "load_in_4bit": own.approach.tuning == "qlora",
+        "attn_implementation": own.attention,
+        "per_device_train_batch_size": own.micro_batch,
+        "optim": own.optimizer,
+        "gradient_checkpointing": own.recomputes,
+        "use_liger_kernel": own.fused,
+        "max_length": job.setup.workload.seq_len,
+        "padding": "max_length" if job.setup.workload.padding == "fixed" else "longest",
+    }
 
 
 def read_log(text: str) -> Reading | None:
     return trainer_logs.read_log(text)
 
 
-_PAIRED = ("dpo", "reward")
+def software_date_in(text: str) -> str | None:
+    """Date the software by a version that its output prints."""
+    if found := re.search(r"(?i)transformers(?:[ :=-]{1,3}| version:? )v?([45]\.\d{1,2})\.\d", text):
+        return month_of_release("hf-trainer", found[1])
+    return None
+
+
+def reader_of(name: str, framework: str, options: Options) -> OptionReader:
+    """Start to read a config, a command or a script of one of these stacks."""
+    is_script = options.carrier == "script"
+    kind = {"script": "script", "command": "command", "run": "run"}.get(options.carrier, "config")
+    config = OptionReader(f"{name} {kind}", hf_script.options_of(options) if is_script else options)
+    config.put("framework", framework)
+    if is_script:
+        config.reading.is_one_process = True
+        config.put("software_date", software_date_in(options.text))
+        config.put("gpu", logs.card_in(options.text))
+        calls = Calls(options)
+        if calls.find("docstring", "usage").callee:
+            config.reading.is_one_process = False
+            config.reading.notes.append(
+                "Settings that the script leaves to its command line are from the one in its docstring."
+            )
+        elif not calls.find("command", "usage").callee and hf_script.has_hidden_settings(calls):
+            config.reading.needed["micro_batch"] = (
+                "the script gets its settings as it runs: give its command too, or type them"
+            )
+        if (
+            len(set(re.findall(r"^\| {1,4}(\d{1,2}) {2}(?:NVIDIA|Tesla) ", options.text, re.M))) > 1
+            and framework != "unsloth"
+        ):
+            config.reading.notes.append(
+                "Its machine has several cards. Unless the model is spread over them or only one is made visible, the "
+                "Trainer runs DataParallel, which overloads the first."
+            )
+    return config
 
 
 def optimizer_of(name: str) -> str | None:
-    """None for AdamW, whose state follows the weights' own format."""
+    """Return None for AdamW, whose state follows the weights' own format."""
     return "adamw-8bit" if "8bit" in name else "muon" if "muon" in name else None
 
 
-def read_optimizer(config: OptionReader, name: str, loads_in_16_bits: bool) -> None:
+def read_optimizer(config: OptionReader, name: str, default: str | None = None) -> None:
     if "adam" not in name and "muon" not in name and name:
         config.unmodelled(f"the optimizer {name[:30]}, which is taken as AdamW")
     if "paged" in name:
         config.unmodelled("paging of the optimizer's state")
-    if not config.put("optimizer", optimizer_of(name)) and config.reading.keys["tuning"] == "full":
-        config.reading.fallback.setdefault("optimizer", "adamw-bf16" if loads_in_16_bits else "adamw")
+    config.put("optimizer", optimizer_of(name) or ("adamw" if name and default else None), default)
 
 
 def read_batch(
-    config: OptionReader, micro: tuple[float | None, int], steps: float | None, epochs: tuple[float | None, int]
+    config: OptionReader,
+    defaults: Defaults,
+    micro: str = "per_device_train_batch_size",
+    epochs: str = "num_train_epochs",
 ) -> None:
     """These stacks count a batch of preferences in pairs. A number of steps overrides the epochs."""
     keys = config.reading.keys
     sides = 2 if keys["stage"] in _PAIRED and keys.get("preference_loss") != "kto" else 1
-    config.put("micro_batch", micro[0] and sides * micro[0], sides * micro[1])
-    config.put("accumulation_steps", config.number("gradient_accumulation_steps"), 1)
-    if not config.put("steps", steps) and not stage_of(keys).generates:
-        config.put("epochs", *epochs)
+    config.put("micro_batch", sides * (config.number(micro) or 0) or None, sides * defaults.micro_batch)
+    config.put("accumulation_steps", config.number("gradient_accumulation_steps"), defaults.accumulation_steps)
+    given = config.number(epochs)
+    if not config.put("steps", config.number("max_steps")):
+        config.put("epochs", given, defaults.epochs)
+    config.ask_for(
+        micro_batch=micro, accumulation_steps="gradient_accumulation_steps", steps="max_steps", epochs=epochs
+    )
+
+
+def context_of(config: OptionReader) -> int:
+    """Return the model's own context, which is the only cap on a job that sets none."""
+    model = config.reading.keys.get("model")
+    return (catalog.model(model).architecture.context_len if model else 0) or UNKNOWN_CONTEXT
 
 
 def read_data(
-    config: OptionReader, length: tuple[float | None, int], packing: bool | None, fixed_padding: bool = False
+    config: OptionReader, length: tuple[float | None, int | None], packing: bool | None, padding: str | None = None
 ) -> None:
-    config.put("seq_len", *length)
+    """`length` is the file's cap and the stack's default."""
+    config.put("seq_len", length[0], length[1] or context_of(config))
     stage = stage_of(config.reading.keys)
-    if stage.pretrains:
-        return
-    if stage.name in _PAIRED and not packing and not fixed_padding:
-        config.reading.fallback["packing"] = False  # once lengths are known; until then, each is as long as the cap
-    elif not config.put("packing", packing, False):
-        config.put("padding", "fixed" if fixed_padding else None, "longest")
+    if stage.pretrains or (stage.name in _PAIRED and not packing and not padding):
+        return  # until their lengths are known, each of those is as long as the cap
+    if not config.put("packing", packing, False):
+        config.put("padding", padding, None if config.reading.keys["framework"] == "unsloth" else "longest")
+        if padding == "fixed":
+            config.reading.notes.append("Every example is padded to the cap, so short ones cost as much as long ones.")
 
 
 def put_stage(config: OptionReader, name: str) -> None:
@@ -90,103 +186,166 @@ def put_stage(config: OptionReader, name: str) -> None:
     config.put("preference_loss", name if name in variants else None)
 
 
-def read_the_rest(config: OptionReader, recompute: tuple[bool | None, bool], fused: bool, attention: str) -> Reading:
-    keys = config.reading.keys
-    config.put(
-        "recompute",
-        None if recompute[0] is None else "full" if recompute[0] else "none",
-        "full" if recompute[1] else "none",
-    )
-    config.put("kernels", "fused" if fused else None)
-    config.put("attention", "eager" if attention in ("eager", "disabled") else "flash" if attention else None)
-    on_auto = config.values.get("bf16") == "auto"
-    config.put(
-        "precision",
+def stage_named(config: OptionReader, option: str, name: str, stages: dict[str, str]) -> None:
+    """Put the stage that a stack's own name for a method means."""
+    if name not in stages:
+        raise InputError(f"{option}: {quoted(name)} is not a method that we estimate")
+    put_stage(config, stages[name])
+
+
+def dtype_of(config: OptionReader, *names: str) -> str | None:
+    """Read a number type. `auto`, or a script's choice between the two 16-bit types, gives `half`."""
+    config.read.update(names)
+    text = next((str(value).lower() for name in names if (value := config.values.get(name)) is not None), "")
+    found = {
+        kind
+        for kind, pattern in (
+            ("bf16", "bf(loat)?16"),
+            ("fp16", r"(?<!b)f(loat|p)16|half"),
+            ("fp32", r"f(loat|p)32|\.float$"),
+        )
+        if re.search(pattern, text)
+    }
+    return found.pop() if len(found) == 1 else "half" if found or text not in ("", "none") else None
+
+
+def _mixed_precision(config: OptionReader) -> str | None:
+    """A script's test of what the card supports, like `auto`, leaves the choice to the card."""
+    if any(isinstance(value := config.values.get(name), Unknown) or value == "auto" for name in ("bf16", "fp16")):
+        config.read.update(("bf16", "fp16"))
+        config.harmless(("bf16", "fp16"))
+        return "half"
+    return (
         "fp8"
         if config.on("fp8")
         else "fp16"
-        if config.get("fp16") is True
+        if config.on("fp16")
         else "bf16"
-        if on_auto or config.on("bf16", "pure_bf16")
-        else None,
+        if config.on("bf16", "pure_bf16")
+        else None
     )
+
+
+def read_number_types(config: OptionReader, weights: str | None, defaults: Defaults) -> None:
+    """Without mixed precision a model computes in its own type, and a 4-bit one in its compute type."""
+    keys, mixed = config.reading.keys, _mixed_precision(config)
+    quantized = keys["tuning"] == "qlora" or keys.get("base_8bit")
+    loaded = weights or (None if quantized else defaults.weights_dtype) or "half"
+    compute = dtype_of(config, "bnb_4bit_compute_dtype") or (
+        "fp32" if config.options.carrier in ("script", "run") else loaded
+    )
+    usual = defaults.precision if config.switch("bf16") is None else None
+    precision = mixed or usual or (compute if keys["tuning"] == "qlora" else loaded)
+    if precision != "half":
+        config.put("precision", precision if mixed else None, precision)
+    elif config.values.get("bf16") == "auto":
+        config.reading.fallback["precision"] = None
+    if loaded != "half" or keys["tuning"] == "full":
+        config.put(
+            "weights_dtype",
+            None if not weights else "bf16" if weights == "half" else weights,
+            "bf16" if loaded == "half" else loaded,
+        )
+    if loaded == "fp32" and not weights and keys["tuning"] != "full":
+        config.reading.notes.append("No dtype is given, so the frozen weights load in FP32 and take twice the memory.")
+
+
+def read_recompute(config: OptionReader, stated: bool | None, default: bool) -> None:
+    config.put("recompute", None if stated is None else "full" if stated else "none", "full" if default else "none")
+
+
+def read_attention(config: OptionReader, name: str) -> None:
+    """SDPA runs flash kernels where the card has them, so it is left to the card."""
+    config.put(
+        "attention", "eager" if name in ("eager", "disabled") else "flash" if re.search("flash|fa[23]", name) else None
+    )
+
+
+def read_evaluation(config: OptionReader, may_evaluate: bool = False) -> None:
+    if config.on("eval_strategy", "evaluation_strategy") or may_evaluate:
+        config.reading.notes.append(
+            "It evaluates as it trains. Give the evaluations and their examples to count them exactly."
+        )
+    elif not stage_of(config.reading.keys).generates:
+        config.put("evals", None, 0)
+
+
+def read_sharding(config: OptionReader) -> None:
+    keys = config.reading.keys
     if config.has("deepspeed.zero_optimization"):
         deepspeed.read_inline(config, "deepspeed.")
-    elif config.get("deepspeed"):
-        deepspeed.ask_for_its_file(config)
-    elif config.has("fsdp") or config.has("fsdp_config") or config.on("fsdp_version"):
+    elif config.on("deepspeed") or isinstance(config.values.get("deepspeed"), Unknown):
+        deepspeed.read_file_name(config, str(config.values["deepspeed"]))
+    elif config.on("fsdp", "fsdp_version") or config.has("fsdp_config"):
         accelerate.read_fsdp(config, config.word("fsdp"))
+    if config.on("accelerator_config.gradient_accumulation_kwargs.sync_each_batch"):
+        config.put("sync_each_batch", True)
     if "sharding" not in keys and "sharding" not in config.reading.needed:
         config.reading.fallback["sharding"] = "none"
     config.reading.fallback |= {"tp": 1, "cp": 1}
-    return config.done(HARMLESS)
+    config.harmless(HARMLESS)
 
 
-_OPTIMIZERS = {"adamw": "adamw_torch_fused", "adamw-bf16": "adamw_torch_fused", "adamw-8bit": "adamw_bnb_8bit"}
+def read_job(config: OptionReader, defaults: Defaults) -> None:
+    """Read the options that transformers' own scripts and TRL's share, once the stage is put."""
+    keys, model = config.reading.keys, config.path("model_name_or_path", "model_name", "model_id")
+    config.model(model)
+    config.read.add("lora_target_modules")
+    targets = config.values.get("lora_target_modules")
+    # A script that looks for its targets finds every linear layer.
+    is_sought = any(isinstance(one, Unknown) for one in (targets if isinstance(targets, list) else [targets]))
+    adapters = peft.Adapters(
+        in_use=config.on("use_peft", "use_lora"),
+        bits=peft.bits_in(config),
+        rank=config.number("lora_r"),
+        targets="all" if is_sought else targets,
+        saved_modules=config.get("lora_modules_to_save"),
+    )
+    peft.read_adapters(
+        config, adapters, defaults.lora_rank, peft.USUAL_TARGETS, "" if keys["framework"] == "unsloth" else model
+    )
+    config.ask_for(lora_rank="lora_r", tuning="load_in_4bit")
+    read_batch(config, defaults)
+    config.put("examples", config.number("examples_in_script"))
+    if not stage_of(keys).generates:
+        _read_lengths(config, defaults)
+    read_optimizer(config, config.word("optim"), defaults.optimizer)
+    if config.values.get("loads_its_model"):
+        defaults = defaults._replace(weights_dtype=None)
+    if keys["framework"] != "unsloth" and keys.get("software_date", LATEST) < FIRST_WITH_AUTO_DTYPE:
+        defaults = defaults._replace(weights_dtype="fp32")
+    read_number_types(
+        config,
+        dtype_of(config, "dtype", "torch_dtype", "model_init_kwargs.dtype", "model_init_kwargs.torch_dtype"),
+        defaults,
+    )
+    stated = config.switch("activation_checkpointing", "gradient_checkpointing")
+    read_recompute(config, config.on("model_checkpoints") or stated, defaults.recomputes)
+    config.put("kernels", "fused" if config.on("use_liger_kernel", "use_liger") else None)
+    read_attention(config, config.word("attn_implementation", "model_init_kwargs.attn_implementation"))
+    if experts := config.word("experts_implementation"):
+        config.reading.fallback["expert_kernels"] = "loop" if experts == "eager" else "grouped"
+    config.reading.spreads_layers = str(config.values.get("device_map")) in ("auto", "balanced", "sequential")
+    config.harmless(name for name in config.values if name.startswith("device_map"))
+    read_evaluation(config)
+    read_sharding(config)
 
 
-DATASET = f"{FILL_IN}: your dataset"
-
-
-class TrainerJob:
-    """What the three share. FSDP shards a 4-bit base, and DeepSpeed does all other sharding and offload."""
-
-    def __init__(self, job: JobToLaunch, methods: Collection[str]) -> None:
-        setup, layout, stack = job.setup, job.layout, job.setup.stack
-        self.job, self.approach, self.sharding = job, setup.approach, layout["sharding"]
-        self.method = setup.scoring.preference_loss or setup.stage.name
-        job.need(
-            self.method in methods and (self.method != "distill" or setup.stage.generates),
-            f"has no settings file for {setup.stage.label}: it takes a script of your own",
-            "stage",
-        )
-        job.need(
-            self.sharding != "layers",
-            "spreads layers over cards only from a script, with device_map; pin another sharding",
-            "sharding",
-        )
-        job.need(
-            stack.offload == "none"
-            or self.sharding in {"optimizer": ("zero1", "zero2", "fsdp"), "weights": ("fsdp",)}[stack.offload],
-            f"offloads the {stack.offload} only under {'FSDP' if stack.offload == 'weights' else 'ZeRO'}; pin "
-            "that sharding",
-            "sharding",
-        )
-        job.need(
-            setup.cluster.precision in ("bf16", "fp16"),
-            f"has no settings for {label(setup.cluster.precision)} here",
-            "precision",
-        )
-        job.need(stack.optimizer in _OPTIMIZERS, "has no settings for Muon here", "optimizer")
-        job.need(layout["micro_batch"] % setup.stage.sides == 0, "takes whole pairs in a micro-batch", "micro_batch")
-        job.need(
-            not setup.workload.images_per_example,
-            "takes images only with a processor and a dataset of your own",
-            "images_per_example",
-        )
-        self.packs = setup.stage.name in ("sft", "pretrain")
-        job.need(
-            self.packs or not (setup.workload.distribution and setup.workload.packing),
-            "cannot pack these examples; turn packing off",
-            "packing",
-        )
-        self.fsdp = self.sharding == "fsdp" and self.approach.tuning == "qlora" and stack.offload != "optimizer"
-        self.deepspeed = not self.fsdp and (self.sharding != "none" or layout["cp"] > 1)
-        self.optimizer = _OPTIMIZERS[stack.optimizer]
-        self.pure_bf16 = stack.optimizer == "adamw-bf16"
-        self.micro_batch = layout["micro_batch"] // setup.stage.sides
-        self.recomputes, self.fused = layout["recompute"] == "full", stack.kernels == "fused"
-        self.common = {
-            "gradient_accumulation_steps": job.accumulation,
-            "max_steps": setup.rollouts.steps,
-            "bf16": setup.cluster.precision == "bf16",
-            "fp16": setup.cluster.precision == "fp16",
-            "output_dir": "output",
-        }
-        self.epochs = None if setup.rollouts.steps else setup.workload.epochs
-
-    def deepspeed_file(self) -> dict[str, Any]:
-        return {"deepspeed.json": deepspeed.options_for(self.job)} if self.deepspeed else {}
-
-    def accelerate_file(self) -> dict[str, Any]:
-        return {"accelerate.yaml": accelerate.options_for(self.job, self.fsdp, self.deepspeed)}
+def _read_lengths(config: OptionReader, defaults: Defaults) -> None:
+    caps = ("max_length", "max_seq_length", "block_size", "model_max_length", "tokenizer_max_length")
+    cap = config.number(*caps)
+    config.ask_for(seq_len=next((name for name in caps if name in config.values), caps[0]))
+    is_uncapped = "max_length" in config.values and str(config.values["max_length"]).lower() in ("none", "null")
+    packing = config.switch("packing") or (True if config.get("block_size") else None)
+    fixed = cap and (config.on("pads_to_max_length") or config.number("pad_to_multiple_of") == cap)
+    padding = (
+        "fixed" if fixed else "none" if config.on("padding_free") and config.reading.keys["stage"] == "sft" else None
+    )
+    read_data(
+        config,
+        (cap, None if is_uncapped else defaults.length),
+        False if config.switch("packing") is False else packing,
+        padding,
+    )
+    if packing and (config.word("packing_strategy") == "wrapped" or config.get("block_size")):
+        config.put("attended_len", config.reading.keys["seq_len"])

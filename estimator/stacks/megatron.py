@@ -1,28 +1,26 @@
 """Megatron-LM, with the arguments of megatron-core 0.21.0: as a launch script's flags, or as its log prints them."""
 
-import math
 import re
-from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
-from estimator import catalog
-from estimator.architecture.blocks import Attention, LatentAttention, Mlp, Moe
-from estimator.architecture.model import Architecture
-from estimator.architecture.packing import pack
+from estimator.architecture.blocks import Mlp
 from estimator.base.errors import InputError, describe
 from estimator.stacks import torchrun
-from estimator.stacks.base.launch import FILL_IN, Command, Flags, JobToLaunch, Launch, Script, layers_of_chunks
+from estimator.stacks.base.launch import FILL_IN, OUTPUT, Command, Flags, JobToLaunch, Launch, Script, layers_of_chunks
 from estimator.stacks.base.logs import (
     last_number,
     log_reading,
     numbers,
+    stamp_before,
+    start_of,
     steady,
 )
 from estimator.stacks.base.options import Claim, OptionReader, Options, names
 from estimator.stacks.base.reading import Reading
 from estimator.stacks.hf_trainer import optimizer_of
+from estimator.stacks.megatron_shape import modelled_expert_tp, read_model, shape_flags
 
 # Options that change neither time nor memory.
 HARMLESS = names("""
@@ -42,10 +40,11 @@ HARMLESS = names("""
     add_bias_linear add_qkv_bias make_vocab_size_divisible_by use_mcore_models use_flash_attn transformer_impl
     attention_backend attention_softmax_in_fp32 accumulate_allreduce_grads_in_fp32 sequence_parallel overlap_grad_reduce
     overlap_param_gather apply_rope_fusion bias_swiglu_fusion bias_gelu_fusion bias_dropout_fusion masked_softmax_fusion
-    no_masked_softmax_fusion gradient_accumulation_fusion cross_entropy_loss_fusion cross_entropy_fusion_impl manual_gc
-    manual_gc_interval moe_grouped_gemm moe_permute_fusion moe_token_dispatcher_type moe_aux_loss_coeff
-    moe_router_load_balancing_type moe_router_dtype moe_router_score_function moe_router_pre_softmax
-    fp8_amax_history_len fp8_amax_compute_algo fp8_wgrad fp4_recipe cp_comm_type
+    sft_tokenizer_prompt_format recompute_method no_masked_softmax_fusion gradient_accumulation_fusion
+    cross_entropy_loss_fusion cross_entropy_fusion_impl manual_gc manual_gc_interval moe_grouped_gemm moe_permute_fusion
+    moe_token_dispatcher_type moe_aux_loss_coeff moe_router_load_balancing_type moe_router_dtype
+    moe_router_score_function moe_router_pre_softmax fp8_amax_history_len fp8_amax_compute_algo fp8_wgrad fp4_recipe
+    cp_comm_type
 """)
 
 # A log prints these too, though they follow from others or belong to features that are off.
@@ -60,121 +59,8 @@ _PRINTED_REGARDLESS = names("""
 
 
 def claims(options: Options) -> Claim:
-    return (
-        Claim.CERTAIN
-        if options.has_any("tensor_model_parallel_size", "num_layers") and options.carrier in ("command", "listing")
-        else Claim.NONE
-    )
-
-
-GPT2_PADDED_VOCAB = 50_304  # stands in until the real size is given
-
-
-def _architecture(config: OptionReader, shape: dict[str, Any]) -> Architecture:
-    """With experts or latent attention, which the keys of a plain shape cannot say."""
-    size, layers = config.number, shape["layers"]
-    mixer: Any = Attention(
-        count=layers,
-        heads=shape["heads"],
-        kv_heads=shape["kv_heads"],
-        head_dim=shape["head_dim"],
-        qk_norm="head" if config.on("qk_layernorm") else "none",
-    )
-    if config.on("multi_latent_attention"):
-        names = {
-            "query_rank": "q_lora_rank",
-            "kv_rank": "kv_lora_rank",
-            "nope_dim": "qk_head_dim",
-            "rope_dim": "qk_pos_emb_head_dim",
-            "value_dim": "v_head_dim",
-        }
-        usual = {"query_rank": 0, "kv_rank": 32, "nope_dim": 128, "rope_dim": 64, "value_dim": 128}
-        mixer = LatentAttention.model_validate(
-            {"count": layers, "heads": shape["heads"]} | {key: size(name) or usual[key] for key, name in names.items()}
-        )
-    pattern = config.word("moe_layer_freq") or "1"
-    dense = sum(
-        int(times or 1) * ones.count("0") for ones, times in re.findall(r"\[([01, ]+)\](?: ?\* ?(\d{1,4}))?", pattern)
-    )
-    sparse = (
-        0
-        if not size("num_experts")
-        else math.ceil(layers / max(1, int(pattern)))
-        if pattern.isdecimal()
-        else layers - dense
-    )
-    blocks = [
-        mixer,
-        *(
-            [Mlp(count=max(1, layers - sparse), width=shape["ffn_hidden"], gated=shape["gated_mlp"])]
-            if sparse < layers
-            else []
-        ),
-    ]
-    if sparse:
-        experts = {
-            "experts": size("num_experts"),
-            "chosen": size("moe_router_topk") or 2,
-            "width": size("moe_ffn_hidden_size") or shape["ffn_hidden"],
-        }
-        shared = {"shared_width": size("moe_shared_expert_intermediate_size") or 0, "gated": shape["gated_mlp"]}
-        blocks.append(Moe.model_validate({"count": sparse} | experts | shared))
-    return Architecture(
-        family="megatron",
-        layers=layers,
-        hidden=shape["hidden"],
-        vocab=shape["vocab"],
-        tied_embeddings=shape["tied_embeddings"],
-        blocks=tuple(blocks),
-    )
-
-
-def _model(config: OptionReader, text: str) -> None:
-    size = config.number
-    layers, hidden, heads = size("num_layers", "encoder_num_layers"), size("hidden_size"), size("num_attention_heads")
-    if not (layers and hidden and heads):
-        return config.model()
-    gated, padded = config.on("swiglu"), re.search(r"dummy tokens \(new size: (\d+)\)", text)
-    shape: dict[str, Any] = {
-        "layers": layers,
-        "hidden": hidden,
-        "heads": heads,
-        "kv_heads": (size("num_query_groups") or 1) if config.on("group_query_attention") else heads,
-        "head_dim": size("kv_channels") or hidden // heads,
-        "ffn_hidden": size("ffn_hidden_size") or (int(4 * hidden * 2 / 3 / 64) * 64 if gated else 4 * hidden),
-        "gated_mlp": gated,
-        "vocab": size("padded_vocab_size", "vocab_size") or (padded and int(padded[1])),
-        "tied_embeddings": not config.on("untie_embeddings_and_output_weights"),
-    }
-    named = None
-    with suppress(InputError):
-        named = catalog.model(config.path("tokenizer_model").lower())
-    if not shape["vocab"] and not named:
-        config.reading.needed["vocab"] = "the arguments leave the vocabulary to the tokenizer: give its size"
-        config.reading.fallback["vocab"] = GPT2_PADDED_VOCAB
-    whole = _architecture(
-        config, shape | {"vocab": shape["vocab"] or (named.architecture.vocab if named else GPT2_PADDED_VOCAB)}
-    )
-    if (
-        named
-        and (named.architecture.layers, named.architecture.hidden) == (layers, hidden)
-        and abs(named.architecture.total_params / whole.total_params - 1) < 0.002
-    ):
-        config.put("model", named.id)
-    elif whole.moes or config.on("multi_latent_attention"):
-        config.put("arch", pack(whole))
-        config.reading.fallback.pop("vocab", None)
-    else:
-        config.reading.keys |= {key: value for key, value in shape.items() if value is not None} | (
-            {"vocab": whole.vocab} if named else {}
-        )
-    config.put("mtp_depth", size("mtp_num_layers") or (0 if "model" in config.reading.keys else None))
-    return None
-
-
-def modelled_expert_tp(tp: int, ep: int) -> int:
-    """We split an expert only past the EP group. Megatron, unless told this size, splits it as it splits attention."""
-    return max(1, tp // ep)
+    is_own = options.has_any("tensor_model_parallel_size", "num_layers") and not options.runs("megatron")
+    return Claim.CERTAIN if is_own and options.carrier in ("command", "listing") else Claim.NONE
 
 
 def _chunks(config: OptionReader, pp: float) -> float:
@@ -186,29 +72,33 @@ def _chunks(config: OptionReader, pp: float) -> float:
     return named or (max(1, layers // (pp * each)) if each else 1)
 
 
-def read(options: Options) -> Reading:
-    config = OptionReader("Megatron arguments", options)
+def _recompute(config: OptionReader) -> str:
+    """Selective recomputation of the attention core alone, its default, saves next to nothing under fused attention."""
+    kind = config.word("recompute_granularity") or ("selective" if config.on("recompute_activations") else "none")
+    if kind == "selective":
+        return "selective" if re.search("mlp|moe|layernorm|mla", config.word("recompute_modules")) else "none"
+    each, layers = config.number("recompute_num_layers") or 1, config.number("num_layers") or 0
+    if config.word("recompute_method") == "block" and kind == "full" and each < layers / config.reading.keys["pp"]:
+        config.unmodelled("recomputing only some layers, which is taken as selective")
+        return "selective"
+    return kind
+
+
+def read_training(config: OptionReader) -> None:
+    """Read the layout and the batch. ms-swift's `megatron` command has the same options."""
     size = config.number
-    config.reading.keys |= {"framework": "megatron", "stage": "sft" if config.on("sft") else "pretrain"}
-    try:
-        _model(config, options.text)
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
     axes = {"tp": "tensor_model", "pp": "pipeline_model", "cp": "context", "ep": "expert_model"}
     tp, pp, _, ep = (config.put(key, size(f"{axis}_parallel_size"), 1) for key, axis in axes.items())
     theirs, ours = size("expert_tensor_parallel_size") or tp, modelled_expert_tp(tp, ep)
-    if size("num_experts") and theirs != ours:
+    if (size("num_experts") or ep > 1) and theirs != ours:
         config.unmodelled(f"an expert tensor parallel size of {theirs}, which is taken as {ours}")
     config.put("vp", _chunks(config, pp))
-    config.put("gpus", size("world_size"))
-    config.put("seq_len", size("seq_length", "encoder_seq_length"))
     config.put("micro_batch", size("micro_batch_size"))
     batch = config.put("global_batch", size("global_batch_size"))
     config.put("accumulation_steps", None if batch else 1)
     samples = size("train_samples")
     config.put("steps", size("train_iters") or (samples and batch and max(1, int(samples // batch))))
-    selective = "selective" if config.on("recompute_activations") else None
-    config.put("recompute", config.word("recompute_granularity") or selective, "none")
+    config.put("recompute", _recompute(config))
     fsdp = config.on("use_torch_fsdp2", "use_megatron_fsdp", "use_custom_fsdp")
     strategy = {"no_shard": "none", "optim": "zero1", "optim_grads": "zero2"}.get(
         config.word("data_parallel_sharding_strategy"), "fsdp"
@@ -216,84 +106,54 @@ def read(options: Options) -> Reading:
     config.put("sharding", strategy if fsdp else "zero1" if config.on("use_distributed_optimizer") else "none")
     eight_bits = "mxfp8" if config.word("fp8_recipe") == "mxfp8" else "fp8"
     low = "nvfp4" if config.on("fp4", "fp4_format") else eight_bits if config.on("fp8", "fp8_format") else None
-    if not config.put("precision", low or ("fp16" if config.on("fp16") else "bf16" if config.on("bf16") else None)):
-        config.unmodelled("training in FP32, which is taken as 16 bits")
+    config.put("precision", low or ("fp16" if config.on("fp16") else "bf16" if config.on("bf16") else None), "fp32")
     config.put("optimizer", optimizer_of(config.word("optimizer")))
     config.put("offload", "optimizer" if config.on("optimizer_cpu_offload") else None)
+    if dropouts := [name for name in ("attention_dropout", "hidden_dropout") if config.number(name)]:
+        config.unmodelled(" and ".join(dropouts))
+
+
+def read(options: Options) -> Reading:
+    config = OptionReader("Megatron arguments", options)
+    config.reading.keys |= {"framework": "megatron", "stage": "sft" if config.on("sft") else "pretrain"}
+    try:
+        read_model(config, options.text)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+    config.values = (
+        {"attention_dropout": 0.1, "hidden_dropout": 0.1} | config.values
+        if options.carrier == "command"
+        else config.values
+    )
+    read_training(config)
+    config.put("gpus", config.number("world_size"))
+    config.put("seq_len", config.number("seq_length", "encoder_seq_length"))
     return config.done(HARMLESS | _PRINTED_REGARDLESS if options.carrier == "listing" else HARMLESS)
 
 
 def read_log(text: str) -> Reading | None:
-    if not (
-        lines := re.findall(
-            r"iteration +(\d+)/ *(\d+) \|[^\n]*?elapsed time per iteration \((ms|s)\): *(\d+(?:\.\d+)?)", text
-        )
-    ):
+    """While the batch ramps up, steps are shorter. Only those at the last batch count."""
+    pattern = (
+        r"iteration {1,12}(\d{1,12})/ {0,12}(\d{1,12}) \|[^\n]{0,200}?"
+        r"elapsed time per iteration \((ms|s)\): {0,12}(\d{1,12}(?:\.\d{1,9})?)([^\n]{0,400})"
+    )
+    if not (lines := list(re.finditer(pattern, text))):
         return None
-    seconds = steady((int(step), float(time) / (1000 if unit == "ms" else 1)) for step, _, unit, time in lines)
-    peak = max(numbers(r"max allocated: *#", text), default=0) / 1024
-    done, total = map(int, lines[-1][:2])
-    return log_reading(
+    batches = [last_number(r"global batch size: {0,12}#", line[5]) for line in lines]
+    times = [(int(line[1]), float(line[4]) / (1000 if line[3] == "ms" else 1)) for line in lines]
+    seconds = steady(timed for timed, batch in zip(times, batches, strict=True) if batch == batches[-1])
+    done, total = int(lines[-1][1]), int(lines[-1][2])
+    reading = log_reading(
         "Megatron log",
-        peak,
+        max(numbers(r"max allocated: {0,12}#", text), default=0) / 1024,
         done_steps=done,
         steps=total,
         pilot_step_seconds=seconds,
-        global_batch=last_number(r"global batch size: *#", text),
+        global_batch=batches[-1],
+        **start_of(stamp_before(text, lines[-1].start()), done * (seconds or 0)),
     )
-
-
-def _shape(job: JobToLaunch) -> dict[str, Any]:
-    shape = job.setup.model.architecture
-    mixers, mlps = [b for b in shape.blocks if b.mixes_tokens], [b for b in shape.blocks if isinstance(b, Mlp)]
-    mixer = mixers[0]
-    plain = (isinstance(mixer, Attention) and not (mixer.window or mixer.chunk or mixer.gated)) or (
-        isinstance(mixer, LatentAttention) and not mixer.index_heads
-    )
-    job.need(
-        plain and len(mixers) == 1 and len(mlps) <= 1 and len(shape.moes) <= 1 and mixer.count == shape.layers,
-        "flags are written only for layers of one kind of full attention, and this model has others",
-        "model",
-    )
-    feed = mlps[0] if mlps else shape.moes[0]
-    flags: dict[str, Any] = {
-        "num-layers": shape.layers,
-        "hidden-size": shape.hidden,
-        "num-attention-heads": shape.heads,
-        "ffn-hidden-size": feed.width,
-        "swiglu": feed.gated,
-        "vocab-size": shape.vocab,
-        "untie-embeddings-and-output-weights": not shape.tied_embeddings,
-        "normalization": "RMSNorm" if shape.final_norms == 1 else "LayerNorm",
-        "position-embedding-type": "rope",
-        "disable-bias-linear": not feed.bias,
-        "mtp-num-layers": job.setup.model.mtp_depth or None,
-    }
-    if isinstance(mixer, Attention):
-        flags |= {"group-query-attention": True, "num-query-groups": mixer.kv_heads, "kv-channels": mixer.head_dim}
-        flags |= {"qk-layernorm": mixer.qk_norm != "none", "add-qkv-bias": mixer.bias == "qkv"}
-    elif isinstance(mixer, LatentAttention):
-        flags |= {
-            "multi-latent-attention": True,
-            "q-lora-rank": mixer.query_rank or None,
-            "kv-lora-rank": mixer.kv_rank,
-        }
-        flags |= {
-            "qk-head-dim": mixer.nope_dim,
-            "qk-pos-emb-head-dim": mixer.rope_dim,
-            "v-head-dim": mixer.value_dim,
-            "qk-layernorm": True,
-        }
-    for moe in shape.moes:
-        flags |= {"num-experts": moe.experts, "moe-router-topk": moe.chosen, "moe-ffn-hidden-size": moe.width}
-        flags |= {
-            "moe-shared-expert-intermediate-size": moe.shared_width or None,
-            "moe-grouped-gemm": True,
-            "moe-token-dispatcher-type": "alltoall",
-        }
-        flags |= {"moe-layer-freq": f"([0]*{shape.layers - moe.count}+[1]*{moe.count})" if mlps else None}
-        flags |= {"expert-tensor-parallel-size": modelled_expert_tp(job.layout["tp"], job.layout["ep"])}
-    return flags
+    reading.fallback["framework"] = "megatron"
+    return reading
 
 
 def _pipeline(job: JobToLaunch) -> dict[str, Any]:
@@ -302,6 +162,13 @@ def _pipeline(job: JobToLaunch) -> dict[str, Any]:
         return {"num-virtual-stages-per-pipeline-rank": vp if vp > 1 else None}
     stages = "|".join(f"t*{count}" for count in layers_of_chunks(layers, pp * vp))
     return {"pipeline-model-parallel-layout": f"E{stages}{'m' * job.setup.model.mtp_depth}L"}
+
+
+def _recomputed_modules(job: JobToLaunch) -> list[str]:
+    """Name the modules whose saving the estimate counts."""
+    shape = job.setup.model.architecture
+    has_mlp = any(isinstance(block, Mlp) for block in shape.blocks)
+    return ["layernorm", *(["mlp"] if has_mlp else []), *(["moe_act"] if shape.moes else [])]
 
 
 def write(job: JobToLaunch) -> Launch:
@@ -319,11 +186,13 @@ def write(job: JobToLaunch) -> Launch:
         "offload",
     )
     job.need(setup.workload.packing is not False, "takes packed sequences in these settings", "packing")
-    flags = _shape(job) | {
+    flags = shape_flags(job) | {
         "seq-length": setup.workload.seq_len,
         "max-position-embeddings": setup.workload.seq_len,
         "micro-batch-size": layout["micro_batch"],
-        "global-batch-size": layout["global_batch"],
+        "global-batch-size": job.accumulation * job.dp * layout["micro_batch"],
+        "attention-dropout": 0.0,
+        "hidden-dropout": 0.0,
         "train-iters": job.steps,
         "sft": not setup.stage.pretrains,
         "tensor-model-parallel-size": layout["tp"],
@@ -339,7 +208,8 @@ def write(job: JobToLaunch) -> Launch:
         "ckpt-format": "fsdp_dtensor" if layout["sharding"] == "fsdp" else None,
         "recompute-granularity": None if layout["recompute"] == "none" else layout["recompute"],
         **({"recompute-method": "uniform", "recompute-num-layers": 1} if layout["recompute"] == "full" else {}),
-        "fp16" if precision == "fp16" else "bf16": True,
+        "recompute-modules": _recomputed_modules(job) if layout["recompute"] == "selective" else None,
+        "fp16" if precision == "fp16" else "bf16": precision != "fp32",
         **{
             "fp8": {"fp8-format": "hybrid"},
             "mxfp8": {"fp8-format": "e4m3", "fp8-recipe": "mxfp8"},
@@ -348,12 +218,18 @@ def write(job: JobToLaunch) -> Launch:
         "optimizer": "muon" if stack.optimizer == "muon" else None,
         "optimizer-cpu-offload": stack.offload == "optimizer",
         "use-precision-aware-optimizer": stack.offload == "optimizer",
-        "tokenizer-type": "HuggingFaceTokenizer",
+        "tokenizer-type": "HuggingFaceTokenizer" if setup.stage.pretrains else "SFTTokenizer",
+        "sft-tokenizer-prompt-format": None if setup.stage.pretrains else "default",
         "tokenizer-model": job.model,
         "data-path": f"{FILL_IN}: your indexed dataset",
         "lr": "3e-4",
+        **({"save": OUTPUT, "load": OUTPUT, "save-interval": job.save_steps} if job.save_steps else {}),
     }
-    script = Script((Command((torchrun.launcher(job), Flags(("pretrain_gpt.py",), flags))),))
+    # Before Blackwell, its TP and CP overlap only with one connection to the device. Its FSDP needs more than one.
+    connections = (
+        {"CUDA_DEVICE_MAX_CONNECTIONS": 1} if layout["tp"] * layout["cp"] > 1 and layout["sharding"] != "fsdp" else {}
+    )
+    script = Script((Command((torchrun.launcher(job), Flags(("pretrain_gpt.py",), flags)), environment=connections),))
     return Launch(
         {"megatron.sh": script}, (Command((Flags(("bash", "megatron.sh"), {}),), "from a checkout of Megatron-LM"),)
     )

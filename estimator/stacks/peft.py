@@ -1,30 +1,59 @@
-"""Adapters, as peft 0.22.0 has them. Each stack has its own names for the rank and the targets."""
+"""Adapters and quantized bases, as peft 0.22.0 has them. Each stack has its own names for the rank and the targets."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
+from estimator.catalog.names import quantized_bits
 from estimator.stacks.base.options import OptionReader
 
 ATTENTION_MODULES = ["q_proj", "k_proj", "v_proj", "o_proj"]
+MODULES = {
+    "qv": ["q_proj", "v_proj"],
+    "attention": ATTENTION_MODULES,
+    "all": [*ATTENTION_MODULES, "gate_proj", "up_proj", "down_proj"],
+}
 EMBEDDING_MODULES = ["embed_tokens", "lm_head"]
+USUAL_TARGETS = "qv"  # peft's own, for most families
+
+
+class Adapters(NamedTuple):
+    """A file's own values, each None where it is silent."""
+
+    in_use: bool
+    bits: float | None = None
+    rank: float | None = None
+    targets: Any = None
+    saved_modules: Any = None
 
 
 def lora_targets(modules: Any) -> str | None:
     if not modules:
         return None
-    return "all" if re.search(r"all|mlp|gate|up_|down_|fc|w[123]|h_to", str(modules).lower()) else "attention"
+    text = str(modules).lower()[:5000]
+    if re.search(r"all|mlp|gate|up_|down_|fc|w[123]|h_to|linear", text):
+        return "all"
+    return (
+        "attention"
+        if re.search(r"k_proj|o_proj|out_proj|dense|qkv|query_key|c_attn|\bwo\b|[(|][ko][|)]", text)
+        else "qv"
+    )
+
+
+def bits_in(config: OptionReader) -> int | None:
+    return 4 if config.on("load_in_4bit") else 8 if config.on("load_in_8bit") else None
 
 
 def read_adapters(
-    config: OptionReader, adapted: bool, bits: float | None, rank: tuple[Any, int], targets: tuple[Any, str], saved: Any
+    config: OptionReader, given: Adapters, usual_rank: int, usual_targets: str, model: object = ""
 ) -> None:
-    """`rank` and `targets` are each the file's value and the stack's default."""
-    config.put("tuning", "full" if not adapted else "qlora" if bits == 4 else "lora")
-    if not adapted:
+    """A base whose name says that it is quantized stays so, whatever the file asks."""
+    bits = given.bits or quantized_bits(str(model or ""))
+    config.put("tuning", "full" if not given.in_use else "qlora" if bits and bits < 8 else "lora")
+    if not given.in_use:
         return
     if bits not in (None, 4, 8):
-        config.unmodelled(f"a {bits}-bit base, which is taken as 16 bits")
-    config.put("lora_rank", *rank)
-    config.put("lora_targets", *targets)
+        config.unmodelled(f"a {bits}-bit base, which is taken as {4 if bits < 8 else 16} bits")
+    config.put("lora_rank", given.rank, usual_rank)
+    config.put("lora_targets", lora_targets(given.targets), usual_targets)
     config.put("base_8bit", bits == 8 or None)
-    config.put("train_embeddings", bool(re.search("embed|lm_head", str(saved))) or None)
+    config.put("train_embeddings", bool(re.search("embed|lm_head", str(given.saved_modules)[:5000])) or None)

@@ -20,22 +20,24 @@ HARMLESS = names("""
 
 
 def claims(options: Options) -> Claim:
-    return Claim.CERTAIN if options.has_any("model._component_") else Claim.NONE
+    return Claim.CERTAIN if options.has_any("model._component_", "policy_model._component_") else Claim.NONE
 
 
 def read(options: Options) -> Reading:
     config = OptionReader("torchtune config", options)
-    for name, value in config.values.items():  # a setting that is only another's name
-        if found := re.fullmatch(r"\$\{([\w.]+)\}", str(value)):
-            config.values[name] = config.values.get(found[1])
+    config.resolve_references()
     if not config.has("optimizer"):
         raise InputError("this torchtune config does not train anything: it has no optimizer")
-    builder, loss = config.word("model._component_").rpartition(".")[2], config.word("loss._component_")
+    builder, loss = (
+        config.word("model._component_", "policy_model._component_").rpartition(".")[2],
+        config.word("loss._component_"),
+    )
     adapted = re.match(r"q?lora_", builder)
     config.put("framework", "torchtune")
     config.model(builder[adapted.end() if adapted else 0 :], config.get("checkpointer.checkpoint_dir"))
     paired, teacher = "dpo" in loss, config.word("teacher_model._component_").rpartition(".")[2]
-    config.put("stage", "dpo" if paired else "distill" if teacher else "sft")
+    generates = "grpo" if "grpo" in loss or config.get("grpo_samples") else "ppo" if "ppo" in loss else None
+    config.put("stage", generates or ("dpo" if paired else "distill" if teacher else "sft"))
     if teacher:
         config.model(teacher, key="teacher")
     quantized = builder.startswith("qlora") or config.on("model.quantize_base")
@@ -43,11 +45,18 @@ def read(options: Options) -> Reading:
         config.get("model.lora_attn_modules")
         config.put("lora_rank", config.number("model.lora_rank"), 8)
         config.put("lora_targets", "all" if config.on("model.apply_lora_to_mlp") else "attention")
-    config.put("seq_len", config.number("tokenizer.max_seq_len"))
-    if not config.put("packing", config.switch("dataset.packed"), False):
-        config.put("padding", None, "longest")
-    config.put("micro_batch", (config.number("batch_size") or 0) * (1 + paired) or None)
-    config.put("accumulation_steps", config.number("gradient_accumulation_steps"), 1)
+    if generates:
+        config.put_caps(config.number("tokenizer.max_seq_len"), config.number("max_generated_tokens"), 512)
+        config.put("samples_per_prompt", config.number("grpo_samples"), 1)
+        config.put("prompts_per_step", config.number("batch_size"))
+        config.put("steps", config.number("num_steps") if generates == "grpo" else None)
+        config.put("kl_reference", True)
+    else:
+        config.put("seq_len", config.number("tokenizer.max_seq_len"))
+        if not config.put("packing", config.switch("dataset.packed"), False):
+            config.put("padding", None, "longest")
+        config.put("micro_batch", (config.number("batch_size") or 0) * (1 + paired) or None)
+        config.put("accumulation_steps", config.number("gradient_accumulation_steps"), 1)
     epochs = config.put("epochs", config.number("epochs"))
     if most := config.number("max_steps_per_epoch"):
         config.reading.notes.append(
@@ -67,12 +76,12 @@ def read(options: Options) -> Reading:
     config.put("loss", None if paired or not loss else "chunked" if "chunked" in loss or "linear" in loss else "plain")
     config.put("tp", config.number("tensor_parallel_dim"), 1)
     dtype = config.word("dtype")
-    config.put("precision", "bf16" if dtype == "bf16" else None)
+    config.put("precision", dtype if dtype in ("bf16", "fp32") else None)
     config.put(
         "optimizer",
         optimizer_of(config.word("optimizer._component_")) or ("adamw" if dtype == "fp32" else "adamw-bf16"),
     )
-    if dtype == "fp32":
-        config.unmodelled("dtype fp32: matmuls and activations are taken as 16-bit, so it will be slower and larger")
+    if config.on("optimizer_in_bwd"):
+        config.put("optimizer_in_backward", True)
     config.reading.fallback["sharding"] = "fsdp"
     return config.done(HARMLESS)

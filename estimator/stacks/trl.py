@@ -4,197 +4,243 @@ import re
 from typing import Any
 
 from estimator import catalog
-from estimator.catalog.constants import ASSUMED
+from estimator.base.errors import InputError, quoted
+from estimator.catalog.frameworks import LATEST
 from estimator.scenario.stages import stage_of
-from estimator.stacks import accelerate, hf_trainer, peft
-from estimator.stacks.base.launch import FILL_IN, Command, Flags, JobToLaunch, Launch
+from estimator.stacks import accelerate, hf_launch, hf_script, hf_trainer, peft
+from estimator.stacks.base.launch import CHECKPOINT, FILL_IN, Command, Flags, JobToLaunch, Launch
 from estimator.stacks.base.options import Claim, OptionReader, Options, names
 from estimator.stacks.base.reading import Reading
+from estimator.stacks.base.script import Calls
+from estimator.stacks.hf_trainer import Defaults
 
 PROGRAMS = ("trl",)
 # Options that change neither time nor memory.
 HARMLESS = names("""
-    dataset_name dataset_id_or_path dataset_config dataset_train_split dataset_test_split dataset_streaming
-    dataset_mixture datasets streaming test_split_size dataset_num_proc dataset_text_field dataset_kwargs
-    shuffle_dataset tokenizer_name_or_path chat_template_path chat_template_kwargs eos_token pad_token
-    ignore_bias_buffers lora_alpha lora_task_type use_rslora bnb_4bit_quant_type bnb_4bit_quant_storage
-    completion_only_loss assistant_only_loss truncation_mode packing_strategy eval_packing router_aux_loss_coef
-    disable_dropout beta loss_type loss_weights label_smoothing ld_alpha max_prompt_length desirable_weight
-    undesirable_weight center_rewards_coefficient teacher_model_revision precompute_ref_batch_size
+    dataset_id_or_path dataset_config dataset_train_split dataset_test_split dataset_streaming dataset_mixture datasets
+    streaming test_split_size dataset_num_proc dataset_text_field dataset_kwargs shuffle_dataset tokenizer_name_or_path
+    chat_template_path chat_template_kwargs eos_token pad_token ignore_bias_buffers lora_task_type use_rslora
+    bnb_4bit_quant_type bnb_4bit_quant_storage use_bnb_nested_quant completion_only_loss assistant_only_loss
+    truncation_mode packing_strategy eval_packing router_aux_loss_coef disable_dropout beta loss_type loss_weights
+    label_smoothing ld_alpha max_prompt_length desirable_weight undesirable_weight center_rewards_coefficient
+    teacher_model_revision precompute_ref_batch_size config max_completion_length padding_free pads_to_max_length
+    tokenizer_max_length
 """)
-
 # The same for GRPO.
 HARMLESS_IN_ROLLOUTS = names("""
     temperature top_p top_k min_p repetition_penalty epsilon epsilon_high delta reward_funcs reward_weights
     scale_rewards loss_type importance_sampling_level mask_truncated_completions log_completions
     num_completions_to_print log_unique_prompts vllm_server_host vllm_server_port vllm_server_timeout
-    vllm_server_base_url vllm_group_port
+    vllm_server_base_url vllm_group_port vllm_sampling_params vllm_max_model_length generation_kwargs
 """)
+# Its trainers, by the stage that each is estimated as.
+METHODS = {
+    **dict.fromkeys(("", "sft"), "sft"),
+    **dict.fromkeys(("grpo", "gspo", "rloo", "asyncgrpo", "onlinedpo", "nashmd", "xpo"), "grpo"),
+    **dict.fromkeys(("gkd", "gold", "distillation"), "distill"),
+    **dict.fromkeys(("kto", "bco"), "kto"),
+    **dict.fromkeys(("cpo", "simpo"), "simpo"),
+    **{name: name for name in ("dpo", "orpo", "reward", "ppo")},
+}
+DEFAULTS = Defaults(length=1024, recomputes=True, precision="bf16", weights_dtype="fp32", lora_rank=16)
+OWN_DEFAULTS_SINCE = "2025-08"  # before then its configs had the Trainer's precision and recomputation
 
 
 def claims(options: Options) -> Claim:
-    return Claim.LIKELY if options.has_any("model_name_or_path") else Claim.NONE
+    if options.runs("trl"):
+        return Claim.SURE
+    return Claim.LIKELY if options.has_any("model_name_or_path") or hf_script.method_of(Calls(options)) else Claim.NONE
 
 
-_ASSUMED_PROMPT_LEN = 128
-
-
-def read_rollouts(config: OptionReader, prefix: str = "") -> None:
-    """TRL's GRPO, which Axolotl takes under `trl`. Its cap is on the response alone."""
-    cap = config.number(f"{prefix}max_completion_length") or 512
+def read_rollouts(config: OptionReader, prefix: str = "", usual_cap: int = 512) -> None:
+    """Read TRL's GRPO, which Axolotl takes under `trl`. Its cap is on the response alone."""
+    keys = config.reading.keys
     config.harmless(HARMLESS_IN_ROLLOUTS, prefix)
-    config.put("samples_per_prompt", config.number(f"{prefix}num_generations"), 8)
-    config.put("seq_len", _ASSUMED_PROMPT_LEN + cap)
-    config.put("response_len", None, max(1, round(cap / ASSUMED.cap_over_mean)))
+    samples = config.put("samples_per_prompt", config.number(f"{prefix}num_generations"), 8)
+    config.put_caps(
+        config.number(f"{prefix}max_prompt_length"), config.number(f"{prefix}max_completion_length"), usual_cap
+    )
+    config.ask_for(samples_per_prompt=f"{prefix}num_generations", response_len=f"{prefix}max_completion_length")
     config.put("kl_reference", bool(config.number(f"{prefix}beta")))
-    engine = config.on(f"{prefix}use_vllm")
-    config.put("generator", "engine" if engine else "plain")
-    mode = config.word(f"{prefix}vllm_mode") or ("server" if prefix or config.get("vllm_server_host") else "colocate")
-    if engine and mode == "server":
+    if batch := config.number(f"{prefix}generation_batch_size"):
+        config.put("prompts_per_step", max(1, batch // samples))
+        keys.pop("accumulation_steps", None)
+    elif "accumulation_steps" in keys and (each := config.number(f"{prefix}steps_per_generation")):
+        # A round is then so many micro-batches.
+        keys |= {"steps": max(1, round(keys["steps"] * keys["accumulation_steps"] / each))} if "steps" in keys else {}
+        config.put("accumulation_steps", each)
+    if config.number(f"{prefix}num_iterations") not in (None, 1):
+        config.unmodelled("num_iterations, which trains on each round again")
+    config.put("generator", "engine" if config.on(f"{prefix}use_vllm") else "plain")
+
+
+def read_engine(config: OptionReader, mode: str, usual_share: float, prefix: str = "vllm_") -> None:
+    tp, share = config.number(f"{prefix}tensor_parallel_size"), config.number(f"{prefix}gpu_memory_utilization")
+    if config.reading.keys["generator"] != "engine":
+        return
+    if mode == "server":
         config.reading.keys |= {"placement": "async", "steps_in_flight": 1}
-        config.put("generation_gpus", config.number("vllm.tensor_parallel_size"), 1)
+        config.reading.has_server = True
+        config.put("generation_gpus", tp and tp * (config.number(f"{prefix}data_parallel_size") or 1), 1)
+        config.put("engine_tp", tp)
+    else:
+        config.put("engine_tp", tp, 1)
+        config.put("engine_sleeps", config.on("vllm_enable_sleep_mode", "trl.vllm_enable_sleep_mode") or None)
+        config.put("engine_memory_pct", share and round(100 * share, 4), 100 * usual_share)
 
 
-def _stage(config: OptionReader, file_name: str) -> str:
-    """The script decides it, not the config; so it goes by the settings that only one trainer has, then by the name."""
-    given = config.values.keys()
+def method_of(options: Options) -> str:
+    """The script decides it. A config goes by the settings that only one trainer has, and then by its file's name."""
+    if options.carrier == "script":
+        return hf_script.method_of(Calls(options)).lower()
+    if options.runs("trl"):
+        return "".join(options.program[1:2])
     own = {
-        "distill": ("teacher_model_name_or_path",),
-        "grpo": ("num_generations", "max_completion_length", "use_vllm", "reward_funcs"),
+        "distillation": ("teacher_model_name_or_path",),
+        "grpo": ("num_generations", "use_vllm", "reward_funcs"),
         "kto": ("desirable_weight", "undesirable_weight"),
         "reward": ("center_rewards_coefficient",),
         "dpo": ("beta", "precompute_ref_log_probs", "max_prompt_length", "label_smoothing"),
         "sft": ("packing", "dataset_text_field", "max_seq_length", "assistant_only_loss"),
     }
-    found = next((stage for stage, names in own.items() if given & names), None)
-    if found in (None, "dpo") and (
-        named := re.search(r"(?<![a-z])(dpo|orpo|simpo|kto|grpo|reward)(?![a-z])", file_name.lower())
-    ):
+    found = next((method for method, names in own.items() if options.has_any(*names)), None)
+    pattern = rf"(?<![a-z])({'|'.join(filter(None, METHODS))})(?![a-z])"
+    if named := re.search(pattern, "".join(options.program[:1]).lower()):
         return named[1]
-    return found or ("dpo" if config.word("loss_type").strip("[']") in ("sigmoid", "ipo", "hinge") else "")
+    if found in (None, "dpo") and (named := re.search(pattern, options.file_name.lower())) and named[1] != "sft":
+        return named[1]
+    is_paired = str(options.values.get("loss_type")).strip("[']") in ("sigmoid", "ipo", "hinge")
+    return found or ("grpo" if options.has_any("max_completion_length") else "dpo" if is_paired else "")
+
+
+def read_trainer(config: OptionReader, method: str, defaults: Defaults) -> None:
+    """Read any of its trainers. Unsloth runs them too, with defaults of its own."""
+    if method not in METHODS:
+        raise InputError(f"{quoted(method)} is not one of the methods that we estimate")
+    hf_trainer.put_stage(config, METHODS[method] if method else "")
+    if METHODS[method] == "distill":
+        config.model(config.path("teacher_model_name_or_path"), key="teacher")
+        config.put("teacher_mode", "on-policy")
+    hf_trainer.read_job(config, defaults)
+    if stage_of(config.reading.keys).generates:
+        read_rollouts(config)
+        if method != "grpo" and not config.get("num_generations"):
+            config.put("samples_per_prompt", None, 1 if METHODS[method] in ("distill", "ppo") else 2)
+    config.put("precomputed_reference", config.on("precompute_ref_log_probs") or None)
+    config.put("offload_activations", config.on("activation_offloading") or None)
+    config.harmless(HARMLESS)
+
+
+def _server(options: Options) -> Reading:
+    config = OptionReader("TRL's server", options)
+    config.reading.keys["generator"] = "engine"
+    read_engine(config, "server", 0, "")
+    return config.done(("model", "host", "port", "max_model_len"))
 
 
 def read(options: Options) -> Reading:
-    config = OptionReader("TRL config", options)
-    config.put("framework", "trl")
-    config.model(config.get("model_name_or_path"))
-    hf_trainer.put_stage(config, _stage(config, options.file_name))
-    bits = 4 if config.on("load_in_4bit") else 8 if config.on("load_in_8bit") else None
-    targets = peft.lora_targets(config.get("lora_target_modules")), "attention"  # peft's own are the query and value
-    peft.read_adapters(
-        config,
-        config.on("use_peft"),
-        bits,
-        (config.number("lora_r"), 16),
-        targets,
-        config.get("lora_modules_to_save"),
+    if options.program[:2] == ("trl", "vllm-serve"):
+        return _server(options)
+    config = hf_trainer.reader_of("TRL", "trl", options)
+    if not config.path("model_name_or_path") and config.get("config") and options.carrier == "command":
+        return config.asking_for_its_config("config")
+    settings = hf_script.settings_of(Calls(options)).name
+    is_plain = (
+        settings.endswith("TrainingArguments") or config.reading.keys.get("software_date", LATEST) < OWN_DEFAULTS_SINCE
     )
-    if teacher := config.get("teacher_model_name_or_path"):
-        config.model(teacher, key="teacher")
-        config.put("teacher_mode", "on-policy")
-    hf_trainer.read_batch(
-        config,
-        (config.number("per_device_train_batch_size"), 8),
-        config.number("max_steps"),
-        (config.number("num_train_epochs"), 3),
-    )
+    defaults = DEFAULTS._replace(recomputes=False, precision=None) if is_plain else DEFAULTS
+    is_from_peft = options.carrier == "script" and not Calls(options).find(".*", "usage").callee
+    read_trainer(config, method_of(options), defaults._replace(lora_rank=8) if is_from_peft else defaults)
     if stage_of(config.reading.keys).generates:
-        read_rollouts(config)
-    else:
-        hf_trainer.read_data(
-            config,
-            (config.number("max_length", "max_seq_length"), 1024),
-            config.switch("packing", "padding_free"),
-            config.get("pad_to_multiple_of") == (config.get("max_length") or 0),
+        read_engine(
+            config, config.word("vllm_mode") or ("server" if config.get("vllm_server_host") else "colocate"), 0.3
         )
-    if teacher:
-        config.reading.keys = {k: v for k, v in config.reading.keys.items() if k != "kl_reference"} | {
-            "samples_per_prompt": 1
-        }
-    config.harmless(HARMLESS)
-    config.put("precomputed_reference", config.on("precompute_ref_log_probs") or None)
-    config.put("offload_activations", config.on("activation_offloading") or None)
-    hf_trainer.read_optimizer(
-        config, config.word("optim"), config.word("dtype", "torch_dtype") in ("bfloat16", "float16")
-    )
-    recompute = config.switch("activation_checkpointing", "gradient_checkpointing")
-    return hf_trainer.read_the_rest(
-        config, (recompute, True), config.on("use_liger_kernel", "use_liger"), config.word("attn_implementation")
-    )
+    if options.runs("trl"):
+        accelerate.read_flags(config, "accelerate_config")
+    return config.done()
 
 
 def rollout_options(job: JobToLaunch) -> dict[str, Any]:
     setup, drawn = job.setup, job.setup.rollouts
-    job.need(
-        drawn.turns == 1 and not setup.scoring.others.get("reward_model"),
-        "takes turns and reward models only from a script of your own",
-        "stage",
-    )
-    job.need(
-        drawn.placement == "colocated" or drawn.steps_in_flight == 1,
-        "takes turns with its generating server: one step in flight",
-        "steps_in_flight",
-    )
-    own = {
-        "num_generations": drawn.samples_per_prompt,
-        "beta": 0.001 if drawn.kl_reference else 0.0,
-        "reward_funcs": [f"{FILL_IN}: your reward"],
-    }
+    own = {"num_generations": drawn.samples_per_prompt, "beta": 0.001 if drawn.kl_reference else 0.0}
     return (own if setup.stage.name == "grpo" else {}) | {
         "max_completion_length": setup.workload.seq_len - drawn.prompt_len,
-        "use_vllm": drawn.generator == "engine",
-        "vllm_mode": "server" if drawn.placement == "async" else "colocate",
+        "use_vllm": bool(job.engine),
+        "vllm_mode": job.engine and ("server" if drawn.placement == "async" else "colocate"),
+    }
+
+
+def engine_options(job: JobToLaunch, prefix: str = "") -> dict[str, Any]:
+    if not (engine := job.engine):
+        return {}
+    job.need(
+        engine.gpus % engine.tp == 0, f"cannot split {engine.gpus:,} GPUs into engines of {engine.tp}", "engine_tp"
+    )
+    own = {
+        "tensor_parallel_size": engine.tp,
+        "data_parallel_size": engine.gpus // engine.tp if job.setup.rollouts.placement == "async" else None,
+        "gpu_memory_utilization": engine.card_share,
+    }
+    return {prefix + name: value for name, value in own.items()}
+
+
+def data_options(own: hf_launch.TrainerJob) -> dict[str, Any]:
+    data = own.job.setup.workload
+    if own.job.setup.stage.generates:
+        return rollout_options(own.job)
+    is_sft = own.method in ("sft", "pretrain")
+    return {
+        "max_length": data.seq_len,
+        "packing": own.packs if is_sft else None,
+        "packing_strategy": "wrapped" if own.packs and own.attention != "flash_attention_2" else None,
+        "padding_free": data.padding == "none" if is_sft and not own.packs else None,
+        "pad_to_multiple_of": data.seq_len if data.padding == "fixed" else None,
+        "precompute_ref_log_probs": own.job.setup.scoring.precomputed_reference,
     }
 
 
 def write(job: JobToLaunch) -> Launch:
-    own, setup = hf_trainer.TrainerJob(job, ("sft", "dpo", "kto", "grpo", "reward", "distill")), job.setup
+    own, setup = hf_launch.TrainerJob(job, ("sft", "dpo", "kto", "grpo", "reward", "distill")), job.setup
     job.need(job.layout["loss"] == "chunked", "works its loss out in chunks, whatever is asked", "loss")
-    data, approach = setup.workload, own.approach
+    approach = own.approach
     settings: dict[str, Any] = {
         "model_name_or_path": job.model,
-        "dataset_name": hf_trainer.DATASET,
-        "dtype": "bfloat16" if own.pure_bf16 or setup.has_adapters else "float32",
-        "attn_implementation": "eager"
-        if setup.stack.attention == "eager"
-        else "flash_attention_2"
-        if data.packing and own.packs
-        else "sdpa",
+        "dataset_name": hf_launch.DATASET,
+        "reward_funcs": [hf_launch.REWARD] if own.method == "grpo" else None,
+        "dtype": own.dtype,
+        "attn_implementation": own.attention,
         "per_device_train_batch_size": own.micro_batch,
         "num_train_epochs": own.epochs,
         "optim": own.optimizer,
         "gradient_checkpointing": own.recomputes,
         "use_liger_kernel": own.fused,
         "activation_offloading": setup.stack.offload_activations or None,
-        "precompute_ref_log_probs": setup.scoring.precomputed_reference,
+        "vllm_server_host": own.server_host,
+        "vllm_enable_sleep_mode": setup.rollouts.engine_sleeps,
+        **data_options(own),
+        **(engine_options(job, "vllm_") if setup.rollouts.placement == "colocated" else {}),
     } | own.common
     if setup.has_adapters:
         settings |= {
             "use_peft": True,
             "lora_r": approach.lora_rank,
-            "lora_target_modules": "all-linear" if approach.lora_targets == "all" else peft.ATTENTION_MODULES,
+            "lora_dropout": 0.0,
+            "lora_task_type": "SEQ_CLS" if own.method == "reward" else None,
+            "lora_target_modules": "all-linear"
+            if approach.lora_targets == "all"
+            else peft.MODULES[approach.lora_targets],
             "lora_modules_to_save": peft.EMBEDDING_MODULES if approach.train_embeddings else None,
             "load_in_4bit": approach.tuning == "qlora",
             "load_in_8bit": bool(approach.base_8bit),
-            "bnb_4bit_quant_storage": "bfloat16" if own.sharding == "fsdp" and approach.tuning == "qlora" else None,
-        }
-    if setup.stage.generates:
-        settings |= rollout_options(job)
-    else:
-        settings |= {
-            "max_length": data.seq_len,
-            "packing": data.packing if own.packs else None,
-            "pad_to_multiple_of": data.seq_len if data.padding == "fixed" else None,
+            "bnb_4bit_quant_storage": own.dtype if own.fsdp and approach.tuning == "qlora" else None,
         }
     if own.method == "distill":
         teacher = catalog.models().get(setup.scoring.teacher or "")
         settings["teacher_model_name_or_path"] = (teacher and teacher.hub_id) or f"{FILL_IN}: the teacher"
     name, script = f"{own.method}.yaml", {"distill": "distillation"}.get(own.method, own.method)
-    commands = [
-        Command((accelerate.launcher("accelerate.yaml"), Flags(("-m", f"trl.scripts.{script}"), {"config": name})))
-    ]
-    if setup.rollouts.placement == "async":
-        commands.insert(
-            0, Command((Flags(("trl", "vllm-serve"), {"model": job.model}),), "first, on the generating GPUs")
-        )
-    return Launch({name: settings} | own.accelerate_file() | own.deepspeed_file(), tuple(commands))
+    flags = {"config": name, "resume_from_checkpoint": job.save_steps and CHECKPOINT}
+    trainer = Command((accelerate.launcher(job), Flags(("-m", f"trl.scripts.{script}"), flags)))
+    server = Flags(("trl", "vllm-serve"), {"model": job.model} | engine_options(job))
+    return Launch(
+        {name: settings} | own.accelerate_file() | own.deepspeed_file(), own.beside_its_server(server, trainer)
+    )

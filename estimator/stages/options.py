@@ -14,6 +14,7 @@ from estimator.step.work import (
     ModelWork,
     TrainingOptions,
     adapted_widths,
+    named_modules_shares,
 )
 
 
@@ -71,7 +72,10 @@ def options_of(
     frozen_bytes = layer_bytes, expert_bytes, embedding_bytes = _frozen_bytes(setup)
     sizes = model.dense_params, model.expert_params, model.embedding_params
     autocast = behaviours.runs_transformers and setup.cluster.weights_dtype == "fp32" and precision != "fp32"
+    kept, redone = named_modules_shares(shape) if behaviours.names_recomputed_modules else (0, 0)
     return TrainingOptions(
+        selective_kept=kept,
+        selective_redone=redone,
         seq_len=counted.longest_len or setup.workload.seq_len,
         filled_share=counted.filled_share,
         token_budget=stack.micro_batch_tokens or 0,
@@ -98,13 +102,15 @@ def options_of(
         moment_bytes=moment_bytes,
         fp32_moment_bytes=fp32_moment_bytes,
         unfused_optimizer=int(not behaviours.fused_optimizer and stack.optimizer in ("adamw", "adamw-bf16")),
+        keeps_gradients=int(not stack.optimizer_in_backward),
         matmul_bits=MATMUL_BITS[precision],
         emulated=int(gpu is not None and not gpu.has_hardware_for(precision)),
         block_scaled=int(precision in ("mxfp8", "nvfp4")),
         unfused=int(stack.kernels == "stock"),
         transformers=int(behaviours.runs_transformers),
         deepspeed=int("zero3" in behaviours.shardings),
-        accumulates_unsharded=int(behaviours.accumulates_unsharded),
+        prepares_fsdp=int(behaviours.prepares_fsdp),
+        accumulates_unsharded=int(not stack.sync_each_batch and stack.offload == "none"),
         wraps_adapters=int(behaviours.wraps_adapters),
         autocast=int(autocast),
         upcast=int(embedding_bytes == 4 and layer_bytes < 2 and precision != "fp32"),

@@ -18,6 +18,7 @@ from estimator.stages.training import Placement, Step, Training, forward_share, 
 from estimator.stages.workload import relative_to_model
 from estimator.step.job import Batch, Job, Pins
 from estimator.step.timing import time_of
+from estimator.step.verdict import LIKELY
 
 formula = formulas_of(Topic.STEP)
 
@@ -194,7 +195,12 @@ class Rl(Training):
     def job(self, gpus: int, pins: Pins) -> Job:
         """An engine that does not sleep goes on holding its share of the cards that train."""
         job, habit = super().job(gpus, pins), self.setup.stack.behaviours.engine
-        if habit == "sleeps" or self.decoding.plain or self.setup.rollouts.placement != "colocated":
+        sleeps = self.setup.rollouts.engine_sleeps
+        if (
+            (habit == "sleeps" if sleeps is None else sleeps)
+            or self.decoding.plain
+            or self.setup.rollouts.placement != "colocated"
+        ):
             return job
         with recording(None):
             engines = generation_of(self.decoding, job, gpus, self.rl_constants)
@@ -215,16 +221,23 @@ class Rl(Training):
             grain = min(self.setup.cluster.gpus_per_node, 1 << max(0, (gpus // SPLITS).bit_length() - 1))
             pools = {grain * round(gpus * part / SPLITS / grain) for part in range(1, SPLITS)} | {gpus - grain, grain}
             pools.add(self.pins.unit * max(1, round(gpus / 2 / self.pins.unit)))
+        node = self.setup.cluster.gpus_per_node
+        if self.setup.stack.behaviours.serves_from_one_node and not drawn.generation_gpus and gpus > node:
+            pools = {gpus - node}
         return sorted(count for count in pools if 0 < count < gpus)
 
     def place(self, gpus: int, searched: Sequence[tuple[Job, Found]]) -> Placement:
-        """Of the splits between pools, the fastest with headroom, or else that fits; if none does, the closest."""
+        """Of the splits between pools, take the fastest that is likely to fit. If none fits, take the fastest too. The one that comes closest would leave the engines a single GPU, and its
+        time would then make any saving of memory look like a gain in speed.
+        """
         ranked = []
         for job, found in searched:
             timed = self.round(gpus, job, time_of(job, found.layout).modelled, self.rl_constants)
             placement = Placement(gpus, job, *found).beside(timed.generation)
-            merit = timed.seconds if placement.fits else placement.needed_bytes
-            ranked.append(((not placement.fits, not placement.can_spare, merit), placement))
+            is_likely = placement.can_spare or (
+                placement.fits and len(searched) > 1 and self.chance_of(placement) >= LIKELY
+            )
+            ranked.append(((not is_likely, not placement.fits, timed.seconds), placement))
         return min(ranked, key=lambda entry: entry[0])[1]
 
     @cached_property

@@ -22,6 +22,7 @@ MONTH_SECONDS = 30 * 86400
 FIRST_GUESS_MFU, FIRST_GUESS_KEPT = 0.3, 0.7
 EVERY_NODE_UP_TO = 64
 COUNTS_PER_PASS = 4
+FAR_DEARER = 1.12
 
 
 def placements(stage: Training, counts: Sequence[int], pins: Pins) -> list[Placement]:
@@ -42,8 +43,10 @@ def place(stage: Training) -> Placement:
     check(stage.pins, devices, shape.heads, shape.layers, shape.experts)
     choose: Callable[[Training], Placement | None] = _for_a_month if setup.stage.pretrains else _fewest
     choose = partial(_typed, gpus=setup.cluster.gpus) if setup.cluster.gpus else choose
-    if found := choose(stage) or choose(stage.with_limits(Limits())):  # pins may leave the stack no layout
-        return found
+    # Pins may leave the stack no layout that it takes, and the job is then estimated with a warning.
+    for limits in (stage.limits, stage.limits._replace(excluded=()), Limits(loss=stage.limits.loss)):
+        if found := choose(stage.with_limits(limits)):
+            return found
     if setup.stack.global_batch:
         raise InputError(f"{setup.stack.global_batch:,} sequences do not divide among the replicas", "global_batch")
     pinned = [axis for axis in (*recipes.AXES, "generation_gpus") if axis in setup.values]
@@ -68,16 +71,37 @@ def _on_recipe(stage: Training, covering: Iterable[Recipe]) -> Placement | None:
 
 
 def _fewest(stage: Training) -> Placement | None:
-    """The smallest count with memory to spare, or a covering recipe's if that is no larger."""
+    """Take the smallest count with memory to spare, unless a larger one is much cheaper. A recipe's is the most."""
     recipe = _on_recipe(stage, recipes.covering(stage.setup))
     unit = 1 if stage.setup.rollouts.placement == "async" else stage.pins.unit
-    counts = [gpus for gpus in usual_counts(stage.setup) if gpus % unit == 0] or [unit]
-    counts = [gpus + (stage.setup.rollouts.generation_gpus or 0) for gpus in counts]
-    if recipe:
-        counts = [gpus for gpus in counts if gpus < recipe.gpus]
-    enough = [gpus for gpus in counts if gpus >= least_gpus(stage)] or counts[-1:]
+    sold = [gpus for gpus in usual_counts(stage.setup) if gpus % unit == 0] or [unit]
+    counts = [gpus + (stage.setup.rollouts.generation_gpus or 0) for gpus in sold]
+    fewer = [gpus for gpus in counts if not recipe or gpus < recipe.gpus]
+    enough = [gpus for gpus in fewer if gpus >= least_gpus(stage)] or fewer[-1:]
     best = _first_that_fits(stage, enough, COUNTS_PER_PASS)
-    return best if not recipe or (best and best.can_spare) else recipe
+    if recipe and not (best and best.can_spare):
+        return recipe
+    return _not_far_dearer(stage, best, fewer) if best and best.fits and not stage.setup.cluster.owned else best
+
+
+def _gpu_seconds(stage: Training, placement: Placement) -> float:
+    step = stage.step(placement)
+    seconds = stage.work.tokens.trained / step.tokens * step.seconds
+    return placement.gpus * (seconds + 60 * (stage.setup.margins.startup_minutes or 0))
+
+
+def _not_far_dearer(stage: Training, least: Placement, counts: Sequence[int]) -> Placement:
+    """The least count may split badly, or leave no memory to run fast in. Try rounder ones while they are cheaper."""
+    spent = {least.gpus: (_gpu_seconds(stage, least), least)}
+    larger = [gpus for gpus in counts if gpus > least.gpus and gpus.bit_count() == 1]
+    for gpus in [] if stage.setup.margins.mfu_pct else larger:
+        before = min(seconds for seconds, _ in spent.values())
+        for found in [one for one in placements(stage, [gpus], stage.pins) if one.can_spare]:
+            spent[gpus] = _gpu_seconds(stage, found), found
+        if gpus >= 1.5 * least.gpus and spent.get(gpus, (before,))[0] * FAR_DEARER > before:
+            break
+    cheapest = min(seconds for seconds, _ in spent.values())
+    return next(placement for seconds, placement in spent.values() if seconds <= FAR_DEARER * cheapest)
 
 
 def next_that_fits(stage: Training, gpus: int) -> int | None:

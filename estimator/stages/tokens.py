@@ -68,10 +68,12 @@ def dataset_tokens(setup: Setup, global_batch: float) -> Tokens:
         per_epoch = per_epoch or (
             tokens(examples=data.examples, sides=setup.stage.sides, kept_len=kept) if data.examples else 0
         )
-        mean_len = kept if data.padding == "longest" else mean_len
+        mean_len = kept if data.padding in ("longest", "none") else mean_len
         if data.padding == "fixed":
             slots = padding(seq_len=data.seq_len, kept_len=kept)
-        elif not attended:
+        elif not attended and (
+            not data.packing or setup.stack.attention == "flash"
+        ):  # only flash keeps packed ones apart
             attended = attended_len(kept_len_squared=lengths.mean(data.seq_len, 2), kept_len=kept)
     steps = setup.rollouts.steps
     trained = (
@@ -80,8 +82,9 @@ def dataset_tokens(setup: Setup, global_batch: float) -> Tokens:
         else trained_tokens(tokens=per_epoch, epochs=data.epochs, padding=slots)
     )
     counted = Tokens(per_epoch or trained / slots, trained, attended or data.seq_len, slots)
-    if lengths and data.padding == "longest":
+    if lengths and data.padding in ("longest", "none"):
         cut = lengths.cut(data.seq_len)
-        padded = None if setup.stack.micro_batch_tokens else cut  # a budget of tokens is filled without padding
+        # A budget of tokens is filled without padding.
+        padded = None if setup.stack.micro_batch_tokens or data.padding == "none" else cut
         return counted._replace(longest_len=cut.longest, filled_share=cut.mean() / cut.longest, lengths=padded)
     return counted

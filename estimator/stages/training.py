@@ -9,14 +9,13 @@ from typing import NamedTuple, Self, cast
 from estimator.base.arrays import maximum
 from estimator.base.origins import FITTED, SEARCHED, TYPED, origin_of, sourced
 from estimator.base.trail import Topic, formulas_of, recording
-from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import Constants, Fit, RlConstants, Traits
-from estimator.catalog.frameworks import Framework
 from estimator.catalog.schema import Accelerator
 from estimator.layout.search import Found
 from estimator.scenario.setup import Setup
 from estimator.stages.generation import Generation
+from estimator.stages.limits import limits_of
 from estimator.stages.options import Passes
 from estimator.stages.tokens import Tokens, dataset_tokens
 from estimator.stages.workload import Work
@@ -25,6 +24,7 @@ from estimator.step.job import Batch, Job, Layout, Limits, Pins, hardware_of
 from estimator.step.memory import Memory, memory_of
 from estimator.step.share import share_of
 from estimator.step.timing import StepTime, step_of
+from estimator.step.verdict import fit_probability
 
 formula = formulas_of(Topic.STEP)
 
@@ -110,7 +110,7 @@ class Training:
     def __init__(self, setup: Setup, work: Work, gpu: Accelerator, fit: Fit) -> None:
         self.setup, self.work, self.gpu, self.fit = setup, work, gpu, fit
         self.constants = fit.constants_for(setup.stack.behaviours, gpu)
-        self.pins, self.limits = Pins.of(setup.stack), limits_of(setup.stack.behaviours, setup.stack.kernels)
+        self.pins, self.limits = Pins.of(setup.stack), limits_of(setup)
         self.headroom_share: float = ASSUMED.headroom_share
         if budget := setup.stack.micro_batch_tokens:
             mean_len = work.options.seq_len * work.options.filled_share
@@ -199,6 +199,18 @@ class Training:
         ((job, found),) = searched
         return Placement(gpus, job, *found)
 
+    def chance_of(self, placement: Placement, memory: Memory | None = None) -> float:
+        """Return the probability that it fits. One that fits only by a recipe's word gets an assumed one."""
+        scale, needed = self.fit.memory_scale, placement.needed_bytes
+        memory = memory or memory_and_time(placement.job, placement.layout)[0]
+        chance = fit_probability(
+            card_share=needed / placement.job.hardware.capacity_bytes,
+            transient_share=memory.transient / needed,
+            resident_scale=sourced(scale.resident, FITTED),
+            transient_scale=sourced(scale.transient, FITTED),
+        )
+        return ASSUMED.recipe_fit_probability if placement.fits and chance < 0.5 else float(chance)
+
     def traits(self, gpus: int) -> Traits:
         """A model is known by its exact size, so that its config.json and its catalog entry are the same model."""
         setup, shape = self.setup, self.setup.model.architecture
@@ -258,17 +270,6 @@ class Pretraining(Training):
 
 def _sequences(setup: Setup, tokens: float) -> int:
     return max(1, math.ceil(min(tokens, MOST_BATCH_TOKENS) / setup.workload.seq_len))
-
-
-def limits_of(framework: Framework, kernels: str) -> Limits:
-    """Fused kernels may bring their own chunked loss to a stack that has stock ones."""
-    loss = "chunked" if framework.fuses_loss and kernels == "fused" != framework.kernels else framework.loss
-    return Limits(
-        framework.axes,
-        tuple(map(ShardingCode.of, framework.shardings)),
-        tuple(map(RecomputeCode.of, framework.recomputes)),
-        LossCode.of(loss) if loss else None,
-    )
 
 
 def memory_and_time(job: Job, layout: Layout) -> tuple[Memory, StepTime]:

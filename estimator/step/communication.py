@@ -122,15 +122,24 @@ def ep_seconds(
     near_byte_seconds: Num,
     far_byte_seconds: Num,
     crossing_exposed: Num,
+    dispatches_by_node: Num,
     matmul_bits: Num,
 ) -> Num:
-    """Out to the experts, in 8 bits at a low precision, and back in 16; forward and backward."""
+    """Out to the experts, in 8 bits at a low precision, and back in 16; forward and backward. A dispatcher that goes by
+    node passes a token on over the fast link while the next ones cross the network, so only the slower leg counts."""
     return (
         gpu_tokens
         * (passes - 1)
         * (1 + maximum(8, matmul_bits) / 16)
         * routed_bytes
-        * ((1 - 1 / ep) * near_byte_seconds + crossing_share * crossing_exposed * far_byte_seconds)
+        * (
+            (1 - 1 / ep) * near_byte_seconds
+            + maximum(
+                0,
+                crossing_share * crossing_exposed * far_byte_seconds
+                - dispatches_by_node * (1 - 1 / ep) * near_byte_seconds,
+            )
+        )
     )
 
 
@@ -326,6 +335,7 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
             near_byte_seconds=near,
             far_byte_seconds=far,
             crossing_exposed=fitted.crossing_exposed,
+            dispatches_by_node=options.dispatches_by_node,
             matmul_bits=options.matmul_bits,
         )
     if anywhere(pp > 1):

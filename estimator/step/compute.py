@@ -14,7 +14,7 @@ from estimator.base.trail import Topic, formulas_of
 from estimator.step.host import host_delay_of
 from estimator.step.job import Job, Layout
 from estimator.step.resident import scores_of
-from estimator.step.share import Share, by_recompute
+from estimator.step.share import Share, redone_share
 
 formula = formulas_of(Topic.STEP)
 
@@ -309,7 +309,7 @@ def compute_of(job: Job[Num], layout: Layout[Num], share: Share) -> Compute:
     load = gpu_tokens(micro_tokens=tokens, stage_share=stage, tp=layout.tp)
     times = passes(
         reference_passes=options.reference_passes,
-        redone_share=by_recompute(layout.recompute, 0, fitted.selective_redone, 1),
+        redone_share=redone_share(job, layout.recompute),
         full_redone=fitted.full_redone,
     )
     dense, expert, uneven = _seconds_per_token(job, layout, share, tokens)

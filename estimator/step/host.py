@@ -25,11 +25,11 @@ def adapter_seconds(
     matrices: Num,
     quantized_launch_seconds: Num,
     int8: Num,
-    int8_slowdown: Num,
+    int8_launch_seconds: Num,
 ) -> Num:
     """For one pass. Each adapter and each quantized matrix runs Python code and small kernels of its own."""
-    return adapted_matrices * adapter_launch_seconds + quantized * matrices * quantized_launch_seconds * (
-        1 + int8 * int8_slowdown
+    return adapted_matrices * adapter_launch_seconds + matrices * (
+        quantized * quantized_launch_seconds + int8 * int8_launch_seconds
     )
 
 
@@ -109,7 +109,7 @@ def host_delay_of(job: Job[Num], layout: Layout[Num], share: Share, stage_share:
             matrices=model.matrices,
             quantized_launch_seconds=fitted.quantized_launch_seconds,
             int8=options.int8,
-            int8_slowdown=fitted.int8_slowdown,
+            int8_launch_seconds=fitted.int8_launch_seconds,
         )
     if anywhere(hooked := options.transformers * share.gathers_weights):
         modules = hooked * gathered_modules(

@@ -85,6 +85,9 @@ class Pins(NamedTuple):
         return (self.pp or 1) * lcm((self.tp or 1) * (self.cp or 1), self.ep or 1)
 
 
+Condition = tuple[tuple[str, tuple[int, ...]], ...]  # facts of a layout, each with the values that meet it
+
+
 class Limits(NamedTuple):
     """What the stack can run, and so what the search may choose. A pin may lie outside it."""
 
@@ -92,6 +95,8 @@ class Limits(NamedTuple):
     shardings: tuple[ShardingCode, ...] = (ShardingCode.NONE, ShardingCode.ZERO1, ShardingCode.ZERO2, ShardingCode.FSDP)
     recomputes: tuple[RecomputeCode, ...] = tuple(RecomputeCode)
     loss: LossCode | None = None  # the stack's own; None leaves it to the search
+    excluded: tuple[Condition, ...] = ()  # combinations that the stack refuses, or that are better avoided in it
+    usual_axes: tuple[str, ...] = ()  # that measured runs of a similar job agree on
     allows_tight: bool = True  # a layout without headroom, where it is much faster
 
 

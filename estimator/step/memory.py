@@ -12,7 +12,7 @@ from estimator.base.vocabulary import LossCode
 from estimator.catalog.constants import ASSUMED
 from estimator.step.job import Job, Layout
 from estimator.step.resident import Resident, resident_of
-from estimator.step.share import Share, by_recompute, share_of
+from estimator.step.share import Share, kept_share, share_of
 
 formula = formulas_of(Topic.MEMORY)
 
@@ -76,10 +76,22 @@ def kept_bytes(
 
 @formula("Activations", "byte", "derived")
 def activations_bytes(
-    *, kept_bytes: Num, in_flight: Num, peak_tokens: Num, stored_bytes: Num, layers: Num, working_layers: Num
+    *,
+    kept_bytes: Num,
+    in_flight: Num,
+    peak_tokens: Num,
+    stored_bytes: Num,
+    layers: Num,
+    working_layers: Num,
+    eager_attention: Num,
+    heads: Num,
+    seq_len: Num,
 ) -> Num:
-    """Those kept, and those of the layer that the backward pass is in, with their gradients."""
-    return kept_bytes * in_flight + working_layers * peak_tokens * stored_bytes / layers
+    """They are those that are kept, and those of the layer that the backward pass is in, with their gradients. The
+    backward pass of eager attention's softmax holds one more set of scores, in FP32."""
+    return kept_bytes * in_flight + peak_tokens * (
+        working_layers * stored_bytes / layers + eager_attention * 4 * heads * seq_len
+    )
 
 
 @formula("Logits and their gradients", "byte", "derived")
@@ -206,20 +218,20 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
     """Add to the resident memory what comes and goes in each micro-batch."""
     model, options, fitted = job.model, job.options, job.constants
     tokens, stored, updated = resident.peak_tokens, resident.stored_bytes, resident.updated_params
-    kept_share = by_recompute(recompute, 1, fitted.selective_kept, 0)
+    share_kept = kept_share(job, recompute)
     saved = saved_bytes(
         peak_tokens=tokens,
         layer_share=resident.layer_share,
         hidden=model.hidden,
         layers=model.layers,
         fp32_stream=resident.fp32_stream,
-        kept_share=kept_share,
+        kept_share=share_kept,
     )
     kept = kept_bytes(
         peak_tokens=tokens,
         layer_share=resident.layer_share,
         stored_bytes=stored,
-        kept_share=kept_share,
+        kept_share=share_kept,
         saved_bytes=saved,
         offloads_activations=options.offloads_activations,
         layers=model.layers,
@@ -232,6 +244,9 @@ def peak_of(job: Job[Num], resident: Resident, recompute: Num, loss: Num) -> Mem
         stored_bytes=stored,
         layers=model.layers,
         working_layers=fitted.working_layers,
+        eager_attention=options.eager_attention,
+        heads=model.heads,
+        seq_len=options.seq_len,
     )
     chunked = 1 * (loss == LossCode.CHUNKED)
     of_loss = loss_bytes(

@@ -9,7 +9,7 @@ from estimator.step.compute import Compute
 from estimator.step.job import Job, Layout
 from estimator.step.memory import saved_bytes
 from estimator.step.resident import resident_of
-from estimator.step.share import Share, by_recompute
+from estimator.step.share import Share, kept_share
 
 formula = formulas_of(Topic.STEP)
 
@@ -51,14 +51,13 @@ def offload_of(job: Job[Num], layout: Layout[Num], share: Share, compute: Comput
         return OffloadTime()
     with recording(None):  # the trail has these under memory
         resident = resident_of(job, layout, share)
-        kept_share = by_recompute(layout.recompute, 1, fitted.selective_kept, 0)
         saved = saved_bytes(
             peak_tokens=compute.micro_tokens / layout.tp,
             layer_share=share.layer_share,
             hidden=model.hidden,
             layers=model.layers,
             fp32_stream=resident.fp32_stream,
-            kept_share=kept_share,
+            kept_share=kept_share(job, layout.recompute),
         )
     streaming = streaming_seconds(
         offloads_weights=options.offloads_weights,

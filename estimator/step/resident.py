@@ -67,12 +67,17 @@ def gradients_bytes(
     sharded_trained: Num,
     gradient_bytes: Num,
     trained_copies: Num,
+    keeps_gradients: Num,
 ) -> Num:
     """ZeRO-2 and FSDP shard them outside a pipeline, and send the shards to the host if the optimizer is there.
     The Trainer's FSDP holds them whole, in 16 bits, while they accumulate."""
-    return trained_copies * maximum(
-        holds_gradients * 2 * held_trained,
-        where(shards_gradients, sharded_trained * (1 - offloads_optimizer), held_trained) * gradient_bytes,
+    return (
+        keeps_gradients
+        * trained_copies
+        * maximum(
+            holds_gradients * 2 * held_trained,
+            where(shards_gradients, sharded_trained * (1 - offloads_optimizer), held_trained) * gradient_bytes,
+        )
     )
 
 
@@ -105,6 +110,7 @@ def eager_bytes(
     *,
     unfused: Num,
     unfused_bytes: Num,
+    stepwise_gelu_width: Num,
     frozen: Num,
     normed_width: Num,
     fp32_stream: Num,
@@ -114,9 +120,15 @@ def eager_bytes(
     """Stock norms work in FP32, and a trained one keeps its normalized input too.
 
     With FP32 weights, autocast gives each matmul its own 16-bit copy of its input. So it does for each FP32 adapter.
+    It also runs a stepwise GELU in FP32.
     """
     return (
-        unfused * (unfused_bytes + (1 - frozen) * normed_width * (2 + 2 * fp32_stream))
+        unfused
+        * (
+            unfused_bytes
+            + stepwise_gelu_width * (6 + 6 * fp32_stream)
+            + (1 - frozen) * normed_width * (2 + 2 * fp32_stream)
+        )
         + (1 - frozen) * fp32_stream * 2 * repeated_input_width
         + adapter_copy_bytes
     )
@@ -243,6 +255,7 @@ def _eager_of(job: Job[Num], fp32_stream: Num) -> Num:
     return eager_bytes(
         unfused=options.unfused,
         unfused_bytes=model.unfused_bytes,
+        stepwise_gelu_width=model.stepwise_gelu_width,
         frozen=options.frozen,
         normed_width=model.normed_width,
         fp32_stream=fp32_stream,
@@ -282,6 +295,7 @@ def resident_of(job: Job[Num], layout: Layout[Num], share: Share) -> Resident:
         held_trained=held,
         sharded_trained=sharded,
         holds_gradients=share.holds_gradients,
+        keeps_gradients=options.keeps_gradients,
         gradient_bytes=share.gradient_bytes,
         trained_copies=options.trained_copies,
     )

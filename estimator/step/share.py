@@ -120,10 +120,12 @@ def gathers_weights(*, fsdp: Num, pp: Num, dp: Num, cp: Num) -> Num:
 
 
 @formula("Trained weights are held in FP32", "yes (1) or no (0)", "transformers")
-def keeps_masters(*, masters: Num, sharding_adds_masters: Num, under_deepspeed: Num, gathers_weights: Num) -> Num:
+def keeps_masters(
+    *, masters: Num, sharding_adds_masters: Num, under_deepspeed: Num, gathers_weights: Num, prepares_fsdp: Num
+) -> Num:
     """DeepSpeed, and accelerate's FSDP under mixed precision, add master weights to a model that is loaded in 16
     bits."""
-    return maximum(masters, sharding_adds_masters * maximum(under_deepspeed, gathers_weights))
+    return maximum(masters, sharding_adds_masters * maximum(under_deepspeed, gathers_weights * (1 - prepares_fsdp)))
 
 
 def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
@@ -152,13 +154,18 @@ def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
         held_experts=experts,
     )
     fsdp, zero3 = 1 * (layout.sharding == ShardingCode.FSDP), 1 * (layout.sharding == ShardingCode.ZERO3)
-    zero = 1 * (layout.sharding >= ShardingCode.ZERO1) - fsdp
+    zero = (
+        1 * (layout.sharding >= ShardingCode.ZERO1)
+        - fsdp
+        - options.prepares_fsdp * (layout.sharding == ShardingCode.ZERO2)
+    )
     gathers = gathers_weights(fsdp=fsdp + zero3, pp=pp, dp=replicas, cp=cp)
     masters = keeps_masters(
         masters=options.masters,
         sharding_adds_masters=options.sharding_adds_masters,
         under_deepspeed=options.deepspeed * zero,
         gathers_weights=gathers,
+        prepares_fsdp=options.prepares_fsdp,
     )
     return Share(
         stages=parts,
@@ -191,3 +198,14 @@ def share_of(job: Job[Num], layout: Layout[Num]) -> Share:
 def by_recompute(recompute: Num, none: Num, selective: Num, full: Num) -> Num:
     """Whichever of the three goes with this recomputation."""
     return where(recompute == RecomputeCode.FULL, full, where(recompute == RecomputeCode.SELECTIVE, selective, none))
+
+
+def kept_share(job: Job[Num], recompute: Num) -> Num:
+    """Return the share of the activations that this recomputation keeps."""
+    known = job.options.selective_kept
+    return by_recompute(recompute, 1, where(known, known, job.constants.selective_kept), 0)
+
+
+def redone_share(job: Job[Num], recompute: Num) -> Num:
+    """Return the share of the forward pass that it does again. Norms and activation functions cost a fitted share."""
+    return by_recompute(recompute, 0, maximum(job.options.selective_redone, job.constants.selective_redone), 1)

@@ -53,7 +53,9 @@ def launched_seconds(
     *, matmul_seconds: Num, attention_seconds: Num, traffic_seconds: Num, exposed_seconds: Num, launch_seconds: Num
 ) -> Num:
     """A smooth maximum of the GPU's time and the host's."""
-    return ((matmul_seconds + attention_seconds + traffic_seconds + exposed_seconds) ** 2 + launch_seconds**2) ** 0.5
+    return ((matmul_seconds + attention_seconds + traffic_seconds + exposed_seconds) ** 3 + launch_seconds**3) ** (
+        1 / 3
+    )
 
 
 @formula("A micro-batch", "s", "derived")

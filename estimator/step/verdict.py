@@ -4,6 +4,7 @@ from estimator.base.arrays import Num, exp, log2, minimum
 from estimator.base.trail import Topic, formulas_of
 
 SURE = 0.9
+LIKELY = 0.75  # the least chance of a fit at which we choose or advise a job
 
 
 @formulas_of(Topic.MEMORY)("Chance that it fits", "probability", "derived")

@@ -1,9 +1,10 @@
 """What one token costs: the model's blocks summed into the numbers that every later formula reads."""
 
 from functools import lru_cache
+from math import gcd
 from typing import Generic, NamedTuple
 
-from estimator.architecture.blocks import Attending, Attention, Block, Matrix, Moe, Scanning
+from estimator.architecture.blocks import Attending, Attention, Block, Matrix, Mlp, Moe, Scanning
 from estimator.architecture.model import Architecture
 from estimator.base.arrays import N
 from estimator.base.trail import Topic, formulas_of
@@ -13,6 +14,9 @@ formula = formulas_of(Topic.FLOPS)
 # Bytes of an optimizer's moments for each trained parameter: beside 16-bit weights, and beside FP32 ones.
 MOMENT_BYTES = {"adamw": (4, 8), "adamw-bf16": (4, 4), "adamw-8bit": (2, 2), "muon": (2, 4)}
 WIDEST_FLASH_HEAD = 256  # wider ones fall back to slower kernels, as axolotl 0.21.0 notes for Gemma 4
+# transformers works out these families' GELU one operation at a time, and so keeps three more tensors of the MLP's
+# width.
+STEPWISE_GELU = ("gpt2", "gptj", "phi")
 FP32_MOMENT_BYTES = MOMENT_BYTES["adamw"][1]
 SPARE_EMBEDDINGS = ("muon", "adamw-8bit")  # these leave the embeddings to 32-bit Adam
 MATMUL_BITS = {"fp32": 32, "bf16": 16, "fp16": 16, "fp8": 8, "mxfp8": 8, "nvfp4": 4}
@@ -27,6 +31,7 @@ class ModelWork(NamedTuple, Generic[N]):
     matrices: N  # outside routed experts
     hidden: N
     heads: N
+    kv_heads: N
     vocab: N
     output_heads: N  # one, and one for each MTP module
     dense_params: N  # in blocks, outside routed experts
@@ -46,6 +51,7 @@ class ModelWork(NamedTuple, Generic[N]):
     activation_bytes: N
     expert_activation_bytes: N
     unfused_bytes: N  # what stock kernels keep besides: norms' inputs in FP32, and the gate's activation
+    stepwise_gelu_width: N
     normed_width: N
     repeated_input_width: N  # matmuls' inputs that another matmul shares
     scan_bytes: N
@@ -86,12 +92,14 @@ class TrainingOptions(NamedTuple, Generic[N]):
     moment_bytes: N  # beside 16-bit weights
     fp32_moment_bytes: N
     unfused_optimizer: N
+    keeps_gradients: N  # until the step ends
     matmul_bits: N
     emulated: N  # BF16 on a card without it
     block_scaled: N
     unfused: N
     transformers: N  # that library's model code, with PyTorch's or DeepSpeed's hooks on its modules
     deepspeed: N  # its ZeRO is DeepSpeed's
+    prepares_fsdp: N
     accumulates_unsharded: N
     wraps_adapters: N
     autocast: N  # FP32 weights, cast as they are used unless a sharding library does it
@@ -104,6 +112,8 @@ class TrainingOptions(NamedTuple, Generic[N]):
     fine_tunes: N
     blocks_on_sends: N
     blocks_on_zero1: N
+    selective_kept: N  # these two shares are 0 where the stack's selective recomputation is known only from its runs
+    selective_redone: N
     offloads_optimizer: N
     offloads_weights: N
     offloads_activations: N
@@ -148,6 +158,7 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
         matrices=sum(n * len(block.matrices(hidden)) for n, block in blocks),
         hidden=hidden,
         heads=architecture.heads,
+        kv_heads=gcd(*(block.kv_heads for _, block in blocks if isinstance(block, Attention))) or architecture.heads,
         vocab=architecture.vocab,
         output_heads=1 + mtp_depth,
         dense_params=projections + sum(n * block.params(hidden) for n, block in blocks) - expert_params,
@@ -171,6 +182,9 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
         activation_bytes=sum(n * block.activation_bytes(hidden) for n, block in blocks),
         expert_activation_bytes=sum(n * moe.expert_activation_bytes(hidden) for n, moe in moes),
         unfused_bytes=4 * outer_normed + 2 * inner_normed + 2 * sum(n * (b.gated_width() - hidden) for n, b in blocks),
+        stepwise_gelu_width=sum(
+            n * block.width for n, block in blocks if isinstance(block, Mlp) and architecture.family in STEPWISE_GELU
+        ),
         normed_width=outer_normed + inner_normed,
         repeated_input_width=sum(n * hidden * max(0, len(block.matrices(hidden)) - 2) for n, block in blocks),
         routed_share=architecture.routed_share,
@@ -182,6 +196,20 @@ def model_work(architecture: Architecture, mtp_depth: int, attended_len: float) 
         expert_width=widest.width if widest else 1,
         routed_bytes=sum(n * 2 * moe.chosen * (moe.latent or hidden) for n, moe in moes),
     )
+
+
+@lru_cache(maxsize=1024)
+def named_modules_shares(architecture: Architecture) -> tuple[float, float]:
+    """Return the shares of the activations that are kept and of the forward FLOPs that are redone, when the norms are
+    recomputed along with each dense MLP and each expert's activation function."""
+    hidden, model = architecture.hidden, model_work(architecture, 0, 1)
+    mlps = [block for block in architecture.blocks if isinstance(block, Mlp)]
+    freed = sum(2 * hidden * block.count for block in architecture.blocks)
+    freed += sum(2 * mlp.count * mlp.inner_activations() for mlp in mlps)
+    freed += sum(2 * moe.count * moe.chosen * moe.width for moe in architecture.moes)
+    redone = sum(2 * mlp.count * _params(mlp.matrices(hidden)) for mlp in mlps)
+    stored, forward = model.activation_bytes + model.expert_activation_bytes, model.dense_flops + model.expert_flops
+    return 1 - freed / stored, redone / forward
 
 
 def _params(matrices: list[Matrix]) -> int:

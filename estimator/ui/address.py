@@ -12,16 +12,15 @@ class Address:
         self.page = page
         self.written: dict[str, str] = {}
         self.seen: list[tuple[str, str]] = []  # as it arrived: Streamlit goes on sending this until the next edit
-        self.edited = False  # in this run, so the browser's URL is out of date whatever it says
 
     @property
     def link(self) -> str:
         return links.address(self.page, self.written).rstrip("?")
 
     def arrived(self, max_length: int = links.MAX_LINK_LENGTH) -> tuple[dict[str, str], list[str]] | None:
-        """The keys of a link that was opened, or reached by Back, with notes on what was dropped."""
+        """Return the keys of a link that was opened, or reached by Back, with notes on what was dropped."""
         pairs = [(key, value) for key in st.query_params for value in st.query_params.get_all(key)]
-        if self.edited or not pairs or pairs == self.seen or sorted(pairs) == sorted(self.written.items()):
+        if not pairs or pairs == self.seen or sorted(pairs) == sorted(self.written.items()):
             return None
         self.seen = pairs
         try:
@@ -29,10 +28,14 @@ class Address:
         except InputError as error:
             return {}, [f"Nothing was read from the {error}."]
 
-    def write(self, keys: dict[str, str]) -> None:
+    def expect(self, keys: dict[str, str]) -> None:
+        """The browser is about to be sent here, with these keys, which are then no news."""
+        self.written, self.seen = keys, []
+
+    def write(self, keys: dict[str, str], is_an_edit: bool) -> None:
         """An edit is an entry in the browser's history, so Back undoes it. Nothing else adds one."""
-        self.written, edited, self.edited = keys, self.edited, False
-        if edited:
+        self.written = keys
+        if is_an_edit:
             self.seen = []
             st.query_params.from_dict(keys)
         elif st.query_params.to_dict() != keys:

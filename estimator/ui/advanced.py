@@ -1,15 +1,15 @@
 """The folded inputs, one group at a time; and a line that names whatever is set out of sight."""
 
+from collections.abc import Collection
+
 import streamlit as st
 
-from estimator.planning import terms as plans
-from estimator.presentation.rows import shown
-from estimator.scenario.keys import GROUPS, MEASUREMENT, MODEL
+from estimator.scenario.keys import GROUPS, MODEL
 from estimator.scenario.resolver import unmet
 from estimator.scenario.scenario import KEYS
 from estimator.scenario.stages import stage_of
-from estimator.ui import file_inputs, widgets
-from estimator.ui.draft import FIELDS, Draft
+from estimator.state.draft import Draft, listed
+from estimator.ui import widgets
 from estimator.ui.elements import folded, say
 
 NETWORKS_GBIT = {
@@ -57,8 +57,6 @@ def show(draft: Draft) -> None:
             if group == "Cluster":
                 _network_preset(draft)
             widgets.grid(draft, groups.get(group, ()))
-            if group == MEASUREMENT and draft.page != plans.PAGE:
-                file_inputs.paste_log(draft)
 
 
 def _network_preset(draft: Draft) -> None:
@@ -69,21 +67,15 @@ def _network_preset(draft: Draft) -> None:
     st.selectbox("Network", NETWORKS_GBIT, None, placeholder="The accelerator's usual one", **state)
 
 
-def out_of_sight(draft: Draft) -> None:
-    """Call it after every input is drawn."""
-    hidden = {
-        name: value for name, value in draft.scenario.typed.items() if name not in draft.drawn | {"stage", "price"}
-    }
-    if draft.awaiting_config:
-        hidden = {name: value for name, value in hidden.items() if name not in MODEL}
-    listed = ", ".join(f"{FIELDS[name].title} {shown(name, value)}" for name, value in hidden.items())
-    say("small", f"Also set: {listed}." if hidden else "")
-
-    def start_over() -> None:
-        draft.start_over()
-        draft.address.edited = True
-
+def out_of_sight(draft: Draft, among: Collection[str] = KEYS) -> None:
+    """Name what is set and has no field in sight. Call it after every input is drawn."""
+    seen = draft.drawn | {"stage", "size_unknown"} | ({*MODEL} if draft.awaiting_config else set())
+    seen |= {"price"} if draft.shown else set()
+    hidden = {name: value for name, value in draft.work.typed.items() if name in among and name not in seen}
+    say("small", f"Also set: {listed(hidden)}." if hidden else "")
     with st.container(horizontal=True):
         if hidden:
-            st.button("Clear these", type="tertiary", on_click=lambda: draft.edit(**dict.fromkeys(hidden)))
-        st.button("Start over", type="tertiary", on_click=start_over)
+            st.button("Clear these", type="tertiary", on_click=draft.clear, args=(hidden,))
+        st.button("Start over", type="tertiary", on_click=draft.start_over)
+        if draft.earlier and not draft.offers_undo:
+            st.button("Undo", type="tertiary", on_click=draft.undo)

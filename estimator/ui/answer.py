@@ -1,62 +1,84 @@
-"""The answer: four cards, one sentence, the warnings, and what would make a job fit or go faster."""
+"""The answer: four cards, one sentence and the warnings; and notes on the last change."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import streamlit as st
 
-from estimator.answer.alternatives import fewer_gpus, safe_layout, tight_layout
-from estimator.answer.fixes import fixes_for, speedups
 from estimator.answer.result import Estimate, verifying_recipe
 from estimator.base.errors import InputError
-from estimator.base.figures import count, duration, percent
+from estimator.base.figures import NONE, count, duration
 from estimator.charts.time_lines import progress_chart
-from estimator.layout import recipes
 from estimator.presentation import evidence_rows, rows, sentences
 from estimator.presentation.rows import Link, Marked, between
-from estimator.scenario.keys import LAYOUT, PATHS
-from estimator.ui import widgets
-from estimator.ui.draft import FIELDS, Draft, labelled
-from estimator.ui.elements import card, chart, literal, row, say, table
+from estimator.scenario.keys import PATHS
+from estimator.state.draft import FIELDS, Draft, labelled
+from estimator.state.work import UNKNOWN
+from estimator.ui import details, widgets
+from estimator.ui.elements import card, chart, row, say, table
 
-WELL_BELOW = 0.8  # a measured speed, over the predicted one
+NO_TOTAL = "Needs the data's size"
 
 
-def _likely(low: float | None, high: float | None, show: Callable[[float], str]) -> str:
-    return f"Likely {between(low, high, show)}" if high else ""
+def _likely(result: Estimate, key: str, show: Callable[[float], str]) -> str:
+    low, high = getattr(result, f"{key}_p10"), getattr(result, f"{key}_p90")
+    return f"Likely {between(low, high, show)}" if high else "" if result.has_total else NO_TOTAL
+
+
+def _gpus_card(result: Estimate) -> None:
+    setup = result.setup
+    is_a_need = result.fits and not (setup.cluster.gpus or setup.stage.pretrains)
+    rule = "Unless you type it: a round count that fits and takes about a month."
+    if not setup.stage.pretrains:
+        rule = "Unless you type it: the fewest that fit with memory to spare, unless a few more are much cheaper."
+    judges = f"and {setup.rollouts.reward_gpus:,} for rewards" if setup.rollouts.reward_gpus else ""
+    card(
+        "GPUs needed" if is_a_need else "GPUs",
+        f"{result.gpus:,}",
+        rule,
+        judges,
+        Marked(sentences.fit(result)),
+        sentences.memory(result),
+    )
 
 
 def cards(draft: Draft, result: Estimate) -> None:
-    setup, money, placement = result.setup, result.setup.money, result.calculation.placement
+    money = result.setup.money
     with st.container(key="cards"):
-        gpus, time, hours, cost = st.columns([1.15, 1.05, 1.05, 1.2], border=True, gap="xsmall")
+        gpus, time, hours, cost = st.columns([1.1, 1.05, 1.2, 1.15], border=True, gap="xsmall")
     with gpus:
-        title = "GPUs" if setup.cluster.gpus or setup.stage.pretrains else "GPUs needed"
-        rule = "Unless you type it: a round count that fits and takes about a month."
-        if not setup.stage.pretrains:
-            rule = "Unless you type it: the fewest that fit with memory to spare, or a published recipe's."
-        roomy = placement and placement.has_headroom
-        fit = {True: "Fits in memory" if roomy else "Fits, tightly", False: "Does not fit", None: "Fit not checked"}
-        judges = f"and {setup.rollouts.reward_gpus:,} for rewards" if setup.rollouts.reward_gpus else ""
-        card(title, f"{result.gpus:,}", rule, judges, Marked(fit[result.fits]), sentences.memory(result))
+        _gpus_card(result)
     with time:
-        spread = _likely(result.wall_hours_p10, result.wall_hours_p90, duration)
         meaning = f"{sentences.NOT_A_QUOTE} {sentences.range_meaning(result)}"
-        card("Wall time", duration(result.wall_hours), meaning, spread, f"Speed {sentences.speed_source(result)}")
+        value = duration(result.wall_hours) if result.has_total else NONE
+        flops = f"{count(result.total_flops)} FLOPs in all" if result.has_total else ""
+        card(
+            "Wall time",
+            value,
+            meaning,
+            _likely(result, "wall_hours", duration),
+            f"Speed {sentences.speed_source(result)}",
+            flops,
+        )
     with hours:
-        meaning = "GPUs × the time they are held. MFU is the share of their dense BF16 peak that goes into the model."
-        spread = _likely(result.gpu_hours_p10, result.gpu_hours_p90, count)
+        meaning = (
+            "GPUs × the time they are held. MFU is the share of their dense BF16 peak that goes into the model. Your "
+            "log will show the steady one; the end-to-end one counts evaluation, restarts and start-up too."
+        )
         card(
             "GPU-hours",
             count(result.gpu_hours),
             meaning,
-            spread,
-            f"MFU {percent(result.mfu_pct / 100)}",
+            _likely(result, "gpu_hours", count),
+            sentences.mfu(result),
             sentences.own_peak(result),
         )
     with cost:
-        spread = _likely(result.cost_usd_p10, result.cost_usd_p90, money.amount)
-        card("Cost", money.amount(result.cost_usd), f"{sentences.RENTAL_ONLY} {sentences.NOT_A_QUOTE}", spread)
+        card(
+            "Cost",
+            money.amount(result.cost_usd),
+            f"{sentences.RENTAL_ONLY} {sentences.NOT_A_QUOTE}",
+            _likely(result, "cost_usd", money.amount),
+        )
         hidden = "visible" if result.price is None or result.scenario.price is not None else "collapsed"
         title = f"Your rate, {money.code} a GPU-hour"
         widgets.text(draft, "price", title, "such as 2.50", "Your rate ({})", label_visibility=hidden)
@@ -66,67 +88,47 @@ def show(draft: Draft, result: Estimate) -> None:
     say("title", sentences.title(result))
     cards(draft, result)
     say("lead", f"{sentences.verdict(result)} {sentences.finish(result)}")
-    bill = sentences.whole_bill(result) or ("GPU rental only." if result.cost_usd else "")
-    say("small", f"{sentences.buffers(result)} {sentences.price_basis(result)} {bill}")
+    recipe = verifying_recipe(result.calculation)
+    source = (
+        (" Its layout is that of ", Link("a published run", recipe.url), ", which fitted in memory.") if recipe else ()
+    )
+    basis = (
+        sentences.plain_sum(result),
+        sentences.buffers(result),
+        sentences.price_basis(result),
+        sentences.per_token(result),
+        sentences.whole_bill(result),
+    )
+    say("small", (" ".join(filter(None, basis)), *source))
     say("plain", sentences.against_prediction(result), evidence_rows.reported(result))
     say("error" if result.fits is False else "warning", *result.warnings)
     with st.container():
-        if result.calculation.totals.spent:
+        if result.fits is False and draft.view != details.ADVICE:
+            st.button(
+                "Show what would make it fit", type="primary", on_click=setattr, args=(draft, "view", details.ADVICE)
+            )
+        if result.calculation.totals.spent and result.has_total and result.calculation.done_share < 1:
             table(rows.progress(result))
             chart(progress_chart(result), "progress", "Progress so far against the plan, and the forecast")
-        _changes(draft, result)
-        _setting(draft, result)
-
-
-def _buttons(draft: Draft, lead: str, key: str, changes: Sequence[tuple[str, dict[str, Any]]]) -> None:
-    with row(key=key):
-        st.markdown(lead, width="content")
-        for number, (label, change) in enumerate(changes):
-            st.button(literal(label), key=f"{key}{number}", on_click=draft.edit, kwargs=change, size="small")
-
-
-def _changes(draft: Draft, result: Estimate) -> None:
-    if result.fits is False:
-        fixes = fixes_for(result)
-        _buttons(draft, "**Each of these fits:**" if fixes else "No single change makes it fit.", "fixes", fixes)
-        return
-    measured = result.calculation.measurement
-    found = speedups(result)[:4] if measured and measured.speed < WELL_BELOW * measured.predicted else []
-    found += filter(None, (fewer_gpus(result.calculation), tight_layout(result.calculation)))
-    for title, some in (("Faster", found), ("Safer", [*filter(None, [safe_layout(result.calculation)])])):
-        if some:
-            _buttons(draft, f"**{title}:**", title.lower(), [(f"{one.label}: {one.gain}", one.changes) for one in some])
-    shape, model = result.setup.model.architecture, result.setup.model
-    if shape.mtp_layers and not (model.mtp_depth or model.entry) and result.scenario.mtp_depth is None:
-        st.button("Train its MTP layers too", size="small", on_click=lambda: draft.edit(mtp_depth=shape.mtp_layers))
-
-
-def _setting(draft: Draft, result: Estimate) -> None:
-    """The layout, and the published recipe that verifies it or could."""
-    setup, recipe = result.setup, verifying_recipe(result.calculation)
-    if not result.calculation.placement:
-        return
-    source = (" Verified by ", Link("a published run", recipe.url), ", which fitted in memory.") if recipe else ()
-    say("small", (f"{sentences.layout(result)} {sentences.stack(result)}", *source))
-    if not recipe and (covering := recipes.covering(setup)):
-        changes = dict.fromkeys(LAYOUT) | recipes.axes_of(covering[0]) | {"gpus": covering[0].gpus}
-        use = literal(f"Use the verified recipe: {covering[0].gpus:,} × {setup.gpu_name}")
-        st.button(use, help=sentences.recipe_setting(covering[0]), on_click=draft.edit, kwargs=changes, size="small")
+        shape, model = result.setup.model.architecture, result.setup.model
+        if shape.mtp_layers and not (model.mtp_depth or model.entry) and result.scenario.mtp_depth is None:
+            st.button("Train its MTP layers too", size="small", on_click=lambda: draft.edit(mtp_depth=shape.mtp_layers))
 
 
 def messages(draft: Draft) -> None:
-    """Notes on the last edit or link, and any value that is not used. Call it after the inputs are drawn."""
-    say("warning", *draft.notes)
+    """Show notes on the last edit or link, and any value that is not used. Call it after the inputs are drawn."""
+    with row(wrap=False, key="notes"):
+        say("warning", *draft.notes)
+        if draft.offers_undo and draft.earlier:
+            st.button("Undo", key="undo.noted", size="small", on_click=draft.undo)
     with st.container():
-        if draft.gave_way:
-            st.button("Put back", size="small", on_click=draft.edit, kwargs=draft.gave_way)
         if names := [name for name in draft.rejected if name not in PATHS]:
             say("error", sentences.left_out([str(FIELDS[name].title) for name in names]))
-            widgets.grid(draft, [name for name in names if name != "price"])
+            widgets.grid(draft, [name for name in names if name != "price" or not draft.shown])
 
 
 def refusal(draft: Draft, error: InputError) -> None:
-    """In place of an answer. A field at fault that is out of sight is brought here, and each can be cleared."""
+    """Show it in place of an answer. A field at fault that is out of sight is brought here, and each can be cleared."""
     say("error", f"No estimate. {labelled(error)}")
     names = [
         name for name in error.fields if name in FIELDS and name not in (*PATHS, "arch", "lengths", "model", "gpu")
@@ -134,7 +136,6 @@ def refusal(draft: Draft, error: InputError) -> None:
     draft.refusal = None
     widgets.grid(draft, names)
     with row():
-        for name in [
-            name for name in error.fields if name in draft.scenario.typed | draft.scenario.auto | draft.terms.typed
-        ]:
-            st.button(f"Clear {FIELDS[name].title}", key=f"clear.{name}", on_click=draft.edit, kwargs={name: None})
+        for name in error.fields:
+            if (draft.scenario.auto | draft.work.typed).get(name, UNKNOWN) != UNKNOWN:
+                st.button(f"Clear {FIELDS[name].title}", key=f"clear.{name}", on_click=draft.edit, kwargs={name: None})

@@ -1,5 +1,8 @@
 // The browser's side of ui/browser.py.
-const STORE = "llm-estimator.programme";
+const PROGRAMME = "llm-estimator.programme"; // shared by every tab, and kept between visits
+const PAGES = "llm-estimator.pages"; // of this tab alone
+const RETRY_MS = 1500;
+const state = (window.llmEstimator ??= { done: new Set() });
 
 // Streamlit follows the history, so one entry and one event make a whole change of page.
 function go(link, replace) {
@@ -8,23 +11,45 @@ function go(link, replace) {
   document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
 }
 
-async function copy(button) {
-  const label = (button.dataset.label ??= button.textContent);
+// A field that was typed in is sent when it loses focus. Wait until the server has drawn the page that follows from it.
+async function upToDate() {
+  const isRunning = () => !document.querySelector("[data-test-script-state=notRunning]");
+  if (!state.hasTyped && !isRunning()) return;
+  const id = String(Math.random());
+  for (let waited = 0; state.data.answered !== id || isRunning(); waited += 25) {
+    if (waited > 30000) throw new Error("The server does not answer.");
+    if (waited % RETRY_MS === 0 && state.data.answered !== id && (!waited || !isRunning())) state.tell("asked", id);
+    await new Promise((resolve) => setTimeout(resolve, 25));
+  }
+  await new Promise((resolve) => setTimeout(resolve, 50));
+  state.hasTyped = false;
+}
+
+async function copy(label) {
+  const buttons = () => [...document.querySelectorAll("[data-copy]")];
+  const button = () => buttons().find((one) => (one.dataset.label ?? one.textContent) === label) ?? buttons()[0];
+  const link = upToDate().then(() => button().dataset.copy);
   try {
-    await navigator.clipboard.writeText(button.dataset.copy);
-    button.textContent = "Copied";
-    setTimeout(() => (button.textContent = label), 1500);
+    // Safari allows a copy only within the click, so it is handed the link's promise.
+    const text = link.then((found) => new Blob([found], { type: "text/plain" }));
+    await navigator.clipboard.write([new ClipboardItem({ "text/plain": text })]);
+    const shown = button();
+    shown.dataset.label ??= shown.textContent;
+    shown.textContent = "Copied";
+    setTimeout(() => (shown.textContent = shown.dataset.label), 1500);
   } catch {
-    prompt("Copy this link", button.dataset.copy); // a page served over plain HTTP has no clipboard
+    link.then((found) => prompt("Copy this link", found)); // a page served over plain HTTP has no clipboard
   }
 }
 
-function clicked(event) {
+async function clicked(event) {
   const target = event.target.closest("[data-go], [data-copy]");
-  if (target?.dataset.copy) copy(target);
+  if (target?.dataset.copy) copy(target.dataset.label ?? target.textContent);
   else if (target && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
-    go(target.dataset.go, target.hasAttribute("aria-current"));
+    const isHere = target.hasAttribute("aria-current");
+    if (state.hasTyped) await upToDate();
+    if (!isHere) go(target.dataset.go, false);
   }
 }
 
@@ -35,25 +60,48 @@ function save({ name, base64 }) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60000);
 }
 
-// Of the session's programme and the browser's, the later wins.
-function keep(own, tell) {
+function stored(storage, key) {
   try {
-    const stored = JSON.parse(localStorage.getItem(STORE)) ?? { at: 0 };
-    if (stored.at > own.at) tell("kept", stored);
-    else if (stored.at < own.at) {
-      localStorage.setItem(STORE, JSON.stringify(own));
-      if (own.opened && stored.query && stored.query !== own.query) tell("kept", stored);
-    }
-  } catch {} // storage may be turned off
+    return JSON.parse(window[storage].getItem(key));
+  } catch {
+    return null; // storage may be turned off
+  }
+}
+
+function store(storage, key, value) {
+  try {
+    window[storage].setItem(key, JSON.stringify(value));
+  } catch {}
+}
+
+// Nothing that is stored is written over until the server has seen it. A message may be lost, so it is sent again.
+function keep() {
+  clearTimeout(state.retry);
+  const { visit, hasMet, programme, pages } = state.data;
+  if (!visit) return;
+  const [theirs, earlier] = [stored("localStorage", PROGRAMME), stored("sessionStorage", PAGES)];
+  const hasEarlier = earlier && earlier.visit !== visit && Object.keys(earlier.pages ?? {}).length;
+  if (theirs?.at > programme.at || (!hasMet && (hasEarlier || (theirs && theirs.at !== state.written)))) {
+    state.retry = setTimeout(keep, RETRY_MS);
+    const isBusy = state.isTelling && !document.querySelector("[data-test-script-state=notRunning]");
+    state.isTelling = true;
+    return isBusy || state.tell("kept", { programme: theirs, pages: earlier?.pages ?? null });
+  }
+  state.isTelling = false;
+  store("sessionStorage", PAGES, { visit, pages });
+  if (programme.at > (theirs?.at ?? 0)) store("localStorage", PROGRAMME, programme);
+  state.written = programme.at;
 }
 
 export default function ({ data, setTriggerValue }) {
-  const state = (window.llmEstimator ??= { done: new Set() });
-  if (!state.keep) {
+  if (!state.tell) {
     document.addEventListener("click", clicked);
-    addEventListener("storage", () => state.keep());
+    document.addEventListener("input", () => (state.hasTyped = true));
+    addEventListener("storage", keep);
   }
-  (state.keep = () => keep(data.programme, setTriggerValue))();
+  if (state.data?.visit && data.visit !== state.data.visit) state.written = undefined; // the server has forgotten the tab
+  Object.assign(state, { data, tell: setTriggerValue });
+  keep();
   for (const command of data.commands.filter(({ id }) => !state.done.has(id))) {
     state.done.add(command.id);
     if (command.go) go(command.go, command.replace);

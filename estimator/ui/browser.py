@@ -1,12 +1,13 @@
-"""What only the visitor's browser can do: change page in one history entry, copy, save a file, keep the programme."""
+"""What only the visitor's browser can do: change page in one history entry, copy, save a file, and keep their work."""
 
 import base64
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import streamlit as st
+
+from estimator.state.visit import Visit
 
 _SCRIPT = Path(__file__).with_name("browser.js").read_text(encoding="utf-8")
 
@@ -30,9 +31,32 @@ def save(name: str, data: bytes) -> None:
     _ask(name=name, base64=base64.b64encode(data).decode())
 
 
-def mount(programme: dict[str, Any], kept: Callable[[Any], None]) -> None:
-    """Once in each run, last. `kept` is given the browser's own programme, where that differs."""
+def mount(visit: Visit, page: str) -> None:
+    """Call it once in each run, last. With no page, the browser only follows commands."""
+
+    def told(name: str) -> Any:
+        return (st.session_state.get("browser") or {}).get(name)  # it is gone if the visitor has just been sent on
+
+    def kept() -> None:
+        match told("kept"):
+            case {"programme": programme, "pages": pages}:
+                visit.programmes.meet(programme)
+                if not visit.is_restored:
+                    visit.restore(pages, page)
+
+    def asked() -> None:
+        st.session_state["_answered"] = told("asked")
+
+    data: dict[str, Any] = {
+        "commands": st.session_state.pop("_commands", []),
+        "answered": st.session_state.get("_answered"),
+    }
+    if page:
+        data |= {
+            "visit": visit.id,
+            "hasMet": visit.is_restored,
+            "programme": visit.programmes.stamped(),
+            "pages": visit.stored(),
+        }
     component = st.components.v2.component("browser", js=_SCRIPT)
-    data = {"commands": st.session_state.get("_commands", []), "programme": programme}
-    component(key="browser", data=data, on_kept_change=lambda: kept(st.session_state["browser"].get("kept")))
-    st.session_state["_commands"] = []
+    component(key="browser", data=data, on_kept_change=kept, on_asked_change=asked)

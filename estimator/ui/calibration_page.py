@@ -38,6 +38,7 @@ class View:
         self.tab = "errors"
         self.filters: dict[str, list[str]] = {}
         self.notes: list[str] = []
+        self.is_edited = False  # since the page was last drawn
 
     def keys(self) -> dict[str, str]:
         return {"v": str(VERSION), "tab": self.tab} | {
@@ -60,7 +61,7 @@ class View:
         )
 
     def change(self, key: str) -> None:
-        address_of(PAGE).edited, self.notes, value = True, [], st.session_state[f"{PAGE}.{key}"]
+        self.is_edited, self.notes, value = True, [], st.session_state[f"{PAGE}.{key}"]
         if key == "tab":
             self.tab = next(name for name, (title, _) in _tabs().items() if title == value)
         else:
@@ -86,9 +87,10 @@ def _tabs() -> dict[str, tuple[str, Callable[[View], None]]]:
 
 def show() -> None:
     view, address, tabs = st.session_state.setdefault(f"{PAGE}.view", View()), address_of(PAGE), _tabs()
-    if arrived := address.arrived():
+    if not view.is_edited and (arrived := address.arrived()):
         view.open(*arrived)
-    address.write(view.keys())
+    address.write(view.keys(), view.is_edited)
+    view.is_edited = False
     hours, verdicts, *others = evidence_rows.headline()
     say("title", "How wrong are we?")
     say("warning", *view.notes)

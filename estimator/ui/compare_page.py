@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from estimator.base.errors import InputError
+from estimator.base.figures import counted
 from estimator.charts.time_lines import timeline_chart
 from estimator.exports.data import runs_of, to_csv, to_json
 from estimator.exports.memo import to_memo
@@ -14,25 +15,27 @@ from estimator.planning.budget import Budget, budget_of
 from estimator.planning.programme import PAGE
 from estimator.presentation import programme_rows, sentences
 from estimator.scenario import links
-from estimator.ui import programme_inputs, sharing
+from estimator.scenario.links import ROW
+from estimator.state.draft import labelled
+from estimator.state.open_programme import OpenProgramme, marks_of
+from estimator.ui import programme_inputs, session, sharing
 from estimator.ui.address import address_of
-from estimator.ui.draft import ROW, labelled
 from estimator.ui.elements import base_url, card, chart, folded, popup, regions, row, say, table
-from estimator.ui.open_programme import open_programme
 
 EMPTY = "Add a template, paste a scenario's link, or press Add to Compare on the Pretraining or Post-training page."
 TOO_LONG = "This programme is too long for a link. Share it as a file, from Export."
 
 
 def show() -> None:
-    state, address = open_programme(), address_of(PAGE)
-    if arrived := address.arrived(programmes.MAX_LINK_LENGTH):
-        programme, dropped = programmes.open_keys(arrived[0])
-        if programme != state.programme and (programme.entries or dropped or arrived[1]):
-            state.set(programme, arrived[1] + dropped, opened=True)
+    state, address = session.visit().programmes, address_of(PAGE)
+    if not state.is_edited and (arrived := address.arrived(programmes.MAX_LINK_LENGTH)):
+        session.visit().open(PAGE, *arrived)
     keys = programmes.query(state.programme)
     too_long = len(links.address(PAGE, keys)) > programmes.MAX_LINK_LENGTH
-    address.write({} if too_long else keys)
+    address.write({} if too_long else keys, state.is_edited)
+    state.is_edited = False
+    with st.container():
+        _beside_the_own(state)
     output, inputs, below = regions()
     with inputs:
         programme_inputs.runs(state)
@@ -40,7 +43,10 @@ def show() -> None:
             programme_inputs.quotes(state)
             programme_inputs.settings(state)
     with output:
-        say("warning", *state.notes, TOO_LONG * too_long)
+        with row(wrap=False, key="notes"):
+            say("warning", *state.notes, TOO_LONG if too_long else "")
+            if state.notes and state.earlier:
+                st.button("Undo", key="undo.noted", size="small", on_click=state.undo)
         say("error", sentences.left_out([one.label for one in state.rejected.values() if one.label]))
         if not state.programme.entries:
             return say("prompt", EMPTY)
@@ -51,13 +57,25 @@ def show() -> None:
         _total(budget)
         _share(budget, too_long)
     with below:
-        return _details(budget)
+        return _details(budget, marks_of(state.programme.entries))
+
+
+def _beside_the_own(state: OpenProgramme) -> None:
+    if not state.is_beside_the_own:
+        return
+    own = f"Yours, of {counted(len(state.own.entries), 'run')}, is as you left it"
+    names = ", ".join(entry.name for entry in state.own.entries[:4]) + (", and more" if state.own.entries[4:] else "")
+    say("prompt", f"This programme comes from a link, a file or an earlier page. {own}{': ' if names else ''}{names}.")
+    with row():
+        st.button("Back to mine", type="primary", on_click=state.close_the_viewed)
+        st.button("Add it to mine", on_click=programme_inputs.editing(state, state.add_the_viewed))
+        st.button("Keep it in place of mine", on_click=state.accept)
 
 
 def _total(budget: Budget) -> None:
     offer, title = budget.chosen, budget.programme.settings.title or "The programme"
     runs = sum(run.entry.repeat for run in offer.runs)
-    say("title", f"{title}: {runs:,} run{'s' if runs > 1 else ''}" + (f", under {offer.name}" if offer.quote else ""))
+    say("title", f"{title}: {counted(runs, 'run')}" + (f", under {offer.name}" if offer.quote else ""))
     with st.container(key="cards"):
         columns = st.columns(4, border=True, gap="xsmall")
     for column, (name, (value, spread)) in zip(
@@ -94,12 +112,12 @@ def _share(budget: Budget, too_long: bool) -> None:
             sharing.downloads("programme", builders if section.open else {})
 
 
-def _details(budget: Budget) -> None:
+def _details(budget: Budget, marks: list[str]) -> None:
     offer = budget.chosen
     if budget.offers:
         table(programme_rows.quotes(budget))
         say("plain", programme_rows.flips(budget))
-    rows = [f"{entry.link}&{ROW}={number}" for number, entry in enumerate(budget.programme.entries, 1)]
+    rows = [f"{entry.link}&{ROW}={mark}" for mark, entry in zip(marks, budget.programme.entries, strict=True)]
     table(programme_rows.runs(offer, budget.money, rows))
     table(programme_rows.bill(offer, budget.money))
     say("small", f"Click a run to edit it. {programme_rows.footprint(offer)} {sentences.NOT_A_QUOTE}")

@@ -1,12 +1,13 @@
 """What lies under the answer: one open tab, and folded sections. Nothing closed is computed."""
 
 from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
-from estimator import catalog
 from estimator.answer.result import Estimate
-from estimator.answer.sweeps import WORKLOAD, against_gpus, stacks, tunings
+from estimator.answer.sweeps import against_gpus
+from estimator.catalog import prices
 from estimator.catalog.constants import SOURCES
 from estimator.charts.bars import memory_bar, step_bar
 from estimator.charts.sensitivity import gpus_chart, mfu_chart
@@ -14,68 +15,71 @@ from estimator.layout import recipes
 from estimator.presentation import evidence_rows, markup, rows, sentences, trail_rows
 from estimator.presentation.rows import Link
 from estimator.scenario import links
-from estimator.ui.elements import chart, folded, say, table
+from estimator.scenario.keys import LAYOUT
+from estimator.state.draft import Draft
+from estimator.ui import advice_view
+from estimator.ui.elements import chart, folded, literal, say, table
 
 Part = Callable[[Estimate], None]
 EXAMPLES = {
     links.PRETRAINING: Link(
         "7B parameters on 2T tokens, on 512 A100s at 40% MFU and $2 an hour",
-        "/pretraining?v=1&params=7B&tokens=2T&gpu=a100-80gb&gpus=512&mfu_pct=40&price=2",
+        "/pretraining?v=2&params=7B&tokens=2T&gpu=a100-80gb&gpus=512&mfu_pct=40&price=2",
     ),
     links.POST_TRAINING: Link(
         "QLoRA of Llama 3.1 8B on 50,000 examples, on one RTX 4090",
-        "/post-training?v=1&stage=sft&tuning=qlora&model=llama-3.1-8b&examples=50000&seq_len=2048&gpu=rtx-4090&owned=true",
+        "/post-training?v=2&stage=sft&tuning=qlora&model=llama-3.1-8b&examples=50000&seq_len=2048&gpu=rtx-4090&owned=true",
     ),
 }
 REFERENCES = ("megatron-flops", "palm-flops", "chinchilla", "nvidia-calculator", "meta-reliability", "llama-3")
 _NO_CARD = "A peak alone says nothing of memory or of a step's time. Pick an accelerator to see them."
 
 
-def show(page: str, result: Estimate) -> None:
-    tabs: dict[str, Part] = {
-        "Why this number": _margins,
-        "Which stack?": _stacks,
-        "Time and cost": _sensitivity,
-        "Memory and layout": _memory,
-        "Speed": _speed,
-        "More figures": _figures,
+ADVICE = "advice"
+
+
+def show(draft: Draft, result: Estimate) -> None:
+    views: dict[str, tuple[str, Part]] = {  # by their names in the link
+        "": ("Time and cost", _time_and_cost),
+        ADVICE: ("What to change", partial(advice_view.show, draft)),
+        "memory": ("Memory and layout", partial(_memory, draft)),
+        "speed": ("Speed", _speed),
+        "more": ("More figures", partial(_figures, draft)),
     }
-    if page == links.POST_TRAINING:
-        tabs |= {"LoRA or full?": _tunings}
-    for tab, draw in zip(st.tabs(list(tabs), key=f"{page}.tab", on_change="rerun"), tabs.values(), strict=True):
-        if tab.open:
-            with tab:
-                draw(result)
-    sections: dict[str, Part] = {
-        "Calculation trail": _trail,
-        "Every input, and where it came from": _inputs,
-        "Nearest measured runs": _calibration,
-    } | ({"Finished runs": _reference_runs} if page == links.PRETRAINING else {})
-    for title, draw in sections.items():
-        with (section := folded(title, f"{page}{draw.__name__}")):
-            if section.open:
-                draw(result)
+    key, titles = f"{draft.page}.tab", [title for title, _ in views.values()]
+    view = draft.view if draft.view in views else ""
+
+    def changed() -> None:
+        draft.view = list(views)[titles.index(st.session_state[key])]
+
+    st.session_state[key] = views[view][0]
+    with st.tabs(titles, key=key, on_change=changed)[list(views).index(view)]:
+        views[view][1](result)
 
 
-def _stacks(result: Estimate) -> None:
-    table(found := rows.stacks(stacks(result), result))
-    own = "Each has its own defaults and layout, at its predicted speed. Click one to use it."
-    say("small", own if found else _NO_CARD)
-
-
-def _sensitivity(result: Estimate) -> None:
+def _time_and_cost(result: Estimate) -> None:
+    if not result.has_total:
+        return say("prompt", "The charts and the margins need the size of the data.")
     left, right = st.columns(2)
     with left:
         chart(mfu_chart(result), "mfu", "Wall time and cost against MFU")
     with right:
-        chart(gpus_chart(result, against_gpus(result)), "gpus", "Wall time and cost against GPU count")
+        points = against_gpus(result)
+        chart(gpus_chart(result, points), "gpus", "Wall time and cost against GPU count")
     if result.setup.margins.mfu_pct:
         say("small", "Cost is flat against GPU count because a typed MFU is assumed to hold at every count.")
     else:
-        say("small", "Each GPU count has its own searched layout, so cost rises where scaling falls off.")
+        say(
+            "small",
+            "Each GPU count has its own searched layout, so cost rises where scaling falls off.",
+            sentences.slower_with_more(points),
+        )
+    say("plain", sentences.basis(result))
+    table(rows.margins(result))
+    return say("small", sentences.planning_basis(result))
 
 
-def _memory(result: Estimate) -> None:
+def _memory(draft: Draft, result: Estimate) -> None:
     placement, step = result.calculation.placement, result.calculation.step
     if not (placement and step):
         return say("prompt", _NO_CARD)
@@ -91,6 +95,10 @@ def _memory(result: Estimate) -> None:
             for r in covering[:1]
         ),
     )
+    if covering and not result.verified:
+        keys = dict.fromkeys(LAYOUT) | recipes.axes_of(covering[0]) | {"gpus": covering[0].gpus}
+        use = literal(f"Use the verified recipe: {covering[0].gpus:,} × {result.setup.gpu_name}")
+        st.button(use, on_click=draft.apply, args=("the published recipe's layout", keys), size="small")
     with (section := folded("Next-best layouts", "layouts")):
         if section.open:
             table(found := rows.next_layouts(result))
@@ -103,34 +111,24 @@ def _speed(result: Estimate) -> None:
         say("plain", sentences.bottleneck(result))
         chart(step_bar(step, result.step_seconds or 0), "step", "Where a step's time goes")
         say("small", sentences.pools(result))
-    if result.setup.stage.generates:
-        table(rows.placements(result))
-    table(rows.mfu_sensitivity(result))
+    if result.has_total:
+        table(rows.placements(result) if result.setup.stage.generates else [])
+        table(rows.mfu_sensitivity(result))
 
 
-def _figures(result: Estimate) -> None:
+def _figures(draft: Draft, result: Estimate) -> None:
     table(rows.details(result))
     table(rows.flop_counts(result))
-
-
-def _tunings(result: Estimate) -> None:
-    own, mine = "Each method's defaults", "My workload"
-    first = mine if result.scenario.typed.keys() & {*WORKLOAD} else own
-    workload = st.segmented_control("Workload", (own, mine), default=first, required=True, label_visibility="collapsed")
-    table(rows.tunings(tunings(result, workload == mine), result))
-    say(
-        "small",
-        "Each is on the GPUs that it needs. Full tuning finishes sooner than LoRA only by using many more GPUs.",
-    )
-
-
-def _margins(result: Estimate) -> None:
-    say("plain", sentences.basis(result))
-    table(rows.margins(result))
-    say(
-        "small",
-        sentences.planning_basis(result),
-    )
+    sections: dict[str, Part] = {
+        "Calculation trail": _trail,
+        "Every input, and where it came from": _inputs,
+        "Nearest measured runs": _calibration,
+    }
+    sections |= {"Finished runs": _reference_runs} if draft.page == links.PRETRAINING else {}
+    for title, draw in sections.items():
+        with (section := folded(title, f"{draft.page}{draw.__name__}")):
+            if section.open:
+                draw(result)
 
 
 def _trail(result: Estimate) -> None:
@@ -156,12 +154,13 @@ def how_to_use(page: str) -> None:
         if section.open:
             say(
                 "plain",
-                "1. Drop your files, or name a model, a workload and a GPU. Grey values are chosen for you.",
+                "1. Paste your script or drop your files, or name a model, a workload and a GPU. Grey values are "
+                "chosen for you.",
                 "2. Read the expected cost, and budget for the P90. Type your own rate in the cost card.",
-                "3. Copy the link, take the launch settings, or export a page for finance.",
+                "3. See what to change. Then copy the link, take the launch settings, or export a page for finance.",
                 ("A worked example: ", EXAMPLES[page], "."),
                 "Leave MFU blank to have it predicted. Large tuned runs typically reach 30 to 50%, and whole projects "
                 "less. The Calibration page shows how far off we are.",
             )
             cited = [part for name in REFERENCES for part in (Link(SOURCES[name].title, SOURCES[name].url), ". ")]
-            say("small", ("References: ", *cited), f"The catalogs date from {catalog.date()}.")
+            say("small", ("References: ", *cited), f"The catalogs date from {prices.newest_date()}.")

@@ -5,22 +5,29 @@ from typing import Any
 import streamlit as st
 
 from estimator import catalog
-from estimator.base.figures import count
+from estimator.base.figures import count, counted
 from estimator.base.lengths import Lengths
 from estimator.catalog.frameworks import TYPICAL
 from estimator.presentation.evidence_rows import preset_fields, presets
+from estimator.scenario import links
 from estimator.scenario.cluster import DEFAULT_GPU
+from estimator.scenario.keys import OWN_CARD
 from estimator.scenario.resolve import CHINCHILLA_TOKENS_PER_PARAM
-from estimator.scenario.scenario import Scenario
 from estimator.scenario.stages import STAGES, stage_of
-from estimator.ui import widgets
-from estimator.ui.draft import Draft
+from estimator.state.draft import Draft
+from estimator.ui import session, widgets
 from estimator.ui.elements import row, say
 
-TOKENS, EXAMPLES, FILE = "Tokens", "Examples", "File"
-STARTING_EXAMPLES = 50_000
+TOKENS, EXAMPLES, STEPS, FILE = "Tokens", "Examples", "Steps", "File"
+NEMOTRON_RECIPES = (
+    "nemotron-3-nano-30b",
+    "nemotron-3.5-lightning-30b",
+    "nemotron-3-super-120b",
+    "nemotron-3-ultra-550b",
+)
+STARTING_EXAMPLES, STARTING_TOKENS = 50_000, 10e6
 TYPED_PEAK = "*"  # no id has this form
-_AMOUNT = ("tokens", "examples", "example_len", "lengths")
+_AMOUNT = ("tokens", "examples", "example_len", "lengths", "steps")
 
 
 def _methods() -> dict[str, dict[str, Any]]:
@@ -62,28 +69,35 @@ def method(draft: Draft) -> None:
         widgets.grid(draft, ("teacher", "teacher_mode"))
 
 
-def accelerator(draft: Draft, typed_peak: bool = False) -> None:
+def accelerator(draft: Draft, may_be_own: bool = False) -> None:
     listed = sorted(catalog.accelerators().values(), key=lambda gpu: (not gpu.own, gpu.name))
-    by_peak = draft.scenario.peak_tflops is not None
+    is_own = draft.scenario.peak_tflops is not None
     names = {gpu.id: gpu.name for gpu in listed} | (
-        {TYPED_PEAK: "Other: type its peak"} if typed_peak or by_peak else {}
+        {TYPED_PEAK: "Other: type its figures"} if may_be_own or is_own else {}
     )
 
     def changed(gpu: str) -> None:
-        peak = draft.value("peak_tflops") or catalog.accelerator(DEFAULT_GPU).bf16_tflops
-        draft.edit(**{"gpu": None, "peak_tflops": peak} if gpu == TYPED_PEAK else {"gpu": gpu, "peak_tflops": None})
+        if gpu != TYPED_PEAK:
+            return draft.edit(gpu=gpu, **dict.fromkeys(OWN_CARD if is_own else ()))
+        like = (draft.setup and draft.setup.cluster.accelerator) or catalog.accelerator(DEFAULT_GPU)
+        return draft.edit(
+            gpu=None, peak_tflops=like.bf16_tflops, memory_gb=like.memory_gb, memory_gb_s=like.memory_gb_s
+        )
 
-    widgets.pick(draft, "gpu", names, TYPED_PEAK if by_peak else draft.value("gpu") or DEFAULT_GPU, changed)
-    if by_peak:
-        widgets.text(draft, "peak_tflops")
+    current = TYPED_PEAK if is_own else None if "gpu" in draft.work.needed else draft.value("gpu") or DEFAULT_GPU
+    widgets.pick(
+        draft, "gpu", names, current, changed, index=None if current is None else 0, placeholder="Pick the card"
+    )
 
 
-def hardware(draft: Draft, typed_peak: bool) -> None:
+def hardware(draft: Draft) -> None:
     left, right = st.columns([3, 2], wrap=False)
     with left:
-        accelerator(draft, typed_peak)
+        accelerator(draft, may_be_own=True)
     with right:
         widgets.text(draft, "gpus")
+    if draft.scenario.peak_tflops is not None:
+        widgets.grid(draft, OWN_CARD)
 
 
 def framework(draft: Draft) -> None:
@@ -95,7 +109,7 @@ def framework(draft: Draft) -> None:
 def workload(draft: Draft) -> None:
     stage = stage_of(draft.scenario.typed)
     if stage.generates:
-        widgets.grid(draft, ("steps", "response_len"))
+        widgets.grid(draft, ("prompts_per_step", "samples_per_prompt", "steps", "response_len"))
     elif stage.pretrains:
         widgets.grid(draft, ("tokens", "seq_len"))
     else:
@@ -116,43 +130,51 @@ def chinchilla(draft: Draft) -> None:
 
 
 def preset(draft: Draft) -> None:
+    if draft.page == links.PRETRAINING:
+        jobs, meaning = (
+            {name: preset_fields(run) for name, run in presets().items()},
+            "Fills in a published run, and shows what it reported.",
+        )
+    else:
+        jobs = {
+            catalog.model(model).name: {**links.PAGE_DEFAULTS[draft.page], "model": model} for model in NEMOTRON_RECIPES
+        }
+        meaning = "Fills in a job that NVIDIA has published a recipe for."
+
     def changed(name: str | None) -> None:
         if name:
-            fields = preset_fields(presets()[name])
-            rate = (
-                draft.scenario.price
-                if fields.get("gpu") == draft.value("gpu") and not draft.scenario.currency
-                else None
-            )
-            draft.load(Scenario.parse(fields | {"mfu_pct": draft.scenario.mfu_pct, "price": rate}))
+            session.visit().load_preset(draft.page, jobs[name])
 
-    keeps = "Fills in a published run, and shows what it reported."
     st.selectbox(
-        "Preset", presets(), None, placeholder="Pick a run", help=keeps, **widgets.bound(draft, "preset", None, changed)
+        "Preset", jobs, None, placeholder="Pick one", help=meaning, **widgets.bound(draft, "preset", None, changed)
     )
 
 
 def _dataset(draft: Draft) -> None:
-    scenario = draft.scenario
-    way = FILE if scenario.lengths else EXAMPLES if scenario.examples else TOKENS
+    scenario, has_no_size = draft.scenario, draft.setup and draft.setup.workload.size_unknown
+    is_in_steps = scenario.steps and not (scenario.tokens or scenario.epochs)
+    way = (
+        STEPS if is_in_steps else FILE if scenario.lengths else EXAMPLES if scenario.examples or has_no_size else TOKENS
+    )
 
     def changed(new: str) -> None:
-        draft.switch_way(_AMOUNT, way, new, {"examples": STARTING_EXAMPLES} if new == EXAMPLES else {})
+        starts: dict[str, dict[str, Any]] = {EXAMPLES: {"examples": STARTING_EXAMPLES}}
+        draft.switch_way(_AMOUNT, way, new, starts.get(new, {"tokens": STARTING_TOKENS} if has_no_size else {}))
 
-    widgets.ways(
-        draft, "Dataset", [TOKENS, EXAMPLES, *([FILE] if way == FILE or FILE in draft.ways else [])], way, changed
-    )
-    if way == EXAMPLES:
-        widgets.grid(draft, ("examples", "example_len"))
-    left, right = st.columns(2, wrap=False)
-    with left:
-        widgets.text(draft, *(("tokens", "Dataset tokens") if way == TOKENS else ("epochs", "Epochs")))
-    with right:
-        widgets.text(draft, "seq_len", "Maximum length")
+    offered = [one for one in (STEPS, FILE) if one == way or one in draft.work.ways]
+    widgets.ways(draft, "Dataset", [TOKENS, EXAMPLES, *offered], way, changed)
+    fields = {
+        TOKENS: ["tokens"],
+        EXAMPLES: ["examples", "example_len", "epochs"],
+        STEPS: ["steps", *([] if scenario.lengths else ["example_len"])],
+        FILE: ["epochs"],
+    }
+    widgets.grid(draft, [*fields[way], "seq_len"])
     if scenario.lengths:
         draft.drawn |= {"lengths", "examples"}
         lengths = Lengths.parse(scenario.lengths)
         say(
             "small",
-            f"{round(scenario.examples or lengths.examples):,} examples of {count(lengths.mean())} tokens on average.",
+            f"{counted(round(scenario.examples or lengths.examples), 'example')} of {count(lengths.mean())} tokens "
+            "on average.",
         )

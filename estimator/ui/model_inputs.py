@@ -1,20 +1,23 @@
 """The model: from the catalog, as a size, as a typed shape, or from its own config.json."""
 
 from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
 from estimator import catalog
+from estimator.answer.opening import with_its_model
 from estimator.architecture.configs import MAX_CONFIG_BYTES, UnknownFamilyError, read_config
 from estimator.architecture.packing import pack, unpack
 from estimator.base.errors import InputError
 from estimator.base.figures import count
 from estimator.base.tables import MB
+from estimator.catalog.schema import Model
 from estimator.readers.hub import fetch_config
 from estimator.scenario.keys import MODEL, SHAPE, SIZE
-from estimator.scenario.stages import stage_of
+from estimator.state.draft import Draft
+from estimator.state.work import UNKNOWN
 from estimator.ui import widgets
-from estimator.ui.draft import Draft
 from estimator.ui.elements import say
 
 CATALOG, BY_SIZE, BY_SHAPE, BY_CONFIG = WAYS = ("Catalog", "Size", "Shape", "Config")
@@ -22,12 +25,6 @@ STARTS: dict[str, dict[str, float]] = {
     BY_SIZE: {"params": 7e9},
     BY_SHAPE: {"layers": 32, "hidden": 4096, "heads": 32, "vocab": 128_256},
 }
-FIRST_FOR_TUNING = (
-    "nemotron-3-nano-30b",
-    "nemotron-3.5-lightning-30b",
-    "nemotron-3-super-120b",
-    "nemotron-3-ultra-550b",
-)
 
 
 def _way(draft: Draft) -> str:
@@ -38,32 +35,54 @@ def _way(draft: Draft) -> str:
 
 def _switch(draft: Draft, way: str) -> None:
     draft.rejected.pop("config", None)
-    draft.awaiting_config = way == BY_CONFIG and way not in (_way(draft), *draft.ways)
+    draft.awaiting_config = way == BY_CONFIG and way not in (_way(draft), *draft.work.ways)
     if not draft.awaiting_config:
         draft.switch_way(MODEL, _way(draft), way, STARTS.get(way, {}))
+
+
+def _label(model: Model) -> str:
+    """The picker searches its labels, so each has the Hub id too."""
+    return f"{model.name} · {model.hub_id or model.id}"
+
+
+def _picked(draft: Draft, name: str | None) -> None:
+    """A name that is not on the list may be another for a model that is, or one to fetch from the Hub."""
+    try:
+        fields, _ = with_its_model({"model": name})
+        draft.edit(**fields | ({"model": catalog.model(name.lower()).id} if name and "arch" not in fields else {}))
+    except InputError as error:
+        draft.rejected["model"] = (
+            name,
+            InputError(str(error).removeprefix("model: ").replace("as config=PATH", "under Config"), "model"),
+        )
+
+
+def _picker(draft: Draft) -> None:
+    is_asked_for = draft.typed("model") == UNKNOWN
+    current = None if is_asked_for else draft.value("model")
+    listed = sorted(
+        (model for model in catalog.models().values() if model.listed or model.id == current),
+        key=lambda model: (not model.own, model.id),
+    )
+    names = {model.id: _label(model) for model in listed}
+    widgets.pick(
+        draft,
+        "model",
+        names,
+        current,
+        partial(_picked, draft),
+        label_visibility="collapsed",
+        index=None if current is None else 0,
+        accept_new_options=True,
+        placeholder="Pick or type a model",
+    )
 
 
 def show(draft: Draft) -> None:
     way = BY_CONFIG if draft.awaiting_config else _way(draft)
     widgets.ways(draft, "Model", WAYS, way, lambda new: _switch(draft, new))
     if way == CATALOG:
-        asked = draft.refusal and "model" in draft.refusal.fields
-        current, first = (
-            draft.typed("model") if asked else draft.value("model"),
-            FIRST_FOR_TUNING * (not stage_of(draft.scenario.typed).pretrains),
-        )
-        listed = [model for model in catalog.models().values() if model.listed or model.id == current]
-        listed.sort(
-            key=lambda model: (not model.own, first.index(model.id) if model.id in first else len(first), model.id)
-        )
-        widgets.pick(
-            draft,
-            "model",
-            {model.id: model.name for model in listed},
-            current,
-            label_visibility="collapsed",
-            index=None if current is None else 0,
-        )
+        _picker(draft)
     elif way == BY_CONFIG:
         _config(draft)
     else:
@@ -71,15 +90,16 @@ def show(draft: Draft) -> None:
 
 
 def _load(draft: Draft, read: Callable[[], bytes]) -> None:
-    draft.address.edited = True
     try:
-        draft.ways[BY_CONFIG] = {"arch": pack(read_config(read()))}
+        loaded = {"arch": pack(read_config(read()))}
     except InputError as error:
         draft.rejected["config"] = (None, error)
         return
-    draft.awaiting_config, loaded = False, draft.ways[BY_CONFIG]
-    draft.switch_way(MODEL, _way(draft), BY_CONFIG, {})
-    draft.edit(config=None, **loaded)
+    draft.awaiting_config = False
+    draft.rejected.pop("config", None)
+    draft.switch_way(MODEL, _way(draft), BY_CONFIG, loaded)
+    if draft.scenario.arch != loaded["arch"]:
+        draft.edit(**loaded)
 
 
 def _config(draft: Draft) -> None:

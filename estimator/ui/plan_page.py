@@ -1,6 +1,5 @@
 """The Plan page: options for a job, the model that a budget buys, or a reservation's check."""
 
-from contextlib import suppress
 from typing import Any
 
 import streamlit as st
@@ -15,14 +14,13 @@ from estimator.exports.data import named, to_csv, to_json
 from estimator.planning import reservation, size
 from estimator.planning import terms as plans
 from estimator.planning.options import plan_for
-from estimator.presentation import plan_rows, rows, sentences
+from estimator.presentation import plan_rows, programme_rows, rows, sentences
 from estimator.presentation.rows import Link
 from estimator.scenario import links
-from estimator.scenario.resolve import resolve
-from estimator.scenario.scenario import Scenario
+from estimator.scenario.scenario import KEYS
 from estimator.scenario.stages import STAGES, stage_of
-from estimator.ui import advanced, answer, job_inputs, model_inputs, sharing, widgets
-from estimator.ui.draft import FIELDS, Draft, draft_of
+from estimator.state.draft import FIELDS, Draft
+from estimator.ui import advanced, answer, job_inputs, model_inputs, session, sharing, widgets
 from estimator.ui.elements import chart, folded, popup, regions, say, table
 
 QUESTIONS = {
@@ -34,16 +32,9 @@ SHOWN_OPTIONS = 8
 
 
 def show() -> None:
-    draft = draft_of(plans.PAGE)
-    draft.follow_url()
+    draft = session.draft_in_view(plans.PAGE)
     question = draft.terms.question or "options"
-    _freeze(draft, question)
-    draft.address.write(draft.keys())
-
-    def asked(new: str) -> None:
-        draft.edit(question=new, **dict.fromkeys(("gpu", "price") if new == "options" else ()))
-
-    state = widgets.bound(draft, "question", question, asked)
+    state = widgets.bound(draft, "question", question)
     st.segmented_control(
         "Question", QUESTIONS, format_func=QUESTIONS.__getitem__, required=True, label_visibility="collapsed", **state
     )
@@ -53,26 +44,15 @@ def show() -> None:
     ]
     with inputs:
         ask(draft)
-        if question != "size":
-            advanced.out_of_sight(draft)
+        advanced.out_of_sight(
+            draft, [*plans.USED[question], "only", "prices", *(size.HARDWARE if question == "size" else KEYS)]
+        )
     with output:
         answer.messages(draft)
         try:
             tell(draft, below)
         except InputError as error:
             answer.refusal(draft, error)
-
-
-def _freeze(draft: Draft, question: str) -> None:
-    """A list of options spans every accelerator, so its link freezes no one GPU's defaults."""
-    draft.setup = None
-    with suppress(InputError):
-        draft.setup = resolve(draft.scenario)
-        frozen = draft.setup.frozen()
-        loose = ("gpu", "price") if question == "options" and not frozen.gpu else ()
-        draft.scenario = Scenario.parse(
-            frozen.typed | {"auto": {k: v for k, v in frozen.auto.items() if k not in loose}}
-        )
 
 
 def _job(draft: Draft) -> None:
@@ -90,24 +70,18 @@ def _ask_options(draft: Draft) -> None:
     _job(draft)
     with (section := folded("Narrow it", "plan.narrow")):
         if section.open:
-            names = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
-            only = (draft.terms.only or "").split(",") if draft.terms.only else []
-            state, listed = widgets.bound(draft, "only", only), [*dict.fromkeys([*names, *only])]
-            st.multiselect(
-                FIELDS["only"].title or "",
-                listed,
-                format_func=lambda gpu: names.get(gpu, gpu),
-                placeholder="All",
-                **state,
-            )
+            _cards(draft)
             widgets.grid(draft, ("max_gpus", "budget_gpu_hours"))
-            widgets.text(draft, "prices", blank="h100-sxm:2.10, b200:4.50")
-    narrowed = [
-        f"{FIELDS[name].title} {draft.terms.typed[name]}"
-        for name in ("only", "max_gpus", "prices", "budget_gpu_hours")
-        if name in draft.terms.typed
-    ]
-    say("small", "" if section.open or not narrowed else f"Narrowed by: {'; '.join(narrowed)}.")
+
+
+def _cards(draft: Draft) -> None:
+    names = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
+    only = (draft.terms.only or "").split(",") if draft.terms.only else []
+    state, listed = widgets.bound(draft, "only", only), [*dict.fromkeys([*names, *only])]
+    st.multiselect(
+        FIELDS["only"].title or "", listed, format_func=lambda gpu: names.get(gpu, gpu), placeholder="All", **state
+    )
+    widgets.text(draft, "prices", blank="h100-sxm:2.10, b200:4.50")
 
 
 def _share(draft: Draft, results: list[Estimate], offer: reservation.Reservation | None = None) -> None:
@@ -163,9 +137,13 @@ def _options(draft: Draft, below: Any) -> None:
 
 def _ask_size(draft: Draft) -> None:
     widgets.grid(draft, ("budget_usd", "deadline_days"))
-    job_inputs.accelerator(draft)
-    widgets.text(draft, "price")
+    if draft.terms.only or draft.terms.prices:  # from a link that asks for the best of several cards
+        _cards(draft)
+    else:
+        job_inputs.accelerator(draft)
+        widgets.text(draft, "price")
     widgets.text(draft, "served_tokens", blank="optional, such as 5T")
+    widgets.text(draft, "unique_tokens", blank="optional, such as 500B")
     with (section := folded("Advanced", "plan.size")):
         if section.open:
             widgets.grid(draft, ("law", "max_gpus", "budget_gpu_hours", "precision", "seq_len"))
@@ -225,7 +203,7 @@ def _offer(draft: Draft, _: Any) -> None:
         return say("prompt", "Give the offer's GPUs, days and rate.")
     offer = reservation.reservation_of(draft.scenario, draft.terms)
     say("title", Link(sentences.title(offer.result), offer.result.link))
-    say("lead", sentences.reservation_verdict(offer))
+    say("lead", programme_rows.in_all(offer.offer, offer.result.setup.money), sentences.reservation_verdict(offer))
     say("error" if offer.result.fits is False else "warning", *offer.result.warnings)
     table(rows.reservation(offer))
     say("small", f"On demand: {sentences.price_basis(offer.result)} {sentences.RENTAL_ONLY}")

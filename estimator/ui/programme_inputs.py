@@ -17,11 +17,10 @@ from estimator.scenario import links
 from estimator.scenario.cluster import DEFAULT_GPU
 from estimator.scenario.form import Form, in_labels
 from estimator.scenario.scenario import Scenario
-from estimator.ui import widgets
-from estimator.ui.address import address_of
-from estimator.ui.draft import draft_of, labelled
+from estimator.state.draft import labelled
+from estimator.state.open_programme import OpenProgramme, Rejected
+from estimator.ui import session, widgets
 from estimator.ui.elements import folded, literal, popup, row, say
-from estimator.ui.open_programme import OpenProgramme, Rejected
 
 TEMPLATES = {
     "A pretraining project": (links.PRETRAINING, pretraining_project),
@@ -30,10 +29,9 @@ TEMPLATES = {
 
 
 def editing(state: OpenProgramme, change: Callable[..., None]) -> Callable[..., None]:
-    """As a callback: an entry in the history, and bad input is named and changes nothing."""
+    """Make a callback in which bad input is named, and changes nothing."""
 
     def changed(*arguments: Any) -> None:
-        address_of(programmes.PAGE).edited = True
         try:
             change(*arguments)
         except InputError as error:
@@ -71,10 +69,10 @@ def _mark(state: OpenProgramme, *names: str) -> None:
 
 
 def _texts(state: OpenProgramme, key: str, form: Form, names: tuple[str, ...], keep: Callable[[Any], None]) -> None:
-    """Two across. `keep` is given the edited form."""
+    """Draw fields two across. `keep` is given each edit."""
 
     def change(name: str, text: str) -> None:
-        keep(form.parse(form.typed | {name: text}))
+        keep({name: text})
 
     for pair in (names[start : start + 2] for start in range(0, len(names), 2)):
         for column, name in zip(st.columns(2, wrap=False), pair, strict=False):
@@ -87,12 +85,8 @@ def _texts(state: OpenProgramme, key: str, form: Form, names: tuple[str, ...], k
 
 def _remove(state: OpenProgramme, position: int, among: int) -> None:
     """The second click of a double click finds a shorter list, and does nothing."""
-    if len(state.programme.entries) != among:
-        return
-    entries = list(state.programme.entries)
-    name = entries.pop(position).name
-    state.set(programmes.with_entries(state.programme, entries))
-    state.removed = position, name
+    if len(state.programme.entries) == among:
+        state.remove(position)
 
 
 def _move_up(state: OpenProgramme, position: int) -> None:
@@ -108,8 +102,10 @@ def _run(state: OpenProgramme, position: int, entry: Entry) -> None:
     def bound(name: str) -> dict[str, Any]:
         return _bound(state, f"{name}{position}", getattr(entry, name), partial(change, name))
 
-    def placed(place: Place) -> None:
-        state.change(position, **Entry._field_defaults | place.typed)
+    def placed(changes: dict[str, str]) -> None:
+        state.change(
+            position, **Entry._field_defaults | Place.parse(state.programme.entries[position].place() | changes).typed
+        )
 
     labels: Any = "collapsed" if position else "visible"
     with row(vertical_alignment="bottom", wrap=False):
@@ -141,12 +137,7 @@ def _removed(state: OpenProgramme, position: int) -> None:
 
 def _paste(state: OpenProgramme, link: str) -> None:
     if programmes.is_link(link):
-        other, notes = programmes.open_link(link)
-        if state.programme.entries:
-            state.add(*other.entries)
-        else:
-            state.set(other)
-        state.notes += notes
+        state.add_programme(*programmes.open_link(link))
     elif link.strip():
         state.add_result(result := estimate(link))
         state.notes += result.notes
@@ -154,9 +145,8 @@ def _paste(state: OpenProgramme, link: str) -> None:
 
 def _template(state: OpenProgramme, name: str) -> None:
     page, template = TEMPLATES[name]
-    entries = template(estimate(draft_of(page).scenario))
-    others = [entry for entry in state.programme.entries if entry.link not in [one.link for one in entries]]
-    state.set(programmes.with_entries(state.programme, [*others, *entries]))
+    (main := estimate(session.visit().drafts[page].scenario)).need_total("a template")
+    state.add_template(template(main))
 
 
 def runs(state: OpenProgramme) -> None:
@@ -173,27 +163,20 @@ def runs(state: OpenProgramme) -> None:
         st.menu_button("Add a template", list(TEMPLATES), key="compare.template", help=scaled, on_click=add)
         with popup("Open a file", "compare.open"):
             opened = editing(
-                state, lambda files: state.set(*programmes.read_saved(files[-1].getvalue(), from_visitor=True))
+                state, lambda files: state.view(*programmes.read_saved(files[-1].getvalue(), from_visitor=True))
             )
             widgets.uploader("Compare's JSON or CSV, or a reservation's", "compare.file", opened)
-        if state.earlier:
+        if state.earlier and not state.notes:
             st.button("Undo", type="tertiary", on_click=editing(state, state.undo))
 
 
-def _set_quote(state: OpenProgramme, position: int, quote: Quote | None) -> None:
-    quotes, settings = list(state.programme.quotes), state.programme.settings
-    quotes[position : position + 1] = [quote] if quote else []
-    unpicked = settings if quote else ProgrammeSettings.parse(settings.typed | {"chosen": None})
-    state.set(state.programme._replace(quotes=tuple(quotes), settings=unpicked))
-
-
 def _quote(state: OpenProgramme, position: int, quote: Quote) -> None:
-    keep, key = partial(_set_quote, state, position), f"quote{position}"
+    keep, key = partial(state.edit_quote, position), f"quote{position}"
     gpus: Mapping[str, str] = {gpu.id: gpu.name for gpu in catalog.accelerators().values()}
 
     def pick(column: Any, name: str, names: Mapping[str, str]) -> None:
         value, title = ({"kind": "on-demand"} | quote.typed).get(name), Quote.model_fields[name].title
-        bound = _bound(state, f"{key}.{name}", value, lambda new: keep(Quote.parse(quote.typed | {name: new})))
+        bound = _bound(state, f"{key}.{name}", value, lambda new: keep({name: new}))
         column.selectbox(
             title, [*dict.fromkeys(filter(None, [*names, value]))], format_func=lambda one: names.get(one, one), **bound
         )
@@ -213,7 +196,7 @@ def quotes(state: OpenProgramme) -> None:
 
     def add() -> None:
         first = links.read(state.programme.entries[0].link).scenario
-        _set_quote(state, len(given), Quote(kind="on-demand", gpu=first.gpu or first.auto.get("gpu", DEFAULT_GPU)))
+        state.edit_quote(len(given), {"kind": "on-demand", "gpu": first.gpu or first.auto.get("gpu", DEFAULT_GPU)})
         st.session_state["compare.editing"] = len(given)
 
     with (section := folded("Quotes", "compare.quotes")):
@@ -240,8 +223,8 @@ def quotes(state: OpenProgramme) -> None:
                     "Remove it",
                     key=f"quote.remove{len(given)}",
                     type="tertiary",
-                    on_click=editing(state, _set_quote),
-                    args=(state, position, None),
+                    on_click=state.remove_quote,
+                    args=(position,),
                 )
 
 
@@ -253,5 +236,5 @@ def settings(state: OpenProgramme) -> None:
                 "settings",
                 state.programme.settings,
                 tuple(ProgrammeSettings.model_fields),
-                lambda new: state.set(state.programme._replace(settings=new)),
+                state.edit_settings,
             )

@@ -17,9 +17,7 @@ from estimator.planning import programme
 from estimator.presentation import markup
 from estimator.scenario import links
 from estimator.scenario.scenario import Scenario
-from estimator.ui import browser, elements
-from estimator.ui.address import address_of
-from estimator.ui.open_programme import open_programme
+from estimator.ui import browser, elements, session
 
 PAGES = (links.PRETRAINING, links.POST_TRAINING, "plan", programme.PAGE, "calibration")
 TITLE = "LLM Training Estimator"
@@ -33,9 +31,7 @@ def _root() -> None:
 
 
 def _pages(current: str) -> str:
-    """Each link carries its page's work. Compare's is left to the open programme, which may be long."""
-    pages = {name: f"/{name}" if name == programme.PAGE else address_of(name).link for name in PAGES}
-    return markup.part("navigation", TITLE, pages, current)
+    return markup.part("navigation", TITLE, {name: session.link_of(name) for name in PAGES}, current)
 
 
 def run() -> None:
@@ -54,7 +50,7 @@ def run() -> None:
         st.session_state["_routed"] = True
         chosen.run()
     bar.html(_pages(chosen.url_path))
-    browser.mount(open_programme().stamped(), open_programme().meet)
+    browser.mount(session.visit(), chosen.url_path)
 
 
 def ensure() -> None:

@@ -11,6 +11,7 @@ from estimator.base.errors import InputError
 from estimator.base.origins import CATALOG
 from estimator.exports.data import named, to_csv, to_json
 from estimator.exports.launch import LaunchFiles, launch_of
+from estimator.exports.launch.slurm import Slurm
 from estimator.exports.memo import to_memo
 from estimator.exports.report import to_report
 from estimator.exports.workbook import to_workbook
@@ -19,8 +20,8 @@ from estimator.planning.programme import MAX_NAME_LENGTH
 from estimator.planning.reservation import Reservation
 from estimator.presentation import markup
 from estimator.scenario import links
+from estimator.state.draft import labelled
 from estimator.ui import browser
-from estimator.ui.draft import labelled
 from estimator.ui.elements import base_url, popup, say
 
 PRIVACY = "Your inputs go to whoever hosts this app, and a link holds them all, the price included."
@@ -28,8 +29,10 @@ MEMO, REPORT, WORKBOOK = "One page for finance", "Report (HTML)", "Workbook (Exc
 _ENDINGS = {MEMO: "-memo.html", REPORT: ".html", WORKBOOK: ".xlsx", "CSV": ".csv", "JSON": ".json"}
 
 
-def copy_link(link: str, without_price: str) -> None:
-    offered = {"Copy link": link} | ({"Copy without my price": without_price} if without_price != link else {})
+def copy_link(link: str, without_price: str, with_price: str = "") -> None:
+    """`with_price` is the link that `without_price` is compared with, where `link` holds more than the job."""
+    has_a_price = without_price != (with_price or link)
+    offered = {"Copy link": link} | ({"Copy without my price": without_price} if has_a_price else {})
     addresses = {label: base_url() + address for label, address in offered.items()}
     st.html(markup.part("copy_buttons", addresses, PRIVACY), width="content")
 
@@ -67,7 +70,7 @@ def export_one(result: Estimate, offer: Reservation | None = None) -> None:
                 "CSV": lambda: to_csv(entries),
                 "JSON": lambda: to_json(entries),
             }
-            downloads("estimate", builders)
+            downloads("estimate", builders if result.has_total else {kind: builders[kind] for kind in ("CSV", "JSON")})
 
 
 def _zipped(launch: LaunchFiles) -> bytes:
@@ -82,8 +85,14 @@ def launch_settings(result: Estimate) -> None:
     with (section := popup("Launch settings", "launch")):
         if not section.open:
             return
+        with_slurm = st.toggle("Add a Slurm script", key="launch.slurm")
+        hours = (
+            st.number_input("The queue's limit, hours", 0.25, 10_000.0, None, 1.0, placeholder="None")
+            if with_slurm
+            else None
+        )
         try:
-            launch = launch_of(result)
+            launch = launch_of(result, Slurm("", hours) if with_slurm else None)
         except InputError as error:
             say("prompt", labelled(error))
             return

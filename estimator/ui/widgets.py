@@ -5,13 +5,17 @@ from functools import partial
 from typing import Any, Literal, get_args, get_origin
 
 import streamlit as st
+from streamlit.runtime import Runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from estimator import catalog
 from estimator.base.vocabulary import label
+from estimator.catalog import prices
 from estimator.presentation.rows import shown
 from estimator.scenario import links
 from estimator.scenario.keys import OTHER_MODELS
-from estimator.ui.draft import FIELDS, Draft
+from estimator.state.draft import FIELDS, Draft
+from estimator.state.work import UNKNOWN
 from estimator.ui.elements import literal, say
 
 
@@ -33,7 +37,6 @@ def bound(draft: Draft, name: str, value: Any, changed: Callable[[Any], None] | 
     draft.drawn.add(name)
 
     def on_change() -> None:
-        draft.address.edited = True
         (changed or (lambda new: draft.edit(**{name: new})))(st.session_state[key])
 
     return {"key": key, "on_change": on_change}
@@ -66,6 +69,13 @@ def mark(draft: Draft, name: str) -> None:
         say("error", fault)
 
 
+def _forget(files: list[Any]) -> None:
+    """Streamlit would hold an upload for as long as the visit lasts."""
+    if (context := get_script_run_ctx()) and Runtime.exists():
+        for file in files:
+            context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)  # type: ignore[attr-defined]
+
+
 def uploader(title: str, key: str, take: Callable[[list[Any]], None], **more: Any) -> None:
     """It hands its files on and empties itself, so that it never shows one that is not in use."""
     state = st.session_state
@@ -73,7 +83,8 @@ def uploader(title: str, key: str, take: Callable[[list[Any]], None], **more: An
 
     def changed() -> None:
         state[key] = state.get(key, 0) + 1
-        take(state[current])
+        take(files := state.pop(current))
+        _forget(files)
 
     st.file_uploader(title, key=current, on_change=changed, accept_multiple_files=True, **more)
 
@@ -93,6 +104,7 @@ def buttons(draft: Draft, name: str, options: Sequence[str] = (), **more: Any) -
 def optional(draft: Draft, name: str, options: Sequence[str] = ()) -> None:
     """A choice that may be cleared, and is then chosen for the user."""
     typed, default, named = draft.typed(name), draft.default(name), partial(shown, name)
+    typed = None if typed == UNKNOWN else typed
     listed = [*dict.fromkeys(filter(None, [*(options or choices(name)), typed]))]
     hint = f"{named(default)} (auto)" if default else "auto"
     settings = _described(name, None) | bound(draft, name, typed)
@@ -128,6 +140,12 @@ def ways(draft: Draft, title: str, names: Sequence[str], current: str, changed: 
         )
 
 
+def _widget_for(name: str) -> Callable[[Draft, str], None]:
+    if name == "provider":
+        return partial(optional, options=prices.providers())
+    return of_the_models if name in OTHER_MODELS else optional if choices(name) else text
+
+
 def grid(draft: Draft, names: Sequence[str], across: int = 2) -> None:
     """Whatever widget suits each field. Those already on the page are passed over."""
     names = [name for name in names if name not in draft.drawn]
@@ -136,6 +154,6 @@ def grid(draft: Draft, names: Sequence[str], across: int = 2) -> None:
     for start in range(0, len(others), across):
         for column, name in zip(st.columns(across, wrap=across > 2), others[start : start + across], strict=False):
             with column:
-                (of_the_models if name in OTHER_MODELS else optional if choices(name) else text)(draft, name)
+                _widget_for(name)(draft, name)
     for name in switches:
         switch(draft, name)

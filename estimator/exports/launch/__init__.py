@@ -1,15 +1,21 @@
 """An estimate's layout as the settings that launch it. What is written here, read back, gives the same estimate."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from estimator import stacks
+from estimator.answer.launching import job_of
 from estimator.answer.result import Estimate
 from estimator.answer.stack_cautions import missing
 from estimator.base.errors import InputError, quoted
 from estimator.exports.launch.carriers import command_text, file_text
-from estimator.stacks.base.launch import JobToLaunch
+from estimator.exports.launch.slurm import Slurm, chain_of, script_of
+from estimator.scenario import links
+from estimator.stacks.base.launch import NOTED, NOTED_KEYS, Command, JobToLaunch
+
+SLURM_FILE = "job.sbatch"
 
 
 class LaunchFiles(NamedTuple):
@@ -17,22 +23,56 @@ class LaunchFiles(NamedTuple):
     command: str  # to be run in their folder
 
 
-def launch_of(result: Estimate) -> LaunchFiles:
-    """Write a job's settings. A job that its stack cannot run raises InputError, with the reason."""
-    framework, calculation, writers = result.setup.stack.behaviours, result.calculation, stacks.writers()
+def _job_of(result: Estimate) -> JobToLaunch:
+    framework, writers = result.setup.stack.behaviours, stacks.writers()
     if framework.id not in writers:
         raise InputError(f"launch settings are written for {', '.join(writers)}; name one of them", "framework")
-    if not (calculation.placement and calculation.step):
-        raise InputError("launch settings need an accelerator, not a peak alone", "gpu")
-    if absent := missing(calculation):
-        raise InputError(f"{framework.name} has no {' and no '.join(absent)}", "framework")
+    job = job_of(result)
+    if absent := missing(result.calculation):
+        raise InputError(f"{framework.name} does not support {', nor '.join(absent)}", "framework")
     if not result.fits:
         raise InputError("this job does not fit in memory, so its settings would not launch", "gpus")
-    hardware, steps = calculation.placement.job.hardware, round(calculation.trained_tokens / calculation.step.tokens)
-    job = JobToLaunch(result.setup, result.layout or {}, int(hardware.gpus), int(hardware.node_gpus), max(1, steps))
-    launch = writers[framework.id](job)
-    files = {name: file_text(name, content) for name, content in launch.files.items()}
-    return LaunchFiles(files, "\n".join(map(command_text, launch.commands)))
+    return job
+
+
+def _remark(job: JobToLaunch) -> str:
+    """Note what the estimate took of the data and of a server, since no option holds that."""
+    setup = job.setup
+    keys = {name: setup.values[name] for name in NOTED_KEYS if name in setup.scenario.typed and name in setup.values}
+    if setup.stage.generates:
+        keys = {"prompt_len": setup.rollouts.prompt_len, "response_len": setup.rollouts.response_len}
+    if job.engine and setup.rollouts.placement == "async":
+        keys |= {"generation_gpus": job.engine.gpus, "engine_tp": job.engine.tp}
+    return (
+        f"{NOTED} {' '.join(f'{name}={links.as_text(name, value)}' for name, value in keys.items())}\n" if keys else ""
+    )
+
+
+def _line(command: Command, nodes: int) -> str:
+    where = {
+        "all": "on each node, with NODE_RANK and MASTER_ADDR set",
+        "first": "on the first node",
+        "others": "on each other node",
+    }
+    is_placed = nodes > 1 and not (command.serves and command.remark)
+    remark = "; ".join(filter(None, (command.remark, where[command.nodes] if is_placed else "")))
+    return command_text(command) + (" &" if command.serves else "") + (f"  # {remark}" if remark else "")
+
+
+def launch_of(result: Estimate, slurm: Slurm | None = None) -> LaunchFiles:
+    """Write a job's settings. A job that its stack cannot run raises InputError, with the reason."""
+    job = _job_of(result)
+    if slurm:
+        result.need_total("a Slurm script's time limit")
+        chain = chain_of(result, slurm.queue_hours, job.steps)
+        job = replace(job, save_steps=chain.save_steps)
+    launch = stacks.writers()[result.framework](job)
+    files = {name: file_text(name, content, _remark(job)) for name, content in launch.files.items()}
+    if slurm:
+        return LaunchFiles(
+            files | {SLURM_FILE: script_of(job, launch.commands, slurm.name, chain)}, f"sbatch {SLURM_FILE}"
+        )
+    return LaunchFiles(files, "\n".join(_line(command, job.nodes) for command in launch.commands))
 
 
 def write_into(folder: Path, launch: LaunchFiles, overwrite: bool) -> None:

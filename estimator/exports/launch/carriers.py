@@ -1,17 +1,19 @@
-"""Flat options into the text of a file or a command. No stack's own options stand here."""
+"""Flat options into the text of a file or a command. No stack's own options stand here, and users' text stays text."""
 
 import json
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import tomli_w
 import yaml
 
 from estimator.base.origins import plain
-from estimator.stacks.base.launch import FILL_IN, Command, Flags, Script
+from estimator.stacks.base.launch import FILL_IN, Call, Code, Command, Flags, Python, Script, Variable
 
 HEADER = f"# The settings that decide time and memory. Replace each {FILL_IN}, and set your own learning rate.\n"
+SHEBANG = "#!/usr/bin/env bash\n"
+WIDTH = 100
 
 
 def _nested(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,25 +29,80 @@ def _nested(options: Mapping[str, Any]) -> dict[str, Any]:
     return tree
 
 
-def _phrases(flags: Flags) -> list[str]:
-    given = {name: value for name, value in flags.options.items() if value is not None and value is not False}
-    options = [f"--{name}" if value is True else f"--{name} {shlex.quote(str(value))}" for name, value in given.items()]
-    return [shlex.join(flags.program), *options]
+def _word(value: Any) -> str:
+    if isinstance(value, Variable):
+        return f'"${value.name}{value.suffix}"'
+    return " ".join(map(_word, value)) if isinstance(value, list) else shlex.quote(str(value))
+
+
+def _hydra_value(value: Any) -> str:
+    """Hydra has a grammar of its own inside each word, and OmegaConf would act on a ${ in it."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_hydra_value, value))}]"
+    if isinstance(value, str) and not re.fullmatch(r"[\w./-]+", value):
+        return '"' + re.sub(r'["\\$]', "_", value) + '"'
+    return str(value)
+
+
+def _spelt(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A table of options is one flag, whose value is JSON."""
+    return {
+        name: json.dumps(value) if isinstance(value, bool | dict) else value for name, value in _nested(options).items()
+    }
+
+
+def _phrases(flags: Flags) -> Iterator[str]:
+    yield shlex.join(flags.program)
+    for name, value in (_spelt(flags.options) if flags.style == "spelt" else flags.options).items():
+        if value is None or (value is False and flags.style == "flags"):
+            continue
+        if flags.style == "assigned":
+            yield shlex.quote(f"{name}={_hydra_value(value)}")
+        elif isinstance(value, Variable) and value.may_be_unset:
+            yield f"${{{value.name}:+--{name} {_word(value)}}}"
+        else:
+            yield f"--{name}" if value is True else f"--{name} {_word(value)}"
 
 
 def command_text(command: Command, wrapped: bool = False) -> str:
     """Write a command on one line, or with a line for each option of its last program."""
-    *launchers, (program, *options) = map(_phrases, command.programs)
-    start = " ".join([*(phrase for launcher in launchers for phrase in launcher), program])
-    text = (" \\\n  " if wrapped else " ").join([start, *options])
-    return f"{text}  # {command.remark}" if command.remark else text
+    *launchers, (program, *options) = (list(_phrases(flags)) for flags in command.programs)
+    environment = [f"{name}={_word(value)}" for name, value in command.environment.items()]
+    start = " ".join([*environment, *(phrase for launcher in launchers for phrase in launcher), program])
+    return (" \\\n  " if wrapped else " ").join([start, *options])
 
 
-def file_text(name: str, content: Mapping[str, Any] | Script) -> str:
+def _expression(value: Any, indent: str) -> str:
+    """Write Python. What does not fit on its line gets a line for each of its parts."""
+    if isinstance(value, Code):
+        return value.text
+    if isinstance(value, Call):
+        parts = [("", one) for one in value.positional] + [
+            (f"{name}=", one) for name, one in _nested(value.options).items()
+        ]
+        opening, closing = f"{value.callee}(", ")"
+    elif isinstance(value, list):
+        parts, opening, closing = [("", one) for one in value], "[", "]"
+    else:
+        return repr(plain(value))
+    texts = [name + _expression(one, f"{indent}    ") for name, one in parts]
+    if "\n" not in (line := opening + ", ".join(texts) + closing) and len(indent + line) <= WIDTH:
+        return line
+    return opening + "".join(f"\n{indent}    {text}," for text in texts) + f"\n{indent}{closing}"
+
+
+def _python(script: Python) -> str:
+    indent = "    " if script.function else ""
+    body = "".join(f"{indent}{lead}{_expression(value, indent)}\n" for lead, value in script.statements)
+    return "\n".join(script.imports) + (f"\n\n\ndef {script.function}():\n" if script.function else "\n\n") + body
+
+
+def file_text(name: str, content: Mapping[str, Any] | Script | Python, remark: str) -> str:
+    """Write one file. `remark` is a comment for those that can hold one."""
     if isinstance(content, Script):
-        return f"#!/usr/bin/env bash\n{HEADER}" + "".join(f"{command_text(one, True)}\n" for one in content.commands)
+        return SHEBANG + HEADER + remark + "".join(f"{command_text(one, True)}\n" for one in content.commands)
+    if isinstance(content, Python):
+        return HEADER + remark + _python(content)
     if name.endswith(".json"):
         return json.dumps(_nested(content), indent=2) + "\n"
-    if name.endswith(".toml"):
-        return f"{HEADER}\n{tomli_w.dumps(_nested(content))}"
-    return HEADER + yaml.safe_dump(_nested(content), sort_keys=False, allow_unicode=True)
+    return HEADER + remark + yaml.safe_dump(_nested(content), sort_keys=False, allow_unicode=True)

@@ -9,9 +9,17 @@ A module is found by itself, and defines:
 from importlib import import_module
 from pkgutil import iter_modules
 
+from estimator.base.errors import InputError
+from estimator.base.tables import MB
 from estimator.stacks.base.options import Options
 
-MAX_VALUES = 50_000  # in one config, with every alias written out
+MAX_JOB_BYTES = 1 * MB  # of a config or a script
+MAX_VALUES = 20_000  # in a YAML file, with every alias written out
+
+
+def check_size(characters: int, what: str) -> None:
+    if characters > MAX_JOB_BYTES:
+        raise InputError(f"it is past the limit of {MAX_JOB_BYTES // MB} MB for {what}")
 
 
 def options_in(text: str) -> list[Options]:

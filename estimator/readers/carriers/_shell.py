@@ -187,6 +187,10 @@ class _Shell:
             yield from map(self._joined, node.children)
         elif node.type == "arithmetic_expansion":
             yield self._arithmetic(_text(node).strip()[3:-2])
+        elif found := node.type == "command_substitution" and re.fullmatch(
+            r"\s*(?:\$\(|`)expr ([^`]{1,200})[)`]", _text(node)
+        ):
+            yield self._arithmetic(found[1].replace("\\", ""))
         elif node.type in ("command_substitution", "process_substitution"):
             yield _HOLE + "".join(_text(node).split())[:40]
         else:

@@ -17,10 +17,13 @@ _ASSIGNED = re.compile(r"\+{0,2}([A-Za-z_][\w.@/-]*)=(.*)", re.S)
 def claims(text: str) -> Claim:
     """A text is a command if a line starts a known program or a Python script, perhaps after other words."""
     known = "|".join(map(re.escape, sorted(stacks.programs())))
-    start = rf"^[ \t]*(?:[\w./$\"{{}}=,:'()-]{{1,200}}(?<!:)[ \t]+){{0,12}}?(?:python[\d.]*|{known})[ \t]+[-\w\\$\"./]"
+    words_before = r"^[ \t]{0,99}(?:[\w./$\"{}=,:'()-]{1,200}(?<!:)[ \t]{1,99}){0,12}?"
+    start = rf"{words_before}(?:python[\d.]*|{known})[ \t]+(?!import )[-\w\\$\"./]"
     if not re.search(start, text, re.M):
         return Claim.NONE
-    is_config = len(re.findall(r"^[\w.]+:(?:\s|$)", text, re.M)) >= 3
+    is_config = len(re.findall(r"^[\w.]+:(?:\s|$)", text, re.M)) >= 3 and not re.search(
+        r"^[\w.]+ [^\n]{0,200}\\$", text, re.M
+    )
     return Claim.NONE if is_config else Claim.CERTAIN
 
 
@@ -51,7 +54,7 @@ def _value(words: list[str]) -> Any:
     return words[0]
 
 
-def _options(words: Sequence[str], environment: Mapping[str, str]) -> Options:
+def options_in_words(words: Sequence[str], environment: Mapping[str, str]) -> Options:
     program, given = [words[0]], dict[str, list[str]]()
     taking: list[str] = program
     for word in words[1:]:
@@ -68,7 +71,7 @@ def _options(words: Sequence[str], environment: Mapping[str, str]) -> Options:
 
 def options_of(text: str) -> list[Options]:
     return [
-        _options(words, command.environment)
+        options_in_words(words, command.environment)
         for command in commands_in(text)
         for words in _programs(command.words)
         if words

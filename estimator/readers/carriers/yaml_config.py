@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -9,6 +10,8 @@ import yaml
 from estimator.base.errors import InputError
 from estimator.readers.carriers import MAX_VALUES
 from estimator.stacks.base.options import Claim, Options, flattened
+
+_LOADER = yaml.CSafeLoader  # counts values quickly; building a deep tree in C could crash
 
 
 def claims(text: str) -> Claim:
@@ -27,11 +30,15 @@ def _size(node: yaml.Node, sizes: dict[int, float]) -> float:
 
 def tree_of(text: str) -> Any:
     try:
+        if next(islice(yaml.parse(text, _LOADER), 2 * MAX_VALUES, None), None):
+            raise InputError(f"it holds more than the limit of {MAX_VALUES:,} values")
         loader = yaml.SafeLoader(text)
         if (node := loader.get_single_node()) and _size(node, {}) > MAX_VALUES:
             raise InputError(f"its aliases come to more than the limit of {MAX_VALUES:,} values")
         return node and loader.construct_document(node)
-    except (yaml.YAMLError, RecursionError, OverflowError) as error:
+    except InputError:
+        raise
+    except (yaml.YAMLError, RecursionError, OverflowError, ValueError) as error:
         raise InputError(f"the file cannot be read as YAML: {' '.join(str(error).split())[:120]}") from None
 
 

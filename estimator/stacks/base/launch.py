@@ -1,20 +1,48 @@
 """What a stack is given to write its launch settings, and the flat options that it gives back."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from estimator.base.errors import InputError
 from estimator.scenario.setup import Setup
 
 FILL_IN = "FILL_IN"
+# A comment in a written file holds these keys, which no stack has an option for, and is read back with it.
+NOTED = "# Estimated with:"
+NOTED_KEYS = (
+    "tokens",
+    "examples",
+    "example_len",
+    "lengths",
+    "prompt_len",
+    "response_len",
+    "generation_gpus",
+    "engine_tp",
+)
+OUTPUT = "output"  # the folder of checkpoints
+
+
+class Variable(NamedTuple):
+    """A shell variable, which a multi-node command or a Slurm script sets, and any text to go after its value."""
+
+    name: str
+    suffix: str = ""
+    may_be_unset: bool = False  # its whole option is then left out
+
+
+NODE_RANK, MASTER_ADDR = Variable("NODE_RANK"), Variable("MASTER_ADDR")
+CHECKPOINT = Variable("CHECKPOINT", may_be_unset=True)  # the newest, in a chain of jobs
 
 
 class Flags(NamedTuple):
-    """One program of a command line, with its options. True is a bare flag, and None or False leaves one out."""
+    """One program of a command line, with its options. None leaves one out."""
 
     program: tuple[str, ...]
-    options: Mapping[str, Any]
+    options: Mapping[str, Any] = {}
+    # How they are written: `--name value` with True as a bare flag, the same with `true` spelt out, or `name=value`.
+    style: Literal["flags", "spelt", "assigned"] = "flags"
 
 
 class Command(NamedTuple):
@@ -22,46 +50,114 @@ class Command(NamedTuple):
 
     programs: tuple[Flags, ...]
     remark: str = ""
+    environment: Mapping[str, Any] = {}
+    nodes: Literal["all", "first", "others"] = "all"
+    serves: bool = False  # it goes on running beside the commands after it
 
 
 class Script(NamedTuple):
     commands: tuple[Command, ...]
 
 
+class Code(NamedTuple):
+    """A name or an expression in a Python script. It is ours alone: a user's text is always a string."""
+
+    text: str
+
+
+class Call(NamedTuple):
+    callee: str
+    options: Mapping[str, Any] = {}  # None leaves one out
+    positional: tuple[Any, ...] = ()
+
+
+class Python(NamedTuple):
+    imports: tuple[str, ...]
+    statements: tuple[tuple[str, Any], ...]  # each is what stands before a value, such as `model = `, and the value
+    function: str = ""  # whose body they are
+
+
 class Launch(NamedTuple):
-    files: Mapping[str, Mapping[str, Any] | Script]  # by name, whose ending says which carrier writes it
+    files: Mapping[str, Mapping[str, Any] | Script | Python]  # by name, whose ending says which carrier writes it
     commands: tuple[Command, ...]  # to be run in their folder
 
 
+def _options_in(part: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(part, Mapping):
+        for name, value in part.items():
+            yield from _options_in(value) if isinstance(value, Call) else [(name, value)]
+    elif isinstance(part, tuple | list):
+        for inner in part:
+            yield from _options_in(inner)
+
+
+def flat_options(launch: Launch) -> dict[str, Any]:
+    """Gather the options of all of a launch's files and commands."""
+    return dict(_options_in([*launch.files.values(), launch.commands]))
+
+
+class Engine(NamedTuple):
+    """A serving engine, as it was estimated."""
+
+    tp: int
+    card_share: float
+    gpus: int  # of all the engines together
+
+
+@dataclass(frozen=True)
 class JobToLaunch:
     """A job on its layout, in the terms that stacks ask for."""
 
-    def __init__(self, setup: Setup, layout: Mapping[str, Any], gpus: int, node_gpus: int, steps: int) -> None:
-        self.setup, self.layout, self.steps = setup, layout, steps
-        self.gpus, self.node_gpus = gpus, node_gpus  # that train
-        self.nodes = math.ceil(self.gpus / self.node_gpus)
-        self.dp = self.gpus // (self.layout["tp"] * self.layout["pp"] * self.layout["cp"])
-        entry = self.setup.model.entry
-        self.model = (entry and entry.hub_id) or f"{FILL_IN}: the model's Hub id or path"
-        self.accumulation, odd = divmod(self.layout["global_batch"], self.dp * self.layout["micro_batch"])
+    setup: Setup
+    layout: Mapping[str, Any]
+    gpus: int  # that train
+    steps: int
+    engine: Engine | None = None
+    is_checked: bool = True  # false where its options are only to be named, and not to be run
+    save_steps: int | None = None  # given where each job of a chain must resume from the one before
+
+    @property
+    def nodes(self) -> int:
+        """Return the fewest nodes that hold the same number of GPUs each."""
+        least = math.ceil(self.gpus / self.setup.cluster.gpus_per_node)
+        return next(nodes for nodes in range(min(least, self.gpus), self.gpus + 1) if self.gpus % nodes == 0)
+
+    @property
+    def node_gpus(self) -> int:
+        return self.gpus // self.nodes
+
+    @property
+    def dp(self) -> int:
+        split = self.layout["tp"] * self.layout["pp"] * self.layout["cp"]
+        return 1 if self.layout["sharding"] == "layers" else self.gpus // split
+
+    @property
+    def accumulation(self) -> int:
+        batch, micro = self.layout["global_batch"], self.layout["micro_batch"]
+        whole, odd = divmod(batch, self.dp * micro)
         self.need(
-            not odd and self.accumulation > 0,
-            f"cannot split a batch of {self.layout['global_batch']:,} into micro-batches of "
-            f"{self.layout['micro_batch']} on {self.dp:,} replicas",
+            whole and not odd,
+            f"cannot split a batch of {batch:,} into micro-batches of {micro} on {self.dp:,} replicas",
             "micro_batch",
         )
-        self.need(self.gpus % self.node_gpus == 0, "needs the same number of GPUs on every node", "gpus")
-        self.need(
-            self.layout["vp"] == 1 or 1 < self.layout["pp"] <= self.setup.model.architecture.layers / self.layout["vp"],
-            "cannot interleave so many chunks",
-            "vp",
-        )
+        return whole
+
+    @property
+    def model(self) -> str:
+        entry = self.setup.model.entry
+        return (entry and entry.hub_id) or f"{FILL_IN}: the model's Hub id or path"
+
+    @property
+    def half(self) -> str:
+        """Name the 16-bit type that suits the precision."""
+        return "float16" if self.setup.cluster.precision == "fp16" else "bfloat16"
 
     def need(self, holds: object, otherwise: str, key: str) -> None:
-        if not holds:
+        """Refuse what these settings cannot say. What the stack itself refuses is in its catalog file."""
+        if self.is_checked and not holds:
             raise InputError(f"{self.setup.stack.behaviours.name} {otherwise}", key)
 
 
 def layers_of_chunks(layers: int, chunks: int) -> list[int]:
-    """As even as can be, with the fewest at the end, which holds the head."""
+    """Deal the layers out as evenly as can be, with the fewest at the end, which holds the head."""
     return [layers // chunks + (chunk < layers % chunks) for chunk in range(chunks)]

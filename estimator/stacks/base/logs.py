@@ -1,19 +1,39 @@
-"""What every stack's log is read for: its steady speed, its progress and its peak memory."""
+"""What every stack's log is read for: its steady speed, its progress, its clock, its card and its peak memory.
+
+Every pattern here and in the stacks' modules repeats within bounds, so that reading takes time in proportion to length.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import islice, pairwise
 from statistics import median
 from typing import Any
 
+from estimator import catalog
+from estimator.base.errors import InputError
 from estimator.base.figures import gib
 from estimator.scenario.keys import PILOT_SPEEDS
 from estimator.stacks.base.reading import Reading
 
-_NUMBER = r"(\d[\d,]*(?:\.\d+)?(?:e[+-]?\d+)?)"
-
-
+STAMP = r"20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d"
+_NUMBER = r"(\d[\d,]{0,24}(?:\.\d{1,24})?(?:e[+-]?\d{1,2})?)"
+_CARD = re.compile(r"\b(?:NVIDIA|Tesla|AMD Instinct) ((?:[A-Z0-9][\w-]{0,20} ?){1,6})")
 WARM_UP_STEPS = 1
+COARSE_SECONDS = 20  # a clock in whole seconds is read over at least so long
+
+Clock = Sequence[tuple[float, float]]  # steps, each with the seconds by which it had ended
+
+
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[\d;]{0,30}[A-Za-z]", "", text).replace("\r", "\n")
+
+
+def shows_no_memory_left(text: str) -> bool:
+    """Tell whether a run ended by running out of memory. One that was started again and got further did not."""
+    last = max(text.rfind(words) for words in ("OutOfMemoryError", "CUDA out of memory", "HIP out of memory"))
+    return last >= 0 and len(re.findall(r"s/it|it/s|'loss'|step: | iteration ", text[last:])) < 5
 
 
 def numbers(pattern: str, text: str) -> list[float]:
@@ -25,10 +45,39 @@ def last_number(pattern: str, text: str) -> int | None:
 
 
 def steady(by_step: Iterable[tuple[int, float]]) -> float | None:
-    """The median, without the first step unless there is no other."""
+    """Return the median, without the first step unless there is no other."""
     pairs = list(by_step)
     values = [value for step, value in pairs if step > WARM_UP_STEPS] or [value for _, value in pairs]
     return median(values) if values else None
+
+
+def card_named(name: str) -> str | None:
+    """Return the catalog's id for a card as its driver names it. Words that follow the name are passed over."""
+    words = name.split()
+    for length in range(len(words), 0, -1):
+        with suppress(InputError):
+            return catalog.accelerator(" ".join(words[:length]).lower()).id
+    return None
+
+
+def card_in(text: str) -> str | None:
+    names = dict.fromkeys(found[1] for found in islice(_CARD.finditer(text), 50))
+    return next(filter(None, map(card_named, names)), None)
+
+
+def start_of(stamp: str | None, seconds_before: float = 0) -> dict[str, str]:
+    """Return the keys of the moment that lies so many seconds before a timestamp."""
+    with suppress(ValueError, OverflowError):
+        start = datetime.fromisoformat((stamp or "")[:19]) - timedelta(seconds=seconds_before)
+        if start.year >= 2000:
+            return {"start_date": start.date().isoformat(), "start_time": f"{start:%H:%M}"}
+    return {}
+
+
+def stamp_before(text: str, position: int) -> str | None:
+    """Return the timestamp that leads the line at this position."""
+    line = text[max(0, position - 200) : position].rpartition("\n")[2]
+    return found[0] if (found := re.search(STAMP, line)) else None
 
 
 def log_reading(format: str, peak_gib: float | None, **keys: Any) -> Reading:
@@ -44,22 +93,34 @@ def log_reading(format: str, peak_gib: float | None, **keys: Any) -> Reading:
     return reading
 
 
-def seconds_per_step(clock: Sequence[tuple[float, float]]) -> float | None:
-    """Seconds a step, from steps and the seconds by which each had ended."""
-    gaps = [
-        (int(b), (end - start) / (b - a))
-        for (a, start), (b, end) in pairwise(dict(clock).items())
-        if b > a and end >= start
-    ]
-    (first, start), (last, end) = (clock[0], clock[-1]) if clock else ((0, 0), (0, 0))
-    if last > first > 0 and end > start and (not steady(gaps) or (steady(gaps) or 0) < 20):  # whole seconds are coarse
-        return (end - start) / (last - first)
-    return steady(gaps) or (end / last if last else None)
+def sittings(clock: Clock) -> list[Clock]:
+    """Split a clock wherever the run was started again, which sets its clock or its steps back."""
+    found: list[dict[float, float]] = []
+    last = (float("inf"), float("inf"))
+    for step, seconds in clock:
+        if step < last[0] or seconds < last[1]:
+            found.append({})
+        found[-1].setdefault(step, seconds)
+        last = step, seconds
+    return [list(sitting.items()) for sitting in found]
 
 
-def elapsed_hours(clock: Sequence[tuple[float, float]], step_seconds: float | None) -> float | None:
-    """In hours; None for a run that was resumed, whose clock began part of the way in."""
+def seconds_per_step(clock: Clock) -> float | None:
+    """Take the median pace between a clock's entries, so that warm-up, evaluations and the leap of a resume drop
+    out."""
+    paces = []
+    for sitting in sittings(clock):
+        marks = [sitting[0]]
+        for entry in sitting[1:]:
+            if entry[1] - marks[-1][1] >= COARSE_SECONDS or (entry == sitting[-1] and len(marks) == 1):
+                marks.append(entry)
+        paces += [(end - start) / (b - a) for (a, start), (b, end) in pairwise(marks) if end > start]
+    return median(paces) if paces else None
+
+
+def elapsed_hours(clock: Clock, step_seconds: float | None) -> float | None:
+    """Add up the sittings. Return None where the log begins part of the way through the run."""
     if not (clock and step_seconds):
         return None
-    steps, seconds = clock[-1]
-    return seconds / 3600 if seconds >= 0.8 * steps * step_seconds else None
+    seconds = sum(sitting[-1][1] for sitting in sittings(clock))
+    return seconds / 3600 if seconds >= 0.8 * clock[-1][0] * step_seconds else None

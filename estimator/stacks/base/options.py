@@ -1,6 +1,7 @@
 """Flat options, as any carrier gives them, and the reader that a stack takes them through."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
@@ -8,9 +9,12 @@ from typing import Any, Literal, NamedTuple
 from estimator import catalog
 from estimator.base.errors import InputError, quoted
 from estimator.base.parsing import number
+from estimator.catalog.constants import ASSUMED
+from estimator.catalog.names import is_hub_id
 from estimator.stacks.base.reading import Reading
 
 MOST_REPORTED = 40
+USUAL_PROMPT_LEN = 128  # assumed
 _UNSET = ("", "auto", "none", "null")
 _OFF = ("false", "no", "none", "null", "off", "0", "0.0", "[]")
 
@@ -25,17 +29,25 @@ class Claim(IntEnum):
     NONE = 0
     LIKELY = 1
     CERTAIN = 2
+    SURE = 3  # it is named as the program, or has parsed the whole text
 
 
 class Options(NamedTuple):
     """One program's options. A nested one has a dotted name."""
 
     values: Mapping[str, Any]
-    carrier: Literal["config", "command", "listing", "script"] = "config"
+    carrier: Literal["config", "command", "listing", "script", "run"] = "config"
     program: tuple[str, ...] = ()  # a command's words before its options, or the libraries that a script imports
     environment: Mapping[str, str] = {}
     file_name: str = ""
-    text: str = ""  # of a listing's log
+    text: str = ""  # all the output that comes with a listing, a notebook or a run folder
+    log: str = ""  # the part of a notebook's that is of this trainer's run
+    # A script's options once more, given those of the command that starts it.
+    again: "Callable[[Mapping[str, Any]], list[Options]] | None" = None
+
+    @property
+    def has_a_trainer(self) -> bool:
+        return self.carrier == "script" and any(name.startswith("trainer:") for name in self.values)
 
     def has_any(self, *names: str) -> bool:
         """Tell whether any of these is an option, or a table of options."""
@@ -64,15 +76,30 @@ class OptionReader:
     def __init__(self, format: str, options: Options) -> None:
         self.reading, self.options = Reading(format), options
         self.values, self.read, self._harmless = dict(options.values), set[str](), set[str]()
+        self._unknown: dict[str, None] = {}
 
     def get(self, *names: str) -> Any:
         """Return the first of these options that is set. `auto` leaves a setting to another file."""
-        for name in names:
-            if isinstance(self.values.get(name), Unknown) and name not in self.read:
-                self.unmodelled(f"{name[:50]}, whose value the script works out as it runs")
         self.read.update(names)
+        self._unknown |= {name: None for name in names if isinstance(self.values.get(name), Unknown)}
         known = (value for name in names if not isinstance(value := self.values.get(name), Unknown))
         return next((value for value in known if value is not None and not _is_one_of(value, _UNSET[:2])), None)
+
+    def ask_for(self, **options: str) -> None:
+        """Ask by name for each of these keys whose option only a run of the script could tell."""
+        for key, name in options.items():
+            if isinstance(self.values.get(name), Unknown):
+                self._unknown.pop(name, None)
+                self.reading.needed[key] = f"the script works out {name} as it runs: give {key}"
+                self.reading.assumed += [key] if key in self.reading.keys else []
+
+    def resolve_references(self) -> None:
+        """Give each option whose value is only another's name, as in ${batch_size}, that one's value."""
+        for name, value in self.values.items():
+            if isinstance(value, str) and (
+                found := re.fullmatch(r"\$\{(?:oc\.select:)?([\w.]+)(?:,[^}]*)?\}", value[:300])
+            ):
+                self.values[name] = self.values.get(found[1])
 
     def has(self, prefix: str) -> bool:
         return any(name == prefix or name.startswith(f"{prefix}.") for name, value in self.values.items() if value)
@@ -94,7 +121,7 @@ class OptionReader:
         """Return a Hub id or a path. A folder that only the script's run would tell does not hide its last part."""
         self.read.update(names)
         given = (str(value) for name in names if (value := self.values.get(name)))
-        return next((text for text in given if "$" not in text.rstrip("/").rpartition("/")[2]), "")
+        return next((text[:300] for text in given if "$" not in text.rstrip("/").rpartition("/")[2]), "")
 
     def number(self, *names: str) -> float | None:
         """Return None for a number that is absent or not above zero, which these stacks take as unset."""
@@ -111,9 +138,25 @@ class OptionReader:
         if value is None and default is not None:
             value = default
             self.reading.assumed.append(key)
+        elif value is not None:
+            self.reading.assumed = [name for name in self.reading.assumed if name != key]
         if value is not None:
             self.reading.keys[key] = value
         return value
+
+    def put_caps(self, prompt_cap: float | None, response_cap: float | None, usual_response_cap: int) -> None:
+        """Set RL's lengths from a stack's caps. No file knows the means, so they are assumed."""
+        cap, prompt = response_cap or usual_response_cap, min(prompt_cap or USUAL_PROMPT_LEN, USUAL_PROMPT_LEN)
+        self.put("seq_len", (prompt_cap or prompt) + cap)
+        self.put("prompt_len", None, prompt)
+        self.put("response_len", None, max(1, round(cap / ASSUMED.cap_over_mean)))
+
+    def asking_for_its_config(self, *own: str) -> Reading:
+        """Finish a command that only names a config. Its other options are kept, to be laid over that file's."""
+        self.reading.keys.pop("framework", None)
+        self.reading.needed["framework"] = f"this {self.reading.format} names a config file: give that too"
+        self.reading.overrides = {name: value for name, value in self.values.items() if name not in own}
+        return self.reading
 
     def model(self, *names: object, key: str = "model") -> None:
         """Set a key to the catalog's entry for the first of these names that it knows. An unknown one is asked for."""
@@ -123,9 +166,14 @@ class OptionReader:
                 self.reading.keys[key] = catalog.model(name.lower()).id
                 return
         named = "names none"
+        if key == "model" and given and is_hub_id(given[0]):
+            self.reading.hub_id = given[0]
         if given:
             named = f"names {quoted(given[0].rstrip('/').rpartition('/')[2])}, which is not in the catalog"
-        self.reading.needed[key] = f"the config {named}: give the {key}, its size or its config.json"
+        self.reading.needed[key] = (
+            f"the {'script' if self.options.carrier == 'script' else 'config'} {named}: give the {key}, its size or "
+            "its config.json"
+        )
 
     def unmodelled(self, what: str) -> None:
         self.reading.ignored.append(what)
@@ -141,6 +189,9 @@ class OptionReader:
     def done(self, harmless: Iterable[str] = ()) -> Reading:
         """Report each option that is turned on and was neither read nor named as harmless."""
         self.harmless(harmless)
+        for name in self._unknown:
+            if not self._is_harmless(name):
+                self.unmodelled(f"{name[:50]}, whose value the script works out as it runs")
         left = [
             name[:60]
             for name, value in self.values.items()

@@ -1,48 +1,67 @@
 """The Hugging Face Trainer's console output and its trainer_state.json, which every stack built on it shares."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from estimator.stacks.base.logs import elapsed_hours, last_number, log_reading, numbers, seconds_per_step
+from estimator.stacks.base import logs
+from estimator.stacks.base.logs import STAMP, Clock, last_number, numbers
 from estimator.stacks.base.options import OptionReader, Options
 from estimator.stacks.base.reading import Reading
 
 _BAR = re.compile(
-    r"(?:^|[\]}])[ \t]*(?:Training Progress: *|Train(?:ing)?: *)?"
-    r"\d{1,3}%\|[^|\n]{0,400}\| *(\d+)/(\d+) \[([\d:]+)<[^,\]\n]*, *([\d.]+)(s/it|it/s)",
-    re.M,
+    r"%\|[^|\n]{0,400}\| {0,9}(\d{1,12})/(\d{1,12}) \[([\d:]{4,12})<[^,\]\n]{0,20}, {0,9}"
+    r"(\d{1,9}(?:\.\d{1,9})?)(s/it|it/s)"
 )
+_NOTEBOOK_BAR = re.compile(r"\[ {0,9}(\d{1,12})/(\d{1,12}) ([\d:]{4,12})[^\]\n]{0,50}, Epoch")
+# The labels of bars that are not training's.
+_OTHER_BAR = re.compile(
+    r"(?i)(load|fetch|eval|valid|predict|generat|process|captur|tokeniz|pack|sav|writ|extract|quantiz|compil|pars|resolv"
+    r"|convert|adding|render|merg|comput|filter|map|probs)[^\]\n]{0,60}: {0,9}\d{1,3}$"
+)
+_QUOTED = r"['\"]? {0,9}[:=] {0,9}['\"]?#"
 
 
-_STAMP = r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)"
+class Bar(NamedTuple):
+    done: int
+    seconds: float
+    step_seconds: float  # by the bar's own account
+    position: int  # in the log
+
+
+def _from_the_summary(steps: float | None, runtime: float, steps_per_second: float | None) -> float | None:
+    """A resumed run's summary covers only the steps since it resumed, which its rate shows."""
+    if steps_per_second and (not steps or steps_per_second * runtime < 0.9 * steps) and steps_per_second >= 0.01:
+        return 1 / steps_per_second
+    return runtime / steps if steps else None
 
 
 def trainer_state(state: Mapping[str, Any]) -> Reading:
     config = OptionReader(
         "trainer_state.json", Options({name: state.get(name) for name in ("global_step", "max_steps")})
     )
+    entries = state.get("log_history")
     history = (
-        [OptionReader("", Options(entry)) for entry in state.get("log_history", ()) if isinstance(entry, dict)]
-        if isinstance(state.get("log_history", ()), list)
+        [OptionReader("", Options(entry)) for entry in entries if isinstance(entry, dict)]
+        if isinstance(entries, list)
         else []
     )
-    timed = [
-        (step, seconds)
-        for entry in history
-        if (step := entry.number("step")) and (seconds := entry.number("train_runtime"))
-    ]
-    peak = max((entry.number("memory/max_allocated (GiB)", "memory(GiB)") or 0 for entry in history), default=None)
-    seconds = seconds_per_step(timed)
-    return log_reading(
+    timed = [entry for entry in history if entry.number("step") and entry.number("train_runtime")]
+    clock = [(entry.number("step") or 0, entry.number("train_runtime") or 0) for entry in timed]
+    seconds = logs.seconds_per_step(clock)
+    if clock and not seconds:
+        since = clock[-1][0] - (clock[-2][0] if clock[1:] and clock[-2][0] < clock[-1][0] else 0)
+        seconds = _from_the_summary(since, clock[-1][1], timed[-1].number("train_steps_per_second"))
+    return logs.log_reading(
         config.reading.format,
-        peak,
+        max((entry.number("memory/max_allocated (GiB)", "memory(GiB)") or 0 for entry in history), default=None),
         done_steps=config.number("global_step"),
         steps=config.number("max_steps"),
         pilot_step_seconds=seconds,
-        elapsed_hours=elapsed_hours(timed, seconds),
+        elapsed_hours=logs.elapsed_hours(clock, seconds),
     )
 
 
@@ -50,53 +69,84 @@ def _seconds(clock: str) -> float:
     return sum(int(part or 0) * 60**power for power, part in enumerate(reversed(clock.split(":"))))
 
 
-def read_log(text: str) -> Reading | None:
-    """Of the bars, training's is the one that has run longest; the others are of loading and evaluation."""
-    bars = [
-        (int(done), int(total), _seconds(clock), float(rate) if unit == "s/it" else 1 / max(1e-9, float(rate)))
-        for done, total, clock, rate, unit in _BAR.findall(text)
-    ]
-    total = last_number(r"Total optimization steps = #", text)
-    if not (bars or total or "train_runtime" in text):
-        return None
-    total = total or max(bars, key=lambda bar: bar[2], default=(0, None))[1]
-    own = [bar for bar in bars if bar[1] == total]
-    clock: list[tuple[float, float]] = sorted({done: seconds for done, _, seconds, _ in own if done}.items())
-    runtime, per_second = (
-        numbers(r"train_runtime['\"]?: ['\"]?#", text),
-        numbers(r"train_steps_per_second['\"]?\s*[:=]\s*['\"]?#", text),
+def _bars(text: str) -> Iterator[tuple[int, Bar]]:
+    """List the progress bars that have begun, each after its total."""
+    for found in _BAR.finditer(text):
+        done, total, rate = int(found[1]), int(found[2]), float(found[4])
+        if done and rate and not _OTHER_BAR.search(text[max(0, found.start() - 90) : found.start()]):
+            yield total, Bar(done, _seconds(found[3]), rate if found[5] == "s/it" else 1 / rate, found.start())
+    for found in _NOTEBOOK_BAR.finditer(text):
+        if (done := int(found[1])) > 1:  # a notebook's clock starts after the first step
+            yield int(found[2]), Bar(done, _seconds(found[3]), _seconds(found[3]) / (done - 1), found.start())
+
+
+def _training_bars(text: str, stated_total: int | None) -> tuple[int | None, list[Bar]]:
+    """Training's is the bar that would run longest. The others are of evaluation."""
+    by_total = defaultdict(list)
+    for total, bar in _bars(text):
+        by_total[total].append(bar)
+    longest = max(
+        by_total, key=lambda total: total * max(bar.step_seconds for bar in by_total[total][-3:]), default=None
     )
-    if not clock and runtime and (total or per_second):
-        clock = [(total := total or round(runtime[-1] * per_second[-1]), runtime[-1])]
-    began, saved = (
-        re.search(f"{_STAMP}.*Running training", text),
-        re.findall(rf"{_STAMP}.*Saving model checkpoint to .*checkpoint-(\d+)", text),
-    )
-    if not clock and began and saved:
+    chosen = stated_total or longest
+    return chosen, by_total.get(chosen or 0, [])
+
+
+def _clock_of_checkpoints(text: str, began: str | None) -> Clock:
+    clock = []
+    for found in re.finditer(r"Saving model checkpoint to [^\n]{0,300}?checkpoint-(\d{1,12})", text) if began else ():
         with suppress(ValueError):
-            clock = [
-                (int(step), (datetime.fromisoformat(at) - datetime.fromisoformat(began[1])).total_seconds())
-                for at, step in saved
-            ]
-    seconds = own[-1][3] if own and (len(clock) == 1 or clock[-1][1] - clock[0][1] < 10) else seconds_per_step(clock)
-    done = int(clock[-1][0]) if clock else None
-    peak = max(numbers(r"memory(?:/max_allocated )?\(GiB\)['\"]: ['\"]?#", text), default=None)
-    reading = log_reading(
+            at = datetime.fromisoformat(logs.stamp_before(text, found.start()) or "")
+            clock.append((int(found[1]), (at - datetime.fromisoformat(began or "")).total_seconds()))
+    return clock
+
+
+def _began(text: str, bars: list[Bar]) -> str | None:
+    """Return the timestamp of the start of training, or else the last one before its bar."""
+    if (position := text.find("Running training")) >= 0 and (stamp := logs.stamp_before(text, position)):
+        return stamp
+    return next(reversed(re.findall(STAMP, text[: bars[0].position])), None) if bars else None
+
+
+def read_log(text: str) -> Reading | None:
+    total, bars = _training_bars(text, last_number(r"Total (?:optimization )?steps = #", text))
+    runtime, rates = numbers(f"train_runtime{_QUOTED}", text), numbers(f"train_steps_per_second{_QUOTED}", text)
+    if not (bars or total or runtime):
+        return None
+    began = _began(text, bars)
+    clock: Clock = [(bar.done, bar.seconds) for bar in bars]
+    is_long = clock and clock[-1][1] - logs.sittings(clock)[-1][0][1] >= 10
+    seconds = (logs.seconds_per_step(clock) if is_long else None) or (bars[-1].step_seconds if bars else None)
+    if not bars and runtime and runtime[-1]:
+        total = last_number(r"global_step=#", text) or total or (round(runtime[-1] * rates[-1]) if rates else None)
+        seconds, clock = (
+            _from_the_summary(total, runtime[-1], rates[-1] if rates else None),
+            [(total or 0, runtime[-1])],
+        )
+    elif not bars and (clock := _clock_of_checkpoints(text, began)):
+        seconds = logs.seconds_per_step([(0, 0), *clock] if len(clock) == 1 else clock)
+    elapsed = logs.elapsed_hours(clock, seconds)
+    reading = logs.log_reading(
         "Hugging Face Trainer log",
-        peak,
-        done_steps=done,
+        max(numbers(rf"memory(?:/max_allocated )?\(GiB\){_QUOTED}", text), default=None),
+        done_steps=int(clock[-1][0]) if clock else None,
         steps=total,
         pilot_step_seconds=seconds,
-        elapsed_hours=elapsed_hours(clock, seconds),
+        elapsed_hours=elapsed,
+        **(logs.start_of(began) if elapsed and len(logs.sittings(clock)) == 1 else {}),
     )
-    batch, each, accumulated = (
-        last_number(f"{name} = #", text)
-        for name in (r"Total train batch size \([^)]*\)", "batch size per device", "Gradient Accumulation steps")
-    )
-    if batch and each and accumulated and batch >= each * accumulated:
-        reading.fallback |= {
-            "gpus": batch // (each * accumulated),
-            "micro_batch": each,
-            "accumulation_steps": accumulated,
-        }
+    _read_the_batch(text, reading)
     return reading
+
+
+def _read_the_batch(text: str, reading: Reading) -> None:
+    names = (
+        r"Total (?:train )?batch size(?: \([^)\n]{0,80}\))?",
+        "[Bb]atch size per device",
+        "Gradient [Aa]ccumulation steps",
+    )
+    batch, each, accumulated = (last_number(f"{name} = #", text) for name in names)
+    if batch and each and accumulated and batch >= each * accumulated:
+        reading.replicas = batch // (each * accumulated)
+        reading.fallback |= {"micro_batch": each, "accumulation_steps": accumulated}
+    reading.fallback["examples"] = last_number("Num examples = #", text) or None

@@ -1,0 +1,39 @@
+"""An estimate in the terms that a stack's module takes."""
+
+from contextlib import suppress
+
+from estimator import stacks
+from estimator.answer.result import Estimate
+from estimator.base.errors import InputError
+from estimator.stacks.base.launch import Engine, JobToLaunch
+
+
+def job_of(result: Estimate, is_checked: bool = True) -> JobToLaunch:
+    calculation = result.calculation
+    if not (calculation.placement and calculation.step):
+        raise InputError("launch settings need an accelerator, not a peak alone", "gpu")
+    engines, engine = calculation.step.generation, None
+    if engines and result.setup.rollouts.generator == "engine":
+        engine = Engine(int(engines.engine_gpus), round(float(engines.card_share), 4), int(engines.gpus))
+    steps = max(1, round(calculation.trained_tokens / calculation.step.tokens))
+    gpus = int(calculation.placement.job.hardware.gpus)
+    return JobToLaunch(result.setup, result.layout or {}, gpus, steps, engine, is_checked)
+
+
+def can_be_written(result: Estimate) -> bool:
+    with suppress(InputError):
+        return bool(stacks.options_for(job_of(result)))
+    return False
+
+
+def options_that_differ(before: Estimate, after: Estimate) -> dict[str, object]:
+    """List the options of the job's own stack that take it from one estimate to the other. None removes one."""
+    if before.framework != after.framework:
+        return {}
+    try:
+        old, new = (stacks.options_for(job_of(one, is_checked=False)) for one in (before, after))
+    except (InputError, LookupError):  # a method or a model that the stack has no settings for
+        return {}
+    in_order = sorted(new.items(), key=lambda option: option[0] not in old)  # those of the user's own file first
+    changed = {name: value for name, value in in_order if value != old.get(name) and (value or old.get(name))}
+    return {name: value for name, value in changed.items() if isinstance(value, str | int | float | None)}

@@ -1,0 +1,166 @@
+"""A job's files, and a model's name on the Hub, turned into the keys of a scenario."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from estimator import catalog
+from estimator.architecture.configs import read_config
+from estimator.architecture.packing import pack
+from estimator.base.errors import InputError
+from estimator.calculation import calculate
+from estimator.catalog.names import is_hub_id, quantized_bits
+from estimator.evidence.team import current_fit
+from estimator.readers.hub import fetch_config
+from estimator.readers.merging import BLOCKING, merged
+from estimator.scenario.keys import LAYOUT, MEASURED_FOR, PILOT, PILOT_SPEEDS, PROGRESS
+from estimator.scenario.resolve import DEFAULT_EXAMPLE_LEN, resolve
+from estimator.scenario.scenario import Scenario
+from estimator.scenario.stages import stage_of
+from estimator.stacks.base.reading import Reading
+
+RAN_OUT_OF_MEMORY = "Its output shows that this run ran out of memory."
+NOT_PACKED_BELOW = 1 / 3  # of the step time that full rows would take
+SHORTEST_INFERRED = 16  # tokens
+FILE_KEYS = ("job", "dataset", "log")
+CHOICES = ("tokenizer", "fields", "trainer")  # of how those are read
+# A run that differs from a log's in any of these is another job.
+_OF_A_RUN = (*MEASURED_FOR, *LAYOUT, "gpus", "seq_len", "precision", "packing", "accumulation_steps", "global_batch")
+
+
+class Gap(str):
+    """A note that asks for something that the files lack. No gate passes beside one."""
+
+    key: str
+
+    @classmethod
+    def of(cls, key: str, why: str) -> "Gap":
+        gap = cls(f"Still needed: {why}.")
+        gap.key = key
+        return gap
+
+
+class Opened(NamedTuple):
+    scenario: Scenario
+    notes: list[str]
+    as_measured: Scenario | None = None  # the job that a log timed, where the user has typed another
+    needed: dict[str, str] = {}  # noqa: RUF012
+
+
+def notes_on(readings: Sequence[Reading]) -> list[str]:
+    notes = [note for reading in readings for note in reading.notes]
+    notes += [RAN_OUT_OF_MEMORY] if any(reading.ran_out_of_memory for reading in readings) else []
+    return notes + [
+        f"Not modelled, from the {one.format}: {', '.join(one.ignored)}." for one in readings if one.ignored
+    ]
+
+
+def shape_on_the_hub(hub_id: str) -> str:
+    try:
+        return pack(read_config(fetch_config(hub_id)))
+    except InputError as error:
+        reason = str(error).removeprefix("config: ").removesuffix(" Upload its config.json instead.")
+        raise InputError(
+            f"it is not in this host's catalog, and {reason.rstrip('.')}. Give its config.json as config=PATH.", "model"
+        ) from None
+
+
+def with_its_model(fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Fetch a typed Hub id that the catalog lacks. A name that says its weights are quantized is believed."""
+    name, found, notes = str(fields.get("model") or "").strip(), dict(fields), list[str]()
+    if (bits := quantized_bits(name)) and str(fields.get("tuning")).lower() == "lora":
+        found |= {"tuning": "qlora"} if bits < 8 else {"base_8bit": True}
+        notes.append(f"The model's name says that it is saved in {bits} bits, so the adapters go on that base.")
+    if is_hub_id(name):
+        with suppress(InputError):
+            catalog.model(name.lower())
+            return found, notes
+        found |= {"model": None, "arch": shape_on_the_hub(name)}
+    return found, notes
+
+
+def as_measured(readings: Sequence[Reading], typed: Mapping[str, Any]) -> Scenario | None:
+    """Return the job that the files timed, if what was typed makes it another."""
+    if typed.keys() & {*PILOT_SPEEDS, "pilot_gpus", "mfu_pct"} or not any(
+        one.keys.keys() & {*PILOT_SPEEDS} for one in readings
+    ):
+        return None
+    theirs = merged(readings, {name: typed[name] for name in ("tp", "pp", "cp") if name in typed}).keys
+    is_stated = {name for one in readings for name in one.keys if name not in one.assumed} | (
+        {"gpus"} if any(one.replicas for one in readings) else set()
+    )
+    differing = {
+        name
+        for name in _OF_A_RUN
+        if name in is_stated and name in typed and name in theirs and _id(name, typed[name]) != theirs[name]
+    }
+    if not differing:
+        return None
+    kept = {name: value for name, value in typed.items() if name not in differing}
+    return Scenario.parse(merged(readings, kept).keys | kept)
+
+
+def _id(key: str, value: Any) -> Any:
+    with suppress(InputError):
+        return catalog.model(value).id if key == "model" else catalog.accelerator(value).id if key == "gpu" else value
+    return value
+
+
+def _steady_step_seconds(scenario: Scenario) -> float | None:
+    job = calculate(resolve(scenario.but(**dict.fromkeys((*PILOT, *PROGRESS)))), current_fit())
+    return job.step.tokens / (job.outlook.steady_speed * job.gpus) if job.step and job.outlook else None
+
+
+def with_inferred_lengths(scenario: Scenario) -> tuple[dict[str, Any], list[str]]:
+    """Where a log gives a step's time and nothing gives the examples' length, take the length that explains it."""
+    stage, measured = stage_of(scenario.typed), scenario.pilot_step_seconds
+    is_known = stage.generates or stage.pretrains or scenario.typed.keys() & {"example_len", "lengths", "mfu_pct"}
+    if is_known or not (measured and scenario.seq_len and (usual := _steady_step_seconds(scenario))):
+        return {}, []
+    has_full_rows = scenario.packing is not False or scenario.padding == "fixed"
+    if has_full_rows and measured > NOT_PACKED_BELOW * usual:
+        return {}, []
+    found: dict[str, Any] = {"packing": False, "padding": None} if has_full_rows else {}
+    length = min(DEFAULT_EXAMPLE_LEN, scenario.seq_len)
+    for _ in range(5):
+        seconds = _steady_step_seconds(scenario.but(**found, example_len=length)) or measured
+        length = max(
+            min(SHORTEST_INFERRED, scenario.seq_len), min(scenario.seq_len, round(length * measured / seconds))
+        )
+    rows = " Its rows cannot have been as long as the cap." if has_full_rows else ""
+    return found | {"example_len": length}, [
+        f"From the log's step time, an example is taken to have about {length:,} tokens.{rows} The time does not "
+        "depend on that, but the memory does."
+    ]
+
+
+def opened_with(readings: Sequence[Reading], scenario: Scenario) -> Opened:
+    """Lay a scenario's own keys over what its files gave. What they lack is named, and not filled with a default."""
+    keys, needed, notes = merged(readings, scenario.typed)
+    if not any("framework" in one.keys for one in readings):  # a link's own model and card are then the job's
+        needed = {name: why for name, why in needed.items() if name not in scenario.auto}
+    notes, whole = [*notes_on(readings), *notes], scenario.but(**keys)
+    if needed.keys() & {*BLOCKING}:
+        return Opened(whole, notes, None, needed)
+    measured, lengths = as_measured(readings, scenario.typed), dict[str, Any]()
+    with suppress(InputError):  # the estimate itself will name the fault
+        lengths, inferred = with_inferred_lengths(measured or whole)
+        notes += inferred
+    return Opened(whole.but(**lengths), notes, measured and measured.but(**lengths), needed)
+
+
+def with_files(scenario: Scenario) -> Opened:
+    """Turn a scenario's paths into keys. A model that they name on the Hub, and the catalog lacks, is fetched."""
+    choices = [name for name in CHOICES if name in scenario.typed]
+    if not scenario.typed.keys() & {*FILE_KEYS}:
+        notes = [f"Not used without a file: {', '.join(choices)}."] if choices else []
+        return Opened(scenario.but(**dict.fromkeys(choices)) if choices else scenario, notes)
+    from estimator.readers.paths import file_set_of  # most commands read no file, and start sooner without
+
+    readings = file_set_of(scenario.typed).readings
+    opened = opened_with(readings, scenario := scenario.but(**dict.fromkeys((*FILE_KEYS, *CHOICES))))
+    if hub_id := next((one.hub_id for one in readings if one.hub_id and "model" in opened.needed), ""):
+        opened = opened_with(readings, scenario.but(arch=shape_on_the_hub(hub_id)))
+    if lacking := [name for name in BLOCKING if name in opened.needed]:
+        raise InputError(opened.needed[lacking[0]], "job" if lacking[0] == "framework" else lacking[0])
+    return opened._replace(notes=[*opened.notes, *(Gap.of(name, why) for name, why in opened.needed.items())])

@@ -1,0 +1,59 @@
+"""Add rows to a table in a team's folder. Whatever else the file holds stays: titles, remarks and other columns."""
+
+import csv
+import io
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from estimator.base import tables
+from estimator.base.errors import InputError, quoted
+from estimator.catalog.files import MAX_FILE_BYTES
+
+
+def _cell(value: Any, delimiter: str) -> str:
+    """Where the delimiter is not a comma, three decimals could be read as thousands."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() else f"{value:.4f}" if delimiter != "," else str(round(value, 4))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _text_with(text: str, rows: Sequence[Mapping[str, Any]], is_replaced: Callable[[Mapping[str, str]], bool]) -> str:
+    columns = list({name: None for row in rows for name in row})
+    header = tables.header_of(text, columns) or tables.Header(0, ",", [])
+    lines = io.StringIO(text, newline=None).readlines()
+    old = list(csv.reader(lines[header.line :], delimiter=header.delimiter, skipinitialspace=True))
+    added = [name for name in columns if name not in header.columns]
+    names, output = header.columns + added, io.StringIO()
+    writer = csv.writer(output, delimiter=header.delimiter, lineterminator="\n")
+    writer.writerow((old[0] if old else []) + added)
+    for cells in old[1:]:
+        if cells != old[0] and not is_replaced(dict(zip(header.columns, cells, strict=False))):
+            writer.writerow(cells and cells + [""] * (len(names) - len(cells)))
+    writer.writerows([_cell(row.get(name), header.delimiter) for name in names] for row in rows)
+    return "".join(lines[: header.line]) + output.getvalue()
+
+
+def add_rows(
+    folder: Path,
+    name: str,
+    rows: Sequence[Mapping[str, Any]],
+    is_replaced: Callable[[Mapping[str, str]], bool] = lambda _: False,
+) -> Path:
+    """Write the table anew beside the old one, and then put it in its place, so that a failure loses nothing."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path = next((one for one in folder.iterdir() if one.name.lower() == name), folder / name).resolve()
+        before = tables.text_of(path.read_bytes(), MAX_FILE_BYTES) if path.exists() else ""
+        text, draft = _text_with(before, rows, is_replaced), path.with_name(f".{name}.{os.getpid()}")
+        if len(text.encode()) > MAX_FILE_BYTES:
+            raise InputError(f"{name} would pass the limit of {MAX_FILE_BYTES // tables.MB} MB")
+        draft.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write in {quoted(str(folder))}: {error.strerror}") from None
+    return path

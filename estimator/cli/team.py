@@ -1,0 +1,86 @@
+"""The commands that add to a team's catalog folder."""
+
+import os
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import click
+
+from estimator import catalog
+from estimator.answer.opening import RAN_OUT_OF_MEMORY
+from estimator.answer.result import estimate
+from estimator.base.errors import InputError
+from estimator.base.figures import count, counted, percent
+from estimator.catalog import prices as listed
+from estimator.catalog.writing import add_rows
+from estimator.cli import arguments
+from estimator.cli.output import warn
+from estimator.evidence import learning
+from estimator.evidence.team import MAX_TEAM_RUNS, check_team_folder, team_runs
+from estimator.step.verdict import in_words
+
+
+def _open_folder(folder: str) -> Path:
+    """Use this folder as the team's, and refuse one that has faults, so that nothing is added to a broken table."""
+    os.environ.pop(catalog.TEAM_VARIABLE, None)
+    if os.path.exists(folder):
+        os.environ[catalog.TEAM_VARIABLE] = folder
+    check_team_folder()
+    return Path(folder)
+
+
+@click.command()
+@click.option("--out-of-memory", is_flag=True, help="The job ran out of memory. A log that shows it says so itself.")
+@click.argument("folder")
+@arguments.keys
+def learn(folder: str, words: Sequence[str], out_of_memory: bool) -> None:
+    """Add a run to a team folder's runs.csv, and print our prediction beside it."""
+    path = _open_folder(folder)
+    scenario, _, notes = arguments.job_alone(words)
+    result = estimate(scenario).noting(notes)
+    if unknown := [name for name in ("gpu", "gpus") if name not in scenario.typed]:
+        raise InputError("is needed, since a run is of one card and count", unknown[0])
+    if result.scenario.pilot_share_pct and not out_of_memory:
+        raise InputError("the log is of a job that differs from the keys that you typed", "log")
+    row = learning.row_of(result.calculation, out_of_memory or RAN_OUT_OF_MEMORY in notes, f"Learnt on {date.today()}")
+    own = learning.checked(row)
+    if own.run.ran:
+        speed = own.run.steady_speed or 0
+        print(
+            f"It ran at {count(speed)} tokens/s on each GPU: {percent(speed / own.predicted)} of our benchmark, "
+            f"{count(own.predicted)}."
+        )
+    else:
+        print(f"It ran out of memory. Our verdict was: {in_words(own.calculation.fit_probability or 0).lower()}.")
+    if learning.is_known(own.run):
+        print("The folder has this run already.")
+    elif len(team_runs()) >= MAX_TEAM_RUNS:
+        raise InputError(f"runs.csv is at its limit of {MAX_TEAM_RUNS:,} runs")
+    else:
+        print(f"Added it to {add_rows(path, 'runs.csv', [row])}. Set {catalog.TEAM_VARIABLE} to that folder to use it.")
+
+
+@click.command()
+@click.argument("folder")
+def prices(folder: str) -> None:
+    """Write current list prices to a team folder's prices.csv. The team's own rows stay."""
+    from estimator.readers.cloud_offers import current_offers
+
+    path = _open_folder(folder)
+    rows, missed = current_offers()
+    fresh = {(row["gpu"], row["provider"], row["kind"]) for row in rows}
+    written = add_rows(
+        path,
+        "prices.csv",
+        rows,
+        lambda old: (
+            old.get("source", "").startswith(listed.FETCHED)
+            and (old.get("gpu"), old.get("provider"), old.get("kind")) in fresh
+        ),
+    )
+    warn([f"Nothing came from {', '.join(missed)}, whose earlier prices stay." if missed else ""])
+    print(f"Wrote {counted(len(rows), 'price')} to {written}.")
+
+
+COMMANDS = (learn, prices)

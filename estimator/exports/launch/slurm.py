@@ -1,0 +1,78 @@
+"""A Slurm script for a job's commands, as one job or as a chain of them."""
+
+import math
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from estimator.answer.result import Estimate
+from estimator.base.errors import InputError
+from estimator.base.figures import duration
+from estimator.exports.launch.carriers import SHEBANG, command_text
+from estimator.stacks import slurm
+from estimator.stacks.base.launch import OUTPUT, Command, JobToLaunch
+
+SAVES_IN_A_JOB = 8  # assumed: a job of a chain then loses at most an eighth of its time when the queue stops it
+LEAST_MINUTES = 15
+SERVER_WAIT_SECONDS = 60  # for a server or a Ray cluster to come up
+MOST_JOBS = 1000  # Slurm's default limit on an array
+
+
+class Slurm(NamedTuple):
+    """What the user asks of the script."""
+
+    name: str = ""
+    queue_hours: float | None = None  # the longest that the queue lets a job run
+
+
+class Chain(NamedTuple):
+    jobs: int
+    hours: float  # of each
+    save_steps: int | None
+
+
+def chain_of(result: Estimate, queue_hours: float | None, steps: int) -> Chain:
+    """Allow for the time at P90. Each job of a chain starts up again, and redoes what came after the last
+    checkpoint."""
+    hours = result.wall_hours_p90 or result.wall_hours
+    if not queue_hours or hours <= queue_hours:
+        return Chain(1, min(queue_hours or math.inf, max(hours, LEAST_MINUTES / 60)), None)
+    save_steps = max(1, math.floor(steps / hours * queue_hours / SAVES_IN_A_JOB))
+    useful = queue_hours - (result.setup.margins.startup_minutes or 0) / 60 - save_steps * hours / steps
+    if useful <= 0 or hours / useful > MOST_JOBS:
+        raise InputError(
+            f"a limit of {duration(queue_hours)} leaves too little time between start-up and a checkpoint",
+            "--queue-hours",
+        )
+    return Chain(math.ceil(hours / useful), queue_hours, save_steps)
+
+
+def _step(command: Command, nodes: int) -> str:
+    text = command_text(command)
+    if nodes > 1:
+        where = {
+            "all": "",
+            "first": " --nodes=1 --ntasks=1 --relative=0",
+            "others": f" --nodes={nodes - 1} --ntasks={nodes - 1} --relative=1",
+        }
+        text = f"srun --overlap{where[command.nodes]} bash -c {shlex.quote(f'export NODE_RANK=$SLURM_NODEID; {text}')}"
+    return f"{text} &\nsleep {SERVER_WAIT_SECONDS}" if command.serves else text
+
+
+def script_of(job: JobToLaunch, commands: Sequence[Command], name: str, chain: Chain) -> str:
+    servers = job.engine.gpus if job.engine and job.setup.rollouts.placement == "async" else 0
+    if servers and job.gpus + servers > job.setup.cluster.gpus_per_node:
+        raise InputError("a Slurm script is written only where the server shares the trainer's node", "placement")
+    directives = slurm.directives(name, job.nodes, job.node_gpus + servers, math.ceil(60 * chain.hours), chain.jobs)
+    lines = [f"#SBATCH --{option}={value}" for option, value in directives.items() if value is not None]
+    lines += ["# Add your account and partition above, and submit this from its own folder.", "set -euo pipefail"]
+    if job.nodes > 1:
+        lines.append('export MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)')
+    if chain.jobs > 1:
+        lines.append(f"export CHECKPOINT=$(ls -d {OUTPUT}/checkpoint-* 2>/dev/null | sort -V | tail -n 1)")
+    lines += [_step(command, job.nodes) for command in commands]
+    if chain.jobs > 1:
+        lines.append(
+            'scancel --state=PENDING "$SLURM_ARRAY_JOB_ID"  # it has finished, so the rest of the chain can go'
+        )
+    return SHEBANG + "\n".join(lines) + "\n"

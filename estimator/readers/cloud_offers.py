@@ -1,0 +1,95 @@
+"""Current list prices from gpuhunt 0.1.34, dstack's catalog of cloud offers. Only the `prices` command calls this."""
+
+import logging
+import math
+import os
+import socket
+from collections import defaultdict
+from datetime import date
+from importlib.metadata import version
+from statistics import median
+from typing import Any, NamedTuple
+
+from estimator import catalog
+from estimator.base.errors import InputError
+from estimator.catalog.prices import FETCHED, ON_DEMAND, SPOT
+from estimator.catalog.schema import Accelerator
+
+TIMEOUT_SECONDS = 60
+# Those whose offers it publishes as files, by our names for them. The others need an account.
+PROVIDERS = {
+    "aws": "AWS",
+    "azure": "Azure",
+    "cloudrift": "CloudRift",
+    "gcp": "Google Cloud",
+    "lambdalabs": "Lambda",
+    "nebius": "Nebius",
+    "oci": "Oracle",
+    "runpod": "RunPod",
+    "verda": "DataCrunch",
+}
+_MEMORY_WITHIN = 0.12  # its figure for a card's memory may be the usable part
+
+
+class Offers(NamedTuple):
+    rows: list[dict[str, Any]]  # for prices.csv
+    missed: list[str]  # the providers that gave nothing
+
+
+def _card(name: str, memory_gb: float, instance: str) -> Accelerator | None:
+    """Find a card by its name and memory. A form factor is told only by the instance's name."""
+    form = "pcie" if "pci" in instance.lower() else "nvl" if "nvl" in instance.lower() and name == "H100" else ""
+    sized = f"{name} {memory_gb:.0f}gb"
+    for spelling in (f"{sized} {form}", f"{name} {form}", sized, name):
+        try:
+            card = catalog.accelerator(spelling.strip().lower())
+        except InputError:
+            continue
+        if abs(memory_gb / card.memory_gb - 1) <= _MEMORY_WITHIN:
+            return card
+    return None
+
+
+def _rows(provider: str, offers: list[Any]) -> list[dict[str, Any]]:
+    """Take the cheapest machine in each place, since larger ones add CPUs and disks, and then the median of places."""
+    cheapest: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    cards: dict[tuple[str, float, str], Accelerator | None] = {}
+    for offer in (one for one in offers if one.gpu_name and one.gpu_memory and 0 < one.price / one.gpu_count <= 10_000):
+        if (named := (offer.gpu_name, offer.gpu_memory, offer.instance_name)) not in cards:
+            cards[named] = _card(*named)
+        if card := cards[named]:
+            places = cheapest[card.id, SPOT if offer.spot else ON_DEMAND]
+            places[offer.location] = min(places.get(offer.location, math.inf), offer.price / offer.gpu_count)
+    dated = {"as_of": date.today().isoformat(), "source": f"{FETCHED} {version('gpuhunt')}"}
+    return [
+        {"gpu": gpu, "provider": provider, "usd_per_gpu_hour": max(0.0001, median(places.values())), "kind": kind}
+        | dated
+        for (gpu, kind), places in sorted(cheapest.items())
+    ]
+
+
+def current_offers() -> Offers:
+    try:
+        import gpuhunt
+    except ImportError:
+        raise InputError("this needs gpuhunt: install the extra with pip install 'llm-estimator[prices]'") from None
+    logging.getLogger("gpuhunt").setLevel(logging.CRITICAL)  # it would print a traceback for each provider that fails
+    socket.setdefaulttimeout(TIMEOUT_SECONDS)  # it sets none of its own
+    source, rows, missed = gpuhunt.Catalog(auto_reload=False), [], []
+    try:
+        if "GPUHUNT_CATALOG_DIR" not in os.environ:  # its own way to use a local copy
+            source.load()
+    except gpuhunt.GPUHuntError as error:
+        raise InputError(
+            f"no price could be downloaded ({str(error.__cause__)[:80]}), so nothing was changed"
+        ) from None
+    for name, provider in PROVIDERS.items():
+        try:
+            found = _rows(provider, source.query(provider=name, min_gpu_count=1, allowed_flags=()))
+        except (OSError, ValueError):
+            found = []
+        rows += found
+        missed += [] if found else [provider]
+    if not rows:
+        raise InputError("the download holds no price for a GPU that we know, so nothing was changed")
+    return Offers(rows, missed)

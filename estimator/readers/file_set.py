@@ -1,0 +1,168 @@
+"""The files of one job, as they were loaded. No upload is kept: only its options, its figures or a sample of its
+rows."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+from estimator.base.errors import InputError, quoted
+from estimator.readers import datasets, formats, jobs, run_folder
+from estimator.readers.datasets.sampling import Sample
+from estimator.readers.datasets.tokens import MAX_TOKENIZER_BYTES, Counting, counting_from
+from estimator.readers.formats import Loaded
+from estimator.readers.jobs import JobFile, Program
+from estimator.readers.run_folder import RunFile
+from estimator.scenario.scenario import Scenario
+from estimator.stacks.base.reading import Reading
+
+MAX_FILES = 20  # apart from the shards of a folder
+
+
+def _kind(name: str, loaded: Loaded) -> str:
+    """On a page, a later file of a kind takes the earlier one's place. Shards add up."""
+    if isinstance(loaded, JobFile):
+        is_a_command = all(one.runs_a_script for one in loaded.trainers)
+        return (
+            "a script's command"
+            if loaded.trainers and is_a_command
+            else "trainer"
+            if loaded.trainers
+            else loaded.format
+        )
+    if isinstance(loaded, RunFile):
+        return "trainer" if loaded.name == run_folder.CONFIG else loaded.name
+    if isinstance(loaded, Sample):
+        return f"shard {name}"
+    return next((key for key in ("framework", "lengths", "done_steps") if key in loaded.keys), loaded.format).replace(
+        "framework", "trainer"
+    )
+
+
+def _displaces(new: tuple[str, Loaded], old: tuple[str, Loaded]) -> bool:
+    kinds = {_kind(*new), _kind(*old)}
+    if isinstance(new[1], Sample) and isinstance(old[1], Sample):  # another dataset, rather than another shard
+        return new[0] == old[0] or not {*datasets.field_names(new[1])} & {*datasets.field_names(old[1])}
+    is_script = any(isinstance(one, JobFile) and one.programs[-1].options.carrier == "script" for _, one in (new, old))
+    is_data = all(kind == "lengths" or kind.startswith("shard") for kind in kinds)
+    return len(kinds) == 1 or is_data or (kinds == {"a script's command", "trainer"} and not is_script)
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """It never changes, so that an earlier one can be kept for an undo."""
+
+    loaded: dict[str, Loaded] = field(default_factory=dict)  # by name
+    tokenizer: tuple[str, Counting] | None = None  # after its name
+    fields: tuple[str, ...] = ()  # of the dataset, where the user has chosen them
+    trainer: int | None = None
+    readings: tuple[Reading, ...] = ()  # the job's first; every key in them has been validated
+
+    def but(self, **changes: object) -> "FileSet":
+        changed = replace(self, **changes)  # type: ignore[arg-type]
+        readings = tuple(changed._read())
+        for reading in readings:
+            Scenario.parse(reading.fallback | reading.keys)
+        return replace(changed, readings=readings)
+
+    def with_upload(self, name: str, file: BinaryIO) -> "FileSet":
+        """Take a file in place of any of its kind. A fault names the file, and changes nothing."""
+        try:
+            if formats.is_tokenizer(formats.head_of(file)):
+                file.seek(0)
+                return self.but(tokenizer=(name, counting_from(file.read(MAX_TOKENIZER_BYTES + 1))))
+            new = load(name, file, self.is_a_run)
+            kept = {
+                known: one
+                for known, one in self.loaded.items()
+                if known != name and not _displaces((name, new), (known, one))
+            }
+            if any(
+                isinstance(one, RunFile)
+                for known, one in self.loaded.items()
+                if known not in kept and _kind(known, one) == "trainer"
+            ):
+                kept = {known: one for known, one in kept.items() if not isinstance(one, RunFile)}
+            if len(kept) >= MAX_FILES:
+                raise InputError(f"it is past the limit of {MAX_FILES} files")
+            fields = self.fields if any(isinstance(one, Sample) for one in kept.values()) else ()
+            return self.but(
+                loaded=kept | {name: new},
+                fields=fields,
+                trainer=None if _kind(name, new) == "trainer" else self.trainer,
+            )
+        except InputError as error:
+            raise InputError(f"{quoted(name)}: {error}") from None
+
+    def without(self, name: str) -> "FileSet":
+        if name not in self.loaded:
+            return self.but(tokenizer=None)
+        is_data = isinstance(self.loaded[name], Sample)
+        return self.but(
+            loaded={known: one for known, one in self.loaded.items() if known != name},
+            fields=() if is_data else self.fields,
+        )
+
+    def by_their_files(self) -> dict[str, Reading]:
+        """Return each reading under the names of the files that it came from."""
+        jobs, shards = (
+            [name for name, one in self.loaded.items() if isinstance(one, kinds)]
+            for kinds in ((JobFile, RunFile), Sample)
+        )
+        alone = [name for name, one in self.loaded.items() if isinstance(one, Reading)]
+        return dict(zip(filter(None, [", ".join(jobs), *alone, ", ".join(shards)]), self.readings, strict=False))
+
+    def without_samples(self) -> "FileSet":
+        """Keep of a dataset only what was counted in it."""
+        shards = [name for name, one in self.loaded.items() if isinstance(one, Sample)]
+        if not (shards or self.tokenizer):
+            return self
+        rest = {name: one for name, one in self.loaded.items() if name not in shards}
+        return replace(
+            self, loaded=rest | ({", ".join(shards): self.readings[-1]} if shards else {}), tokenizer=None, fields=()
+        )
+
+    @property
+    def is_a_run(self) -> bool:
+        return any(isinstance(one, RunFile) for one in self.loaded.values())
+
+    @property
+    def formats(self) -> dict[str, str]:
+        """Say what each file was taken for, by its name."""
+        named = {
+            name: "W&B run"
+            if isinstance(one, RunFile)
+            else f"{one.format} dataset"
+            if isinstance(one, Sample)
+            else one.format
+            for name, one in self.loaded.items()
+        }
+        return named | ({self.tokenizer[0]: "Tokenizer"} if self.tokenizer else {})
+
+    @property
+    def trainers(self) -> list[Program]:
+        return max((one.trainers for one in self.loaded.values() if isinstance(one, JobFile)), key=len, default=[])
+
+    @cached_property
+    def sample(self) -> Sample | None:
+        shards = [one for one in self.loaded.values() if isinstance(one, Sample)]
+        return datasets.together(shards) if shards else None
+
+    def _read(self) -> list[Reading]:
+        files = [one for one in self.loaded.values() if isinstance(one, JobFile)]
+        readings = [one for one in self.loaded.values() if isinstance(one, Reading)]
+        parts = [one for one in self.loaded.values() if isinstance(one, RunFile)]
+        if any(part.name == run_folder.CONFIG for part in parts):
+            files.append(run_folder.job_of(parts))
+        elif parts and not files:
+            readings.insert(0, Reading("W&B run", needed={"framework": f"give the run's {run_folder.CONFIG} too"}))
+        if sample := self.sample:
+            readings.append(datasets.reading_of(sample, self.tokenizer[1] if self.tokenizer else None, self.fields))
+        return [jobs.reading_of(files, self.trainer), *readings] if files else readings
+
+
+def load(name: str, file: BinaryIO, is_in_a_run: bool = False, is_data: bool = False) -> Loaded:
+    if is_in_a_run and PurePosixPath(name).name == run_folder.OUTPUT:  # its end is enough, and it may hold no timing
+        file.seek(max(0, file.seek(0, 2) - formats.MAX_LOG_BYTES))
+        return RunFile(run_folder.OUTPUT, file.read().decode(errors="replace"))
+    return formats.load(name, file, is_data)

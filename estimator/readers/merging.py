@@ -1,0 +1,172 @@
+"""Several files as one scenario. What the user typed wins over a file, and a file over a framework's default."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from math import prod
+from typing import Any, NamedTuple
+
+from estimator.base.errors import InputError
+from estimator.base.lengths import Lengths
+from estimator.scenario.keys import MODEL, PILOT_SPEEDS, SHAPE
+from estimator.scenario.model import model_of
+from estimator.scenario.resolver import Resolver, unmet
+from estimator.scenario.scenario import Scenario
+from estimator.scenario.stages import stage_of
+from estimator.stacks.base.reading import Reading
+
+SIZES = ("tokens", "examples", "lengths", "steps")  # any of these says how much is trained on
+# A key that is given takes the place of these others from a file.
+_DISPLACES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("model", "params", "config", "arch"), (*MODEL, "mtp_depth")),
+    **dict.fromkeys(SHAPE, ("model", "arch")),
+    **dict.fromkeys(PILOT_SPEEDS, PILOT_SPEEDS),
+    **dict.fromkeys(("global_batch", "accumulation_steps", "prompts_per_step"), ("global_batch", "accumulation_steps")),
+    "tokens": ("examples", "steps"),
+    "epochs": ("steps",),
+    "steps": ("epochs",),
+    "example_len": ("lengths",),
+    "packing": ("padding",),
+    "done_tokens": ("done_steps",),
+    "peak_tflops": ("gpu",),
+    "start_date": ("start_time",),
+}
+# What is needed can be given by any of these keys too.
+_ALSO_BY = {
+    "model": MODEL,
+    "tokens": SIZES,
+    "example_len": ("lengths", *PILOT_SPEEDS),
+    "gpu": ("peak_tflops",),
+    "steps": ("tokens", "epochs"),
+    "accumulation_steps": ("global_batch", "prompts_per_step"),
+    "pilot_step_seconds": PILOT_SPEEDS,
+}
+BLOCKING = ("framework", "model", "teacher")  # without which nothing is estimated
+
+
+class Merged(NamedTuple):
+    keys: dict[str, Any]  # from the files, for what the user did not type
+    needed: dict[str, str]  # by the key that is still to be given: why
+    notes: list[str]
+
+
+def still_needed(needed: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, str]:
+    return {name: why for name, why in needed.items() if not given.keys() & {name, *_ALSO_BY.get(name, ())}}
+
+
+def _over(keys: Mapping[str, Any], under: Mapping[str, Any]) -> dict[str, Any]:
+    displaced = {other for name in keys for other in _DISPLACES.get(name, ())}
+    return {name: value for name, value in under.items() if name not in displaced} | dict(keys)
+
+
+def _valid(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return Scenario.parse(keys).typed
+
+
+def merged(readings: Sequence[Reading], typed: Mapping[str, Any]) -> Merged:
+    """Later readings win, so that what was measured or counted goes over a job's own settings."""
+    if len(configs := [one.format for one in readings if "framework" in one.keys]) > 1:
+        raise InputError(f"give one training config at a time, not both a {configs[0]} and a {configs[1]}")
+    stated: dict[str, Any] = {}
+    for reading in readings:
+        stated = _over({name: value for name, value in reading.keys.items() if name not in reading.assumed}, stated)
+    assumed = {name: one.keys[name] for one in readings for name in one.assumed if name in one.keys}
+    needed = still_needed({name: why for one in readings for name, why in one.needed.items()}, {**stated, **typed})
+    fallback = {name: value for one in reversed(readings) for name, value in one.fallback.items() if value is not None}
+    if "sharding" in needed:
+        fallback.pop("sharding", None)
+    if not (stated.keys() | typed.keys()) & {"lengths", "examples", "example_len"}:
+        fallback.pop("packing", None)
+    whole, notes = _over(typed, _valid(_over(_over(stated, assumed), fallback))), list[str]()
+    whole |= _cards(readings, whole, typed, notes)
+    whole = _suited(_with_data(readings, whole, typed, notes), typed)
+    gaps = still_needed(_gaps(whole, bool(configs), stated), whole)
+    whole |= {"size_unknown": True} if "tokens" in gaps else {}
+    return Merged({name: value for name, value in whole.items() if name not in typed}, needed | gaps, notes)
+
+
+def _gaps(keys: Mapping[str, Any], has_a_job: bool, stated: Mapping[str, Any]) -> dict[str, str]:
+    """Ask for what a default must not stand in for, once a job comes from a file."""
+    gaps, stage = {}, stage_of(keys)
+    if stated.keys() & {*PILOT_SPEEDS}:
+        gaps["model"] = "the log does not name its model: give the model, or the job's config or script"
+        gaps["gpu"] = "the log does not name its card: give the gpu, since its price and its fit depend on that"
+    if has_a_job:
+        gaps["tokens"] = (
+            f"give the dataset, or its size as {'examples or steps' if stage.generates else 'examples or tokens'}, "
+            "to get a total"
+        )
+    is_padded_to_its_longest = keys.get("packing") is False and keys.get("padding") != "fixed"
+    if has_a_job and not (stage.generates or stage.pretrains) and ("examples" in keys or is_padded_to_its_longest):
+        gaps["example_len"] = "give the dataset, or the tokens in an example: until then a usual length is assumed"
+    return gaps
+
+
+def _cards(
+    readings: Sequence[Reading], keys: Mapping[str, Any], typed: Mapping[str, Any], notes: list[str]
+) -> dict[str, Any]:
+    """Work out the GPUs from a log's replicas, a launcher's count and a server's, or a plain start on one."""
+    replicas = next((one.replicas for one in readings if one.replicas), None)
+    found: dict[str, Any] = {}
+    if "gpus" not in keys and replicas:
+        found["gpus"] = replicas * prod(keys.get(axis, 1) for axis in ("tp", "pp", "cp"))
+    if (
+        any(one.has_server for one in readings)
+        and "gpus" not in typed
+        and (training := found.get("gpus", keys.get("gpus")))
+    ):
+        found["gpus"] = training + keys.get("generation_gpus", 1)
+    is_alone = any(one.is_one_process for one in readings)
+    gpus = found.get("gpus") or keys.get("gpus", 1)
+    if gpus > 1 and not replicas and "sharding" not in typed and keys.get("sharding", "none") == "none":
+        if any(one.spreads_layers for one in readings):
+            found["sharding"] = "layers"
+        elif is_alone:
+            notes.append(
+                "This is for a start under torchrun or accelerate. Started as plain Python on several cards, the "
+                "Trainer runs DataParallel, which is slower and overloads the first card."
+            )
+    return found | ({"gpus": gpus} if is_alone else {})
+
+
+def _has_vision(keys: Mapping[str, Any]) -> bool:
+    with suppress(InputError):
+        return model_of(Resolver(Scenario.parse(keys))).architecture.vision is not None
+    return False
+
+
+def _with_data(
+    readings: Sequence[Reading], keys: dict[str, Any], typed: Mapping[str, Any], notes: list[str]
+) -> dict[str, Any]:
+    """A dataset gives pretraining its tokens, and RL its prompts."""
+    if "images_per_example" in keys and "images_per_example" not in typed and not _has_vision(keys):
+        notes.append("The dataset's images are not counted, since this model has no vision tower.")
+        keys = {name: value for name, value in keys.items() if name != "images_per_example"}
+    if "lengths" not in keys or "lengths" in typed:
+        return keys
+    stage, lengths = stage_of(keys), Lengths.parse(keys["lengths"])
+    if stage.pretrains and "steps" not in keys:
+        return {"tokens": round(lengths.mean() * lengths.examples)} | keys
+    is_stated = "prompt_len" in typed or any(
+        "prompt_len" in one.keys and "prompt_len" not in one.assumed for one in readings
+    )
+    if not stage.generates or is_stated:
+        return keys
+    prompt = next((one.prompt_len for one in readings if one.prompt_len), None) or round(lengths.mean())
+    found = {"prompt_len": prompt, "examples": keys.get("examples", lengths.examples)}
+    if "seq_len" in keys and "seq_len" not in typed:  # the response's cap stays as it was
+        found["seq_len"] = keys["seq_len"] + max(0, prompt - keys.get("prompt_len", 0))
+    return keys | found
+
+
+def _suited(keys: dict[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out a file's keys that do not apply to this job."""
+    stage, values = stage_of(keys), {"tuning": "full"} | keys
+    is_countable = (
+        "mfu_pct" in typed or stage.generates or keys.keys() & {"steps", "global_batch", "accumulation_steps"}
+    )
+    useless = ([] if is_countable else ["done_steps"]) + (["examples"] if "steps" in keys and stage.generates else [])
+    return {
+        name: value
+        for name, value in keys.items()
+        if name in typed or not (name in useless or unmet(name, stage, values))
+    }

@@ -1,0 +1,59 @@
+"""The flat options of a Python script, which are the arguments of the calls that lead to its trainer.
+
+Each is named `role:callee:parameter`. The role is the trainer's own argument that the call leads to, such as `model`.
+The trainer itself has the role `trainer`, and a call before it that leads to none of its arguments has `earlier`. The
+options of a command in the script's docstring have `usage`. A positional parameter is named by its number.
+"""
+
+import re
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from estimator.stacks.base.options import Options
+
+TRAINER, EARLIER, USAGE = "trainer", "earlier", "usage"
+
+
+class Found(NamedTuple):
+    callee: str = ""  # blank where no call was found
+    arguments: dict[str, Any] = {}  # noqa: RUF012
+
+    def get(self, *names: str) -> Any:
+        return next((self.arguments[name] for name in names if name in self.arguments), None)
+
+    @property
+    def name(self) -> str:
+        return self.callee.rpartition(".")[2]
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {name: value for name, value in self.arguments.items() if not name[0].isdigit()}
+
+
+class Calls:
+    def __init__(self, options: Options) -> None:
+        self.by_role: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+        for name, value in options.values.items() if options.carrier == "script" else ():
+            role, callee, parameter = name.split(":", 2)
+            self.by_role[role].setdefault(callee, {}).update({parameter: value} if parameter else {})
+
+    def find(self, pattern: str, *roles: str) -> Found:
+        """Return the last call whose name ends in this pattern, from the first of these roles that has one."""
+        for role in roles or list(self.by_role):
+            for callee, arguments in reversed(self.by_role.get(role, {}).items()):
+                if re.search(rf"(?:^|\.)(?:{pattern})$", callee):
+                    return Found(callee, arguments)
+        return Found()
+
+    def having(self, parameter: str, *roles: str) -> Found:
+        """Return the last call in these roles that is given this parameter."""
+        calls = [Found(*call) for role in roles for call in self.by_role.get(role, {}).items()]
+        return next((call for call in reversed(calls) if parameter in call.arguments), Found())
+
+    @property
+    def trainer(self) -> Found:
+        return self.find(".+", TRAINER)
+
+    @property
+    def own_roles(self) -> list[str]:
+        return [role for role in self.by_role if role not in (EARLIER, USAGE)]

@@ -1,0 +1,95 @@
+"""What the stacks on the Trainer share in their launch settings."""
+
+from collections.abc import Collection
+from typing import Any
+
+from estimator.base.vocabulary import label
+from estimator.stacks import accelerate, deepspeed
+from estimator.stacks.base.launch import FILL_IN, OUTPUT, Command, Flags, JobToLaunch
+
+_OPTIMIZERS = {"adamw": "adamw_torch_fused", "adamw-bf16": "adamw_torch_fused", "adamw-8bit": "adamw_bnb_8bit"}
+DATASET, REWARD = f"{FILL_IN}: your dataset", f"{FILL_IN}: your reward"
+
+
+class TrainerJob:
+    """A job in the Trainer's terms."""
+
+    def __init__(self, job: JobToLaunch, methods: Collection[str]) -> None:
+        setup, layout, stack, precision = job.setup, job.layout, job.setup.stack, job.setup.cluster.precision
+        self.job, self.approach, self.sharding = job, setup.approach, layout["sharding"]
+        self.method = setup.scoring.preference_loss or setup.stage.name
+        is_written = self.method in methods and (self.method != "distill" or setup.stage.generates)
+        job.need(is_written, f"has no settings file for {setup.stage.label}: it takes a script of your own", "stage")
+        job.need(
+            self.sharding != "layers" or stack.behaviours.scripted,
+            "spreads layers over cards only from a script, with device_map; pin another sharding",
+            "sharding",
+        )
+        job.need(precision in ("bf16", "fp16", "fp32"), f"has no settings for {label(precision)} here", "precision")
+        job.need(stack.optimizer in _OPTIMIZERS, "has no settings for Muon here", "optimizer")
+        job.need(layout["micro_batch"] % setup.stage.sides == 0, "takes whole pairs in a micro-batch", "micro_batch")
+        job.need(
+            not setup.workload.images_per_example,
+            "takes images only with a processor and a dataset of your own",
+            "images_per_example",
+        )
+        job.need(not stack.micro_batch_tokens, "counts a micro-batch in sequences", "micro_batch_tokens")
+        if setup.stage.generates:
+            is_simple = setup.rollouts.turns == 1 and not setup.scoring.others.get("reward_model")
+            job.need(is_simple, "takes turns and reward models only from a script of your own", "stage")
+            is_in_turn = setup.rollouts.placement == "colocated" or setup.rollouts.steps_in_flight == 1
+            job.need(is_in_turn, "takes turns with its generating server: one step in flight", "steps_in_flight")
+        self.packs = stack.behaviours.packs and not setup.stage.generates and setup.workload.packing is not False
+        self.fsdp = self.sharding == "fsdp" or (self.sharding == "zero2" and stack.behaviours.prepares_fsdp)
+        self.deepspeed = self.sharding.startswith("zero") and not self.fsdp
+        self.optimizer = _OPTIMIZERS.get(stack.optimizer)
+        self.dtype = "float32" if setup.cluster.weights_dtype == "fp32" else job.half
+        self.micro_batch = layout["micro_batch"] // setup.stage.sides
+        self.recomputes, self.fused = layout["recompute"] == "full", stack.kernels == "fused"
+        self.epochs = None if setup.rollouts.steps else setup.workload.epochs
+        # Only a packed row needs FlashAttention's own package. Otherwise SDPA runs the same kernels.
+        needs_flash = stack.attention == "flash" and (
+            self.packs or layout["cp"] > 1 or setup.workload.padding == "none"
+        )
+        self.attention = "flash_attention_2" if needs_flash else "eager" if stack.attention == "eager" else "sdpa"
+        syncs = self.fsdp and stack.sync_each_batch
+        self.common = {
+            "gradient_accumulation_steps": job.accumulation,
+            "max_steps": setup.rollouts.steps,
+            "bf16": precision == "bf16",
+            "fp16": precision == "fp16",
+            "accelerator_config.gradient_accumulation_kwargs.sync_each_batch": syncs or None,
+            "save_steps": job.save_steps,
+            "save_total_limit": job.save_steps and 2,
+            "output_dir": OUTPUT,
+        }
+
+    def deepspeed_file(self) -> dict[str, Any]:
+        return {deepspeed.FILE: deepspeed.options_for(self.job)} if self.deepspeed else {}
+
+    def accelerate_file(self) -> dict[str, Any]:
+        return {accelerate.FILE: accelerate.options_for(self.job, self.fsdp, self.deepspeed)}
+
+    @property
+    def server_host(self) -> str | None:
+        """Ask for the server's address where it has a node of its own."""
+        engine, node = self.job.engine, self.job.setup.cluster.gpus_per_node
+        is_apart = engine and self.job.setup.rollouts.placement == "async" and self.job.gpus + engine.gpus > node
+        return f"{FILL_IN}: the server's address" if is_apart else None
+
+    def beside_its_server(self, server: Flags, trainer: Command) -> tuple[Command, ...]:
+        """Start a server first, where the job has one. On one node, each then gets its own cards."""
+        job = self.job
+        if not job.engine or job.setup.rollouts.placement != "async":
+            return (trainer,)
+        job.need(job.engine.gpus <= job.setup.cluster.gpus_per_node, "runs its server on one node", "generation_gpus")
+        if self.server_host:
+            return Command((server,), "first, on the node that generates", serves=True), trainer
+
+        def cards(start: int, count: int) -> dict[str, str]:
+            return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(start, start + count)))}
+
+        return (
+            Command((server,), environment=cards(job.gpus, job.engine.gpus), serves=True),
+            trainer._replace(environment={**trainer.environment, **cards(0, job.gpus)}),
+        )

@@ -1,0 +1,153 @@
+"""A script that uses transformers, peft or TRL, turned into the options that their command lines have."""
+
+import re
+from typing import Any
+
+from estimator.stacks.base.options import Options, Unknown
+from estimator.stacks.base.script import EARLIER, USAGE, Calls, Found
+
+TRAINERS = (r"\w*Trainer",)
+_METHODS = r"SFT|DPO|ORPO|CPO|KTO|BCO|Reward|PRM|\w*GRPO|RLOO|PPO|OnlineDPO|NashMD|XPO|GKD|GOLD|Distillation"
+_SETTINGS = rf"\w*TrainingArguments|(?:{_METHODS})Config"
+_LOADER = r"(?!\w*(?:Tokenizer\w*|Processor|Config|Peft\w*|Extractor)\.)\w+\.from_pretrained"
+_MODEL_ROLES, _DATA_ROLES = ("model", "0", "student_model"), ("train_dataset", "data_collator")
+# A trainer's arguments that are objects, and not settings.
+_OBJECTS = re.compile(
+    r"(\w+_)?(model|tokenizer|dataset|config|collator|func|funcs|class|factory|metrics)|args|callbacks|tools|optimizers"
+)
+
+
+def settings_of(calls: Calls) -> Found:
+    return calls.find(
+        _SETTINGS, "args", "config", "1", *([] if calls.trainer.callee and "args" in calls.by_role else [EARLIER])
+    )
+
+
+def has_hidden_settings(calls: Calls) -> bool:
+    """Tell whether the trainer's settings come from somewhere that the script does not show."""
+    settings = settings_of(calls)
+    return "**" in settings.arguments or (calls.trainer.get("args") is not None and not settings.callee)
+
+
+def method_of(calls: Calls) -> str:
+    """Name the trainer without its last word: SFT, DPO, or nothing for the plain one."""
+    name = (
+        calls.trainer.name.removesuffix("Trainer")
+        if calls.trainer.callee
+        else settings_of(calls).name.removesuffix("Config")
+    )
+    return re.sub("^Unsloth|Seq2Seq|TrainingArguments", "", name)
+
+
+def model_roles(calls: Calls) -> tuple[str, ...]:
+    """Follow the trainer's own model. Only where that leads nowhere, go by the calls before it."""
+    named = calls.trainer.get(*_MODEL_ROLES)
+    is_found = (isinstance(named, str) and not isinstance(named, Unknown)) or calls.find(_LOADER, *_MODEL_ROLES).callee
+    return _MODEL_ROLES if is_found else (*_MODEL_ROLES, EARLIER)
+
+
+def loader_of(calls: Calls) -> Found:
+    return calls.find(_LOADER, *model_roles(calls))
+
+
+def _model(calls: Calls) -> dict[str, Any]:
+    roles, loader = model_roles(calls), loader_of(calls)
+    loaded = loader.arguments | {
+        name.partition(".")[2]: value
+        for name, value in settings_of(calls).arguments.items()
+        if name.startswith("model_init_kwargs.")
+    }
+    quantized = loaded | calls.find("BitsAndBytesConfig", *roles, "quantization_config", "args").arguments
+    quantized |= {
+        name.partition(".")[2]: value for name, value in loaded.items() if name.startswith("quantization_config.")
+    }
+    names = [
+        loader.get("0", "pretrained_model_name_or_path", "model_name"),
+        calls.trainer.get(*_MODEL_ROLES),
+        calls.find(r"AutoPeftModel\w*\.from_pretrained", *roles).get("0"),
+    ]
+    prepared = calls.find(r"prepare_model_for_(kbit|int8)_training", *roles)
+    enabled = calls.find("gradient_checkpointing_enable", *roles).callee or (
+        prepared.callee and prepared.get("use_gradient_checkpointing") is not False
+    )
+    return {
+        "model_name_or_path": next(
+            (name for name in names if isinstance(name, str) and not isinstance(name, Unknown)), None
+        ),
+        "loads_its_model": bool(loader.callee),
+        "model_checkpoints": bool(enabled),
+        "prepared_for_kbit": bool(prepared.callee),
+        "dtype": loaded.get("dtype", loaded.get("torch_dtype")),
+        "attn_implementation": "flash_attention_2"
+        if loaded.get("use_flash_attention_2") is True
+        else loaded.get("attn_implementation"),
+        **{name: loaded.get(name) for name in ("device_map", "experts_implementation")},
+        **{name: quantized.get(name) for name in ("load_in_4bit", "load_in_8bit", "bnb_4bit_compute_dtype")},
+    }
+
+
+def _adapters(calls: Calls) -> dict[str, Any]:
+    roles = ("peft_config", *model_roles(calls))
+    lora = calls.find(r"\w*Lo[Rr][Aa]Config", *roles)
+    if not lora.callee and calls.trainer.get("peft_config") is not None:
+        lora = calls.find(r"\w*Lo[Rr][Aa]Config", EARLIER)
+    if not (lora.callee or calls.find(r"(Auto)?PeftModel\w*\.from_pretrained|get_peft_model", *roles).callee):
+        return {}
+    own = {
+        "r": "lora_r",
+        "target_modules": "lora_target_modules",
+        "modules_to_save": "lora_modules_to_save",
+        "use_dora": "use_dora",
+    }
+    return {"use_peft": True} | {name: lora.get(parameter) for parameter, name in own.items()}
+
+
+def _examples(calls: Calls) -> int | None:
+    """Count the examples of a dataset that the script cuts to a fixed size."""
+    chosen = calls.find("select|take", "train_dataset").get("0")
+    sliced = re.fullmatch(
+        r"\w+\[(\d{0,12}):(\d{1,12})\]", str(calls.find("load_dataset", "train_dataset").get("split"))
+    )
+    size = (
+        len(chosen)
+        if isinstance(chosen, range)
+        else chosen
+        if isinstance(chosen, int)
+        else sliced and int(sliced[2]) - int(sliced[1] or 0)
+    )
+    held_out = calls.find("train_test_split", "train_dataset").get("test_size")
+    if not size or size < 1 or calls.find("filter|concatenate_datasets", "train_dataset").callee:
+        return None
+    return max(1, round(size * (1 - held_out))) if isinstance(held_out, float) and held_out < 1 else size
+
+
+def _data(calls: Calls) -> dict[str, Any]:
+    tokenizing = calls.having("max_length", *_DATA_ROLES)
+    return {
+        "tokenizer_max_length": tokenizing.get("max_length"),
+        "pads_to_max_length": tokenizing.get("padding") == "max_length",
+        "examples_in_script": _examples(calls),
+    }
+
+
+def options_of(options: Options) -> Options:
+    """Gather a script's settings. Those that it leaves to its command line come from the one in its docstring."""
+    calls = Calls(options)
+    own = {
+        name: value for name, value in calls.trainer.keywords.items() if not _OBJECTS.fullmatch(name.partition(".")[0])
+    }
+    settings = {
+        name: value for name, value in settings_of(calls).keywords.items() if not name.startswith("model_init_kwargs")
+    }
+    found = _model(calls) | _adapters(calls) | _data(calls) | settings | own
+    teacher = calls.find(_LOADER, "teacher_model").get("0") or calls.trainer.get("teacher_model")
+    found |= {"teacher_model_name_or_path": teacher, "has_eval_dataset": calls.trainer.get("eval_dataset") is not None}
+    usage = calls.find(".*", USAGE).arguments
+    known = {
+        name: value
+        for name, value in found.items()
+        if value is not None and not (isinstance(value, Unknown) and (name in usage or usage))
+    }
+    if usage and not usage.get("use_peft") and "lora_r" not in known:
+        known.pop("use_peft", None)
+    return options._replace(values=usage | known)

@@ -1,0 +1,123 @@
+"""What a job's stack lets the search choose, and what it refuses of the job itself."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from estimator import catalog
+from estimator.base.vocabulary import LossCode, RecomputeCode, ShardingCode, label
+from estimator.catalog.frameworks import TYPICAL, Framework, Rule, holds, rules_of
+from estimator.catalog.measurements import Run
+from estimator.layout.rules import FACTS, condition_of, meets
+from estimator.scenario.setup import Setup
+from estimator.step.job import Job, Layout, Limits
+
+FEWEST_PRECEDENTS = 2
+_AXES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
+
+
+def facts_of(setup: Setup) -> dict[str, Any]:
+    """List what a rule's `when` may ask of a job: its keys, its stack's facts, and a few that follow from them."""
+    shape, data, gpu = setup.model.architecture, setup.workload, setup.cluster.accelerator
+    return (
+        vars(setup.stack.behaviours)
+        | dict(setup.values)
+        | {
+            "method": setup.scoring.preference_loss or setup.stage.name,
+            "family": shape.family,
+            "kind": shape.kind,
+            "tied_embeddings": shape.tied_embeddings,
+            "under_30b": shape.total_params < 30e9,
+            "mtp": bool(setup.model.mtp_depth),
+            "generation": gpu and gpu.generation,
+            "quantized": setup.approach.tuning == "qlora" or bool(setup.approach.base_8bit),
+            "packed_examples": bool(data.packing and data.distribution),
+            "images": bool(data.images_per_example),
+        }
+    )
+
+
+def _rules_for(setup: Setup) -> list[Rule]:
+    """List the stack's rules that this job meets, as far as they do not ask about its layout."""
+    if not (rules := rules_of(setup.stack.framework)):
+        return []
+    facts = facts_of(setup)
+    return [rule for rule in rules if holds({k: v for k, v in rule.when.items() if k not in FACTS}, facts)]
+
+
+@cache
+def _precedents() -> dict[str, list[Run]]:
+    """List the tuned benchmarks on several GPUs that state their layout, by their stack's family."""
+    found = defaultdict(list)
+    for run in catalog.runs():
+        if run.is_benchmark and run.gpus > 1 and (run.tp or run.sharding):
+            found[catalog.framework(run.framework).family].append(run)
+    return found
+
+
+@cache
+def _usual_axes(family: str, model: str | None, is_sparse: bool) -> tuple[str, ...]:
+    """Name the axes that every benchmark of this model uses in this stack. Other MoE models speak only for EP."""
+    runs = _precedents()["megatron" if family == TYPICAL else family]
+    own = [run for run in runs if run.model == model]
+    if len(own) >= FEWEST_PRECEDENTS:
+        return tuple(axis for axis in _AXES if all((getattr(run, axis) or 1) > 1 for run in own))
+    with_ep = [(run.ep or 1) > 1 for run in runs if catalog.model(run.model).architecture.moes]
+    return ("ep",) if is_sparse and sum(with_ep) >= max(FEWEST_PRECEDENTS, 0.9 * len(with_ep)) else ()
+
+
+def limits_of(setup: Setup) -> Limits:
+    """Fused kernels may bring their own chunked loss to a stack that has stock ones."""
+    stack = setup.stack.behaviours
+    loss = "chunked" if stack.fuses_loss and setup.stack.kernels == "fused" != stack.kernels else stack.loss
+    conditions = [condition for rule in _rules_for(setup) if (condition := condition_of(rule.when))]
+    of_recomputing = [condition for condition in conditions if condition[0][0] == "recompute"]
+    refused = {code for condition in of_recomputing for code in condition[0][1]}
+    usual = _usual_axes(
+        stack.family,
+        setup.model.model,
+        setup.model.architecture.kind != "dense" and bool(setup.model.architecture.moes),
+    )
+    return Limits(
+        axes=stack.axes,
+        shardings=tuple(map(ShardingCode.of, stack.shardings)),
+        recomputes=tuple(code for code in map(RecomputeCode.of, stack.recomputes) if code not in refused),
+        loss=LossCode.of(loss) if loss else None,
+        excluded=tuple(condition for condition in conditions if condition not in of_recomputing),
+        usual_axes=tuple(axis for axis in usual if not setup.has_adapters or axis == "ep"),
+    )
+
+
+def lacks(framework: Framework, setup: Setup) -> list[str]:
+    """Name what a job needs and a stack does not have at all."""
+    gpu, shape = setup.cluster.accelerator, setup.model.architecture
+    needs = {
+        setup.stage.label: framework.stages is None or setup.stage.name in framework.stages,
+        f"{label(setup.approach.tuning)} tuning": setup.approach.tuning in framework.tunings,
+        f"the {setup.gpu_name}": not gpu or framework.runs_on(gpu.generation),
+        "mixtures of experts": framework.trains_experts or not shape.moes,
+        f"{shape.family} models": framework.has_family(shape.family, bool(shape.moes)),
+    }
+    return [need for need, met in needs.items() if not met]
+
+
+def _outside(framework: Framework, layout: Layout) -> Iterator[str]:
+    keys = layout.fields()
+    for axis, name in _AXES.items():
+        if keys[axis] > 1 and axis not in framework.axes:
+            yield f"{name} parallelism ({axis}={keys[axis]})"
+    for name, has in (("sharding", framework.shardings), ("recompute", framework.recomputes)):
+        if keys[name] not in has and framework.id != TYPICAL:
+            yield f"{name}={keys[name]}"
+
+
+def refused(setup: Setup, job: Job | None, layout: Layout | None) -> list[str]:
+    """Name all that keeps a job from starting in its own stack, on this layout if it has one."""
+    stack = setup.stack.behaviours
+    found = lacks(stack, setup) + (list(_outside(stack, layout)) if layout else [])
+    for rule in _rules_for(setup):
+        condition = condition_of(rule.when)
+        if rule.is_refusal and (not condition or (job and layout and meets(condition, job, layout))):
+            found.append(rule.what)
+    return list(dict.fromkeys(found))

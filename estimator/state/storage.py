@@ -1,0 +1,64 @@
+"""A page's work as its browser tab keeps it, so that a reload forgets nothing. What comes back is checked like a
+link."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from estimator.base.errors import InputError
+from estimator.planning.terms import split
+from estimator.readers.file_set import MAX_FILES, FileSet
+from estimator.scenario import links
+from estimator.scenario.keys import PATHS
+from estimator.scenario.scenario import Scenario
+from estimator.stacks.base.reading import Reading
+from estimator.state.draft import Draft
+from estimator.state.work import Work
+
+MAX_STORED_CHARACTERS = 300_000
+
+
+class Stored(BaseModel):
+    keys: dict[str, str]
+    start: dict[str, Any]
+    hidden: dict[str, Any]
+    ways: dict[str, dict[str, Any]]
+    readings: dict[str, Reading]  # by the names of the files that each came from
+    taken: dict[str, Any]
+    asked_for: dict[str, str]
+    file_notes: tuple[str, ...]
+
+
+def text_of(draft: Draft) -> str:
+    work = draft.work
+    own = {name: getattr(work, name) for name in Stored.model_fields if name not in ("keys", "readings")}
+    return Stored(keys=draft.keys(), readings=work.files.by_their_files(), **own).model_dump_json()
+
+
+def _checked(keys: dict[str, Any]) -> dict[str, Any]:
+    if keys.keys() & {*PATHS, "auto"}:
+        raise InputError("stored work never names a file")
+    job, terms = split(keys)
+    return Scenario.parse(job).typed | terms.typed
+
+
+def work_in(text: object, draft: Draft) -> Work | None:
+    """Return None for a text that is not whole."""
+    if not isinstance(text, str) or len(text) > MAX_STORED_CHARACTERS:
+        return None
+    try:
+        stored = Stored.model_validate_json(text)
+        for reading in stored.readings.values():
+            _checked(reading.keys | reading.fallback | reading.insisted)
+        work, _ = draft.work_of(*links.tidy(stored.keys.items()))
+        return replace(
+            work,
+            **{name: _checked(getattr(stored, name)) for name in ("start", "hidden", "taken")},  # type: ignore[arg-type]
+            ways={way: _checked(keys) for way, keys in stored.ways.items()},
+            files=FileSet().but(loaded=dict(list(stored.readings.items())[:MAX_FILES])),
+            asked_for=stored.asked_for,
+            file_notes=stored.file_notes,
+        )
+    except (InputError, ValidationError):
+        return None

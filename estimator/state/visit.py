@@ -1,0 +1,145 @@
+"""One browser tab's pages, and the changes that lead from one page to another."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, BinaryIO
+from uuid import uuid4
+
+from estimator.answer.result import Estimate, carried
+from estimator.base.currencies import converted
+from estimator.base.errors import InputError, quoted
+from estimator.planning import programme as programmes
+from estimator.planning import terms as plans
+from estimator.planning.terms import Terms
+from estimator.readers import formats, records
+from estimator.readers.file_set import FileSet
+from estimator.readers.run_folder import OUTPUT
+from estimator.scenario import links
+from estimator.scenario.keys import LAYOUT, OF_THE_CARD
+from estimator.scenario.links import VIEW
+from estimator.scenario.scenario import Scenario
+from estimator.state import storage
+from estimator.state.draft import Draft, listed
+from estimator.state.open_programme import OpenProgramme
+from estimator.state.work import Work
+
+FILES = "job"  # the field under which a refused file is marked
+PLAN_CHOOSES = ("gpu", "gpus", "mfu_pct", "generation_gpus", *OF_THE_CARD, *LAYOUT)
+_KEPT_UNDER_A_PRESET = ("currency", "usd_per_currency")
+
+
+class Visit:
+    def __init__(self) -> None:
+        self.id, self.is_restored = uuid4().hex, False
+        self.drafts = {page: Draft(page) for page in (links.PRETRAINING, links.POST_TRAINING, plans.PAGE)}
+        self.programmes = OpenProgramme()
+
+    def open(self, page: str, keys: Mapping[str, str], notes: list[str]) -> str:
+        """Open a link's keys, and return the page that they belong on."""
+        if page == programmes.PAGE:
+            programme, dropped = programmes.open_keys(keys)
+            if programme.entries or dropped or notes:
+                self.programmes.view(programme, notes + dropped)
+            self.programmes.is_edited = False
+            return page
+        work, notes = self.drafts[page].work_of(keys, notes)
+        home = page if page == plans.PAGE else links.page_of(work.scenario)
+        self.drafts[home].arrive_at(work, notes, keys.get(VIEW, "")[:20])
+        return home
+
+    def stored(self) -> dict[str, str]:
+        return {page: storage.text_of(draft) for page, draft in self.drafts.items() if draft.is_touched}
+
+    def restore(self, stored: Any, current_page: str) -> None:
+        """Bring back what this tab held before a reload. The page in view keeps the job of its link."""
+        self.is_restored = True
+        for page, draft in self.drafts.items():
+            work = storage.work_in(stored.get(page), draft) if isinstance(stored, dict) else None
+            is_the_same = work and (work.scenario, work.terms) == (draft.scenario, draft.terms)
+            if work and not draft.earlier and (is_the_same or not (draft.is_touched or page == current_page)):
+                draft.work, draft.is_touched = replace(work, row=draft.work.row or work.row), True
+                draft.refresh()
+
+    def change_files(self, page: str, change: Callable[[FileSet], FileSet], unless: Collection[str] = ()) -> str:
+        """Read the job anew from its files. What was typed stays, but for `unless`. Return the page that it is on."""
+        draft = self.drafts[page]
+        by_hand = {name: value for name, value in draft.work.by_hand.items() if name not in unless}
+        try:
+            work = draft.work.with_files(files := change(draft.work.files), by_hand, page)
+        except InputError as error:
+            draft.rejected[FILES] = (None, error)
+            return page
+        draft.rejected.pop(FILES, None)
+        if (home := self.drafts[links.page_of(work.scenario)]) is not draft:
+            home.replace_with(replace(work, hidden={}, ways={}, row=""))
+            return home.page
+        gone = [f"No longer used: {quoted(name)}." for name in draft.work.files.formats if name not in files.formats]
+        draft.move_to(
+            work, gone, asked=[name for name, value in draft.work.taken.items() if draft.typed(name) == value]
+        )
+        return page
+
+    def drop(self, page: str, uploads: Sequence[tuple[str, BinaryIO]]) -> str:
+        """Take exports and a job's files. One bad file loses none of the others."""
+        faults, others = [], []
+        for name, file in sorted(uploads, key=lambda upload: upload[0] == OUTPUT):  # a run's log is known by its config
+            try:
+                if formats.is_export(formats.head_of(file)):
+                    page = self._open_export(name, file)
+                else:
+                    others.append((name, file))
+            except (InputError, OSError) as error:
+                faults.append(f"{quoted(name)}: {error}")
+
+        def add(files: FileSet) -> FileSet:
+            for name, file in others:
+                try:
+                    files = files.with_upload(name, file)
+                except InputError as error:
+                    faults.append(str(error))
+            if files is self.drafts[page].work.files:
+                raise InputError("; ".join(faults))
+            return files
+
+        page = self.change_files(page, add) if others else page
+        if faults:
+            self.drafts[page].rejected[FILES] = (None, InputError("; ".join(faults)))
+        return page
+
+    def _open_export(self, name: str, file: BinaryIO) -> str:
+        file.seek(0)
+        scenario, notes = records.read_saved(file.read(records.MAX_FILE_BYTES + 1), from_visitor=True)
+        self.drafts[page := links.page_of(scenario)].replace_with(Work(scenario), *notes)
+        return page
+
+    def load_preset(self, page: str, fields: Mapping[str, Any]) -> None:
+        """The currency stays, and so does a rate for the same card."""
+        draft = self.drafts[page]
+        kept = [*_KEPT_UNDER_A_PRESET, *(["price"] if fields.get("gpu") == draft.value("gpu") else [])]
+        own = {name: draft.typed(name) for name in kept}
+        draft.replace_with(Work(Scenario.parse({**fields, **own}), start=dict(Scenario.parse(fields).typed)))
+
+    def save_run(self, page: str) -> None:
+        """Give the programme's run that this page was opened from the job that is now on it."""
+        draft = self.drafts[page]
+        assert draft.shown
+        draft.work = replace(draft.work, row=self.programmes.save_run(draft.work.row, draft.shown))
+
+    def plan(self, result: Estimate) -> None:
+        """Put a job on the Plan page. Its own rate goes along as that card's price."""
+        result.need_total("a plan")
+        draft, scenario = self.drafts[plans.PAGE], result.scenario
+        terms = draft.terms.typed | converted(
+            draft.terms.typed, (draft.scenario.usd_per_currency or 1) / result.setup.money.usd_each
+        )
+        own = [f"{result.gpu}:{scenario.price}"] if result.gpu and scenario.price is not None else []
+        others = [
+            item
+            for item in terms.get("prices", "").split(",")
+            if item and not (own and item.startswith(f"{result.gpu}:"))
+        ]
+        terms |= {"question": None, "prices": ",".join([*others, *own])}
+        job = scenario.but(**dict.fromkeys(PLAN_CHOOSES) | carried(result))
+        left = {name: value for name, value in scenario.typed.items() if name not in job.typed and name != "price"}
+        notes = [f"A plan chooses the hardware and the layout, so it leaves out: {listed(left)}."] if left else []
+        draft.replace_with(Work(job, Terms.parse(terms), draft.work.start), *notes)

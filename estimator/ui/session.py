@@ -1,0 +1,48 @@
+"""The visit that this browser tab holds, and how a page's URL follows it."""
+
+import streamlit as st
+
+from estimator.planning import programme
+from estimator.state.draft import Draft
+from estimator.state.visit import Visit
+from estimator.ui import browser
+from estimator.ui.address import address_of
+
+
+def visit() -> Visit:
+    if "visit" not in st.session_state:
+        st.session_state["visit"] = Visit()
+    return st.session_state["visit"]
+
+
+def link_of(page: str) -> str:
+    """Return the link that shows a page as it stands. Compare's is left to the open programme, which may be long."""
+    if draft := visit().drafts.get(page):
+        return draft.link if draft.is_touched else f"/{page}"
+    return f"/{page}" if page == programme.PAGE else address_of(page).link
+
+
+def go_to(page: str, replace: bool = False) -> None:
+    address_of(page).expect(draft.keys() if (draft := visit().drafts.get(page)) else {})
+    if draft:
+        draft.is_edited = False
+    browser.go(link_of(page), replace)
+
+
+def go_on_to(page: str, draft: Draft) -> None:
+    """Follow a job that a change has put on another page."""
+    if page != draft.page:
+        go_to(page)
+
+
+def draft_in_view(page: str) -> Draft:
+    """Return a page's draft, once it has followed the URL and the URL has followed it."""
+    draft, address = visit().drafts[page], address_of(page)
+    draft.drawn = set()
+    if not draft.is_edited and (arrived := address.arrived()) and (home := visit().open(page, *arrived)) != page:
+        address.seen = []
+        go_to(home, replace=True)
+    draft.refresh()
+    address.write(draft.keys(), is_an_edit=draft.is_edited)
+    draft.is_edited = False
+    return draft
