@@ -4,9 +4,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from estimator import catalog
-from estimator.catalog import TEAM_VARIABLE
+from estimator.catalog import TEAM_VARIABLE, prices
 from estimator.evidence import accuracy
 from estimator.evidence import benchmarks as evidence
+from estimator.evidence import team as own_runs
+from estimator.planning import budget
 
 os.environ.pop(TEAM_VARIABLE, None)
 settings.register_profile(
@@ -21,7 +23,7 @@ settings.load_profile("seeded")
 
 
 def _forget_catalogs():
-    for module in (catalog, evidence, accuracy):
+    for module in (catalog, prices, evidence, own_runs, accuracy, budget):
         for function in vars(module).values():
             getattr(function, "cache_clear", lambda: None)()
 

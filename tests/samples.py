@@ -48,3 +48,21 @@ LAUNCHED += [{"framework": "megatron", "model": "qwen3-30b-a3b", "gpus": 64}]
 LAUNCHED += [
     {"framework": "trl", "stage": "grpo", "tuning": "lora", "model": "qwen3-8b", "gpus": 8, "response_len": 512}
 ]
+
+SCRIPT = """
+import torch
+from datasets import load_dataset
+from peft import LoraConfig
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from trl import SFTConfig, SFTTrainer
+
+NAME, BATCH = "Qwen/Qwen3-8B", 16
+model = AutoModelForCausalLM.from_pretrained(
+    NAME, quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=torch.bfloat16)
+)
+settings = SFTConfig(
+    "out", per_device_train_batch_size=2, gradient_accumulation_steps=BATCH // 2, max_steps=100, max_length=2 * 1024
+)
+adapters = LoraConfig(r=32, target_modules="all-linear")
+SFTTrainer(model, args=settings, train_dataset=load_dataset("ours/chats"), peft_config=adapters).train()
+"""

@@ -36,8 +36,10 @@ def managed_offers(result: Estimate) -> list[ManagedOffer]:
             + (1 - sampled) * price.usd_per_million_prompt_tokens
         )
 
-    found = sorted((price for price in managed_prices() if _lists(price, result)), key=usd_per_million)
-    return [
-        ManagedOffer(price, max(price.minimum_usd, millions * usd_per_million(price)) if result.has_total else None)
-        for price in found
-    ]
+    def usd(price: ManagedPrice) -> float:
+        return max(price.minimum_usd, millions * usd_per_million(price))
+
+    found = sorted(
+        (price for price in managed_prices() if _lists(price, result)), key=usd if result.has_total else usd_per_million
+    )
+    return [ManagedOffer(price, usd(price) if result.has_total else None) for price in found]

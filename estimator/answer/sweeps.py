@@ -1,6 +1,6 @@
 """The same job at other MFUs, on other GPU counts and with the other placement."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from estimator.answer.result import Estimate, estimate_all, on_other_counts
 from estimator.budget.totals import totals_of
@@ -35,6 +35,16 @@ def against_mfu(result: Estimate) -> list[AtMfu]:
     return [point for point in points if point.mfu_pct <= max(peak_pct, result.mfu_pct)]
 
 
+def _same_work(result: Estimate) -> dict[str, Any]:
+    """Where the batch follows the GPU count, so many steps would be more work on more GPUs. Keep the work."""
+    setup, tokens = result.setup, result.calculation.work.tokens
+    if not (setup.rollouts.steps and setup.stack.accumulation_steps):
+        return {}
+    if setup.stage.generates:
+        return {"prompts_per_step": setup.rollouts.prompts_per_step, "accumulation_steps": None}
+    return {"steps": None, "examples": None, "tokens": max(1, tokens.trained / tokens.padding), "epochs": 1}
+
+
 def against_gpus(result: Estimate) -> list[Estimate]:
     """Halvings and doublings of the count, each searched anew. Counts that cannot keep the pins are left out."""
     setup = result.setup
@@ -42,7 +52,7 @@ def against_gpus(result: Estimate) -> list[Estimate]:
     counts = {round(result.gpus * 2.0**power) for power in range(-DOUBLINGS, DOUBLINGS + 1)}
     counts = {gpus if gpus <= node else node * round(gpus / node) for gpus in counts} - {0, result.gpus}
     limit = MAX_GPUS if most == MOST_CHOSEN_GPUS or result.gpus > most else most
-    kept = on_other_counts(result) | {"generation_gpus": None}
+    kept = on_other_counts(result) | {"generation_gpus": None} | _same_work(result)
     others = estimate_all([setup.scenario.but(gpus=gpus, **kept) for gpus in counts if gpus <= limit])
     return sorted([result, *others], key=lambda other: other.gpus)
 

@@ -56,7 +56,9 @@ usd, rate = Money().amount, Money().rate
 
 
 def duration(hours: float) -> str:
-    """In minutes, hours or days, whichever a person would say."""
+    """Write it in seconds, minutes, hours or days, whichever a person would say."""
+    if hours * 3600 < 59.5:
+        return _plural(float(f"{hours * 3600:.2g}"), "second")
     if hours < 0.99:
         return _plural(float(f"{hours * 60:.2g}"), "minute")
     return _plural(hours, "hour") if hours < 48 else days(hours)

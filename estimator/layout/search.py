@@ -26,6 +26,8 @@ ROWS_PER_PASS = 20_000  # keeps the arrays in the processor's cache, and memory 
 AXIS_HANDICAPS = {"tp": 0.04, "pp": 0.05, "cp": 0.04, "ep": 0.01}
 UNUSUAL_HANDICAP = 0.2  # for leaving out an axis that all measured runs of a similar job use: our error on MoE models
 NEARLY_CLOSEST = 1.05  # times the least memory: the very least often comes with a layout that nobody would run
+# Where nothing fits, a layout that needs still more is shown only if it is much faster: twice, for a fifth more.
+FARTHEST_FROM_CLOSEST, EXCESS_HANDICAP_POWER = 1.5, 4
 SHARDING_HANDICAP = 0.001  # for each degree of it
 RAISED_BATCH_HANDICAP = 1.25  # for each doubling past the default, which makes it another job
 # A layout that fills the card must be this many times faster than one that leaves its headroom, and one in between by a
@@ -166,11 +168,15 @@ def _search(group: dict[Job, np.ndarray]) -> list[Found | None]:
     table = _Table(jobs, templates)
     spans = [slice(start, end) for start, end in pairwise(table.starts)]
     eligible = table.fits.copy()
+    excess = np.ones(len(eligible))
     for span in spans:
         if span.stop > span.start and not eligible[span].any():
-            eligible[span] = table.needed[span] <= NEARLY_CLOSEST * table.needed[span].min()
+            over_the_least = table.needed[span] / table.needed[span].min()
+            eligible[span] = over_the_least <= FARTHEST_FROM_CLOSEST
+            excess[span] = np.maximum(1, over_the_least / NEARLY_CLOSEST) ** EXCESS_HANDICAP_POWER
     tries, score = np.flatnonzero(eligible), np.full(len(eligible), np.inf)
     _, score[tries] = table.timed(tries)
+    score *= excess
     found: list[Found | None] = [None] * len(jobs)
     for n, span in enumerate(spans):
         if span.stop > span.start:

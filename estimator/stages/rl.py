@@ -227,7 +227,9 @@ class Rl(Training):
         return sorted(count for count in pools if 0 < count < gpus)
 
     def place(self, gpus: int, searched: Sequence[tuple[Job, Found]]) -> Placement:
-        """Of the splits between pools, take the fastest that is likely to fit. If none fits, take the fastest too. The one that comes closest would leave the engines a single GPU, and its
+        """Of the splits between pools, take the fastest that is likely to fit.
+
+        If none fits, take the fastest too. The one that comes closest would leave the engines a single GPU, and its
         time would then make any saving of memory look like a gain in speed.
         """
         ranked = []

@@ -38,7 +38,7 @@ class Visit:
         """Open a link's keys, and return the page that they belong on."""
         if page == programmes.PAGE:
             programme, dropped = programmes.open_keys(keys)
-            if programme.entries or dropped or notes:
+            if programme != programmes.Programme() or dropped or notes:
                 self.programmes.view(programme, notes + dropped)
             self.programmes.is_edited = False
             return page

@@ -62,7 +62,7 @@ def cards(draft: Draft, result: Estimate) -> None:
     with hours:
         meaning = (
             "GPUs × the time they are held. MFU is the share of their dense BF16 peak that goes into the model. Your "
-            "log will show the steady one; the end-to-end one counts evaluation, restarts and start-up too."
+            "log will show the steady one; the end-to-end one counts evaluation, checkpoints and restarts too."
         )
         card(
             "GPU-hours",
