@@ -38,15 +38,19 @@ hf_token: hf_secret
 DATASET = "".join(f'{{"text": "{"word " * 800}"}}\n' for _ in range(200))
 _TUNED = [
     {"stage": "sft", "tuning": "qlora", "model": "qwen3-8b", "gpus": 1},
-    {"stage": "sft", "model": "llama-3.1-8b", "gpus": 16, "sharding": "zero2", "offload": "optimizer"},
+    {"stage": "sft", "model": "llama-3.1-8b", "gpus": 16, "sharding": "zero3", "offload": "optimizer"},
     {"stage": "dpo", "model": "llama-3.1-8b", "gpus": 8, "seq_len": 2048},
     {"stage": "reward", "tuning": "lora", "model": "qwen3-8b", "gpus": 2, "seq_len": 2048},
 ]
-LAUNCHED = [job | {"framework": name} for name in ("trl", "axolotl", "llama-factory") for job in _TUNED]
+LAUNCHED = [job | {"framework": name} for name in ("trl", "axolotl", "llama-factory", "ms-swift") for job in _TUNED]
 LAUNCHED += [{"framework": name, "model": "llama-3.1-70b", "gpus": 256} for name in ("megatron", "torchtitan")]
 LAUNCHED += [{"framework": "megatron", "model": "qwen3-30b-a3b", "gpus": 64}]
 LAUNCHED += [
     {"framework": "trl", "stage": "grpo", "tuning": "lora", "model": "qwen3-8b", "gpus": 8, "response_len": 512}
+]
+LAUNCHED += [
+    _TUNED[0] | {"framework": "unsloth"},
+    {"framework": "verl", "stage": "grpo", "model": "qwen2.5-7b", "gpus": 8},
 ]
 
 SCRIPT = """

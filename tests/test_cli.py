@@ -130,7 +130,7 @@ def test_plan(run):
 
 def test_validate(run):
     printed = run("validate")[1]
-    parts = ("6ND at 40%", "as typical", "TPUs", "RL step", "fine-tuning stacks", "Post-training", "Ranking layouts")
+    parts = ("6ND at 40%", "Users' fine-tuning runs", "Failures said to fit", "Under P10", "RL step", "rank first")
     assert [part for part in parts if part not in printed] == []
 
 
@@ -171,13 +171,6 @@ def test_a_batch_that_is_shared_among_processes_keeps_its_order():
 def test_a_name_that_is_not_utf_8(run, tmp_path):
     assert run("estimate", "--name", "caf\udce9", "--export", tmp_path / "a.memo.html")[0] == 0
     assert "<h1>caf\ufffd</h1>" in (tmp_path / "a.memo.html").read_text(encoding="utf-8")
-
-
-def test_a_plan_prints_each_accelerators_best_row_unless_asked_for_all(run):
-    rows = [
-        run("plan", "deadline_days=30", "only=b200,h200", *more)[1].count("/pretraining?") for more in ([], ["--all"])
-    ]
-    assert rows[0] == 2 < rows[1]
 
 
 def test_a_programme_from_a_link_and_from_its_own_export(run, tmp_path):
@@ -238,3 +231,16 @@ def test_a_row_that_could_be_misread_is_named(batch, data, said):
 def test_a_quote_that_is_never_closed_swallows_no_rows(run, tmp_path):
     (path := tmp_path / "jobs.csv").write_text('gpus,name\n8,"One\n16,Two\n')
     assert run("batch", path) == (2, "", "error: row 2 opens a quote that is never closed\n")
+
+
+def test_a_plan_prints_a_few_rows_that_fit_the_terminal_and_the_rest_on_request(run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "72")
+    few, linked, every = (run("plan", "deadline_days=30", *more)[1] for more in ([], ["--links"], ["--all", "--links"]))
+    assert max(len(line) for line in few.split("\n\n")[1].splitlines()) <= 72
+    assert (few.count("/pretraining?"), linked.count("/pretraining?")) == (0, 6)
+    assert every.count("/pretraining?") > 20
+
+
+def test_the_plain_sum_and_the_flops_are_printed(run):
+    printed = run("estimate", "params=7B", "tokens=2T", "gpu=a100-80gb", "gpus=512")[1]
+    assert ("Total FLOPs: 8.4e22" in printed, "6ND at 40% would give 15.2 days" in printed) == (True, True)

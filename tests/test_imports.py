@@ -12,7 +12,20 @@ from tests.server import ROOT
 LAYERS = (
     *("base", "architecture", "catalog", "scenario", "stacks", "readers", "step", "layout", "stages", "budget"),
     "calculation",
-    *("evidence", "calibration", "answer", "planning", "presentation", "charts", "exports", "ui", "launcher", "cli"),
+    *(
+        "evidence",
+        "calibration",
+        "answer",
+        "advice",
+        "planning",
+        "presentation",
+        "charts",
+        "exports",
+        "state",
+        "ui",
+        "launcher",
+        "cli",
+    ),
 )
 ALLOWED = {
     "streamlit": ("ui/", "launcher.py"),
@@ -68,3 +81,15 @@ def test_an_estimate_loads_no_heavy_library():
 
 def test_the_public_interface():
     assert estimator.__all__ == ["Estimate", "InputError", "Scenario", "estimate", "plan"]
+
+
+def test_no_call_in_the_calculation_passes_more_than_six_arguments_by_position():
+    paths = [path for part in ("step", "stages", "budget") for path in (ROOT / "estimator" / part).glob("*.py")]
+    calls = [
+        (path.name, node)
+        for path in paths
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Call)
+    ]
+    assert len(calls) > 500
+    assert [(name, call.lineno) for name, call in calls if len(call.args) > 6] == []

@@ -185,7 +185,8 @@ def test_more_recomputation_never_takes_more_memory_nor_less_time(job):
     fixed = pinned(job)
     none, selective, full = (estimate(**fixed | {"recompute": kind}) for kind in choices("recompute"))
     assert none.memory_gib * (1 + 1e-9) >= selective.memory_gib >= full.memory_gib * (1 - 1e-9)
-    assert none.step_seconds <= selective.step_seconds <= full.step_seconds
+    if none.calculation.placement.has_headroom:  # at the very edge of the card, a job is slower too
+        assert none.step_seconds <= selective.step_seconds <= full.step_seconds
 
 
 @given(jobs(), st.floats(1, 6400), st.floats(1, 50))

@@ -1,8 +1,8 @@
 """Robust least squares on the logarithms of constants, with priors, bounds and shrunken factors.
 
 The unknowns are each constant, and a factor on it for each family of frameworks, chip or generation that it varies
-with.
-Each is measured from its prior in units of its spread, so the priors' residuals are the unknowns themselves.
+with. Each is measured from its prior in units of its spread, so the priors' residuals are the unknowns themselves.
+A share that varies is fitted by the logarithm of its odds.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.optimize import least_squares
+from scipy.special import expit, logit
 
 from estimator.catalog.constants import Prior
 
@@ -25,21 +26,30 @@ class Solution(NamedTuple):
     factors: dict[str, dict[str, float]]
 
 
+def _to_scale(prior: Prior, value: float) -> float:
+    return logit(value) if prior.varies_by_odds else np.log(value)
+
+
+def _from_scale(prior: Prior, position: np.ndarray) -> np.ndarray:
+    return expit(position) if prior.varies_by_odds else np.exp(position)
+
+
 class _Problem:
     def __init__(self, priors: Mapping[str, Prior], levels: Sequence[Mapping[str, str]]) -> None:
         self.priors, self.rows = priors, len(levels)
         self.unknowns: list[tuple[str, str | None, float]] = []
-        self.bounds = np.log([prior.bounds for prior in priors.values()])
-        self.centre = np.log([prior.prior for prior in priors.values()])
+        self.bounds = np.array([[_to_scale(prior, bound) for bound in prior.bounds] for prior in priors.values()])
+        self.centre = np.array([_to_scale(prior, prior.prior) for prior in priors.values()])
         masks, owners = [], []
         for owner, (name, prior) in enumerate(priors.items()):
             terms: list[tuple[str | None, float, np.ndarray]] = [(None, prior.spread, np.ones(self.rows, dtype=bool))]
             for kind, spread in prior.varies.items():
                 column = np.array([row[kind] for row in levels])
                 terms += [(str(level), spread, column == level) for level in np.unique(column) if level]
+            stretch = 1 / (1 - prior.prior) if prior.varies_by_odds else 1  # so that a spread means the same near it
             for level, spread, mask in terms:
-                self.unknowns.append((name, level, spread))
-                masks.append(spread * mask)
+                self.unknowns.append((name, level, stretch * spread))
+                masks.append(stretch * spread * mask)
                 owners.append(owner)
         self.design = sparse.coo_array(np.array(masks).T)  # rows by unknowns
         self.owners = np.array(owners)
@@ -52,7 +62,8 @@ class _Problem:
         return self.centre[:, None] + shifts.reshape(len(self.priors), self.rows)
 
     def columns(self, logs: np.ndarray) -> Columns:
-        return dict(zip(self.priors, np.exp(np.clip(logs, self.bounds[:, :1], self.bounds[:, 1:])), strict=True))
+        bounded = np.clip(logs, self.bounds[:, :1], self.bounds[:, 1:])
+        return {name: _from_scale(prior, row) for (name, prior), row in zip(self.priors.items(), bounded, strict=True)}
 
     def limits(self) -> np.ndarray:
         """Of the unknowns. A factor is bounded too: a larger one would stand for a cause that is not modelled."""
@@ -66,8 +77,8 @@ class _Problem:
         for (name, level, spread), value in zip(self.unknowns, unknowns, strict=True):
             factor = float(np.exp(spread * value))
             if level is None:
-                low, high = self.priors[name].bounds
-                found.constants[name] = min(max(self.priors[name].prior * factor, low), high)
+                prior = self.priors[name]
+                found.constants[name] = prior.within_bounds(prior.with_factor(prior.prior, factor))
             elif abs(factor - 1) > SMALLEST_EFFECT:
                 found.factors.setdefault(level, {})[name] = factor
         return found

@@ -47,6 +47,14 @@ class Prior(_Entry):
     ] = {}  # the spread of each one's factor
     traced: float | None = None  # its value in transformers' own model code, which is derived and never fitted
 
+    @property
+    def varies_by_odds(self) -> bool:
+        """A factor on a share multiplies its odds, so that no stack or chip can be fitted more than the whole."""
+        return bool(self.varies) and self.bounds[1] == 1
+
+    def with_factor(self, value: float, factor: float) -> float:
+        return value * factor / (1 - value + value * factor if self.varies_by_odds else 1)
+
     def within_bounds(self, value: float) -> float:
         return min(max(value, self.bounds[0]), self.bounds[1])
 

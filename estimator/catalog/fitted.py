@@ -57,7 +57,6 @@ class Traits(NamedTuple):
     log2_sparsity: float
     log2_seq_len: float
     log2_gpus: float
-    software_age_years: float
 
 
 class Anchor(NamedTuple):
@@ -189,7 +188,7 @@ class Fit:
         values = {name: self.constants[name] for name in names}
         for level in levels(framework, gpu).values():
             factors = self.factors.get(level, {})
-            values |= {name: values[name] * factor for name, factor in factors.items() if name in values}
+            values |= {name: PRIORS[name].with_factor(values[name], factors[name]) for name in values.keys() & factors}
         return {name: sourced(PRIORS[name].within_bounds(value), FITTED) for name, value in values.items()}
 
     @cached_property

@@ -17,7 +17,7 @@ SMALLEST_SHARE = 0.002
 
 def _bar(bars: Mapping[str, Mapping[str, float]], unit: str, x_axis: dict[str, Any], **layout: Any) -> go.Figure:
     """Each bar's parts, by its name."""
-    styles = zip(cycle(PALETTE), cycle([*PATTERNS, "/"]))
+    styles = zip(cycle(PALETTE), cycle([*PATTERNS, "-"]))  # a ninth part has a pair of its own
     traces = [
         {
             "type": "bar",

@@ -21,7 +21,7 @@ from estimator.step.correction import Neighbours
 
 MOST_OF_A_GROUP = 2
 # What makes a run near, for display only: by trait, the cost of a different name or of each doubling.
-NEARNESS = np.array([0.1, 1, 1, 1, 1.5, 0.5, 2, 0.5, 0.6, 0.3, 0.3, 0.15, 0.1])
+NEARNESS = np.array([0.1, 1, 1, 1, 1.5, 0.5, 2, 0.5, 0.6, 0.3, 0.3, 0.15])
 
 
 class Benchmark(NamedTuple):

@@ -42,6 +42,7 @@ FACTS: dict[str, Fact] = {
         job.options.seq_len % (layout.tp * np.where(layout.cp > 1, 2 * layout.cp, 1)) > 0
     ),
     "uneven_batch": lambda job, layout: (_micro_batches(job, layout) % 1 > 0) & (job.options.token_budget == 0),
+    "few_prompts": lambda job, layout: layout.global_batch < job.batch.group * _replicas(job, layout),
     "few_micro_batches": lambda job, layout: _micro_batches(job, layout) < layout.pp,
 }
 _CODES = {"sharding": ShardingCode.of, "recompute": RecomputeCode.of}

@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import BinaryIO
@@ -62,9 +63,18 @@ def _unpacked(file: BinaryIO) -> BinaryIO:
     return io.BufferedReader(pyarrow.CompressedInputStream(lent, codec))
 
 
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:  # from gzip or zstd
+        raise InputError(f"the file cannot be unpacked ({str(error)[:60]})") from None
+
+
 def head_of(file: BinaryIO) -> str:
     """Return enough of a file's start to tell what it is."""
-    return _by_signature(file, _COLUMNAR) or tables.start_of(_unpacked(file).read(HEAD_BYTES)).lstrip()
+    with _unpacking():
+        return _by_signature(file, _COLUMNAR) or tables.start_of(_unpacked(file).read(HEAD_BYTES)).lstrip()
 
 
 def is_tokenizer(head: str) -> bool:
@@ -81,7 +91,8 @@ def _names_a_column(head: str, columns: Collection[str]) -> bool:
 
 
 def _is_prose(head: str) -> bool:
-    return len(head) > 200 and len(re.findall(r"[\d_=:\[\]{}()/|<>#$-]", head)) < 0.05 * len(head)
+    signs = len(re.findall(r"[\d_=:\[\]{}()/|<>#$-]", head))
+    return len(head) > 200 and signs < 0.05 * len(head) and not re.match(r'\{\s*"', head)
 
 
 def _sample(file: BinaryIO, kind: str) -> Sample:
@@ -129,10 +140,8 @@ def _log(text: str) -> Reading | None:
 
 def load(name: str, file: BinaryIO, is_data: bool = False) -> Loaded:
     """`is_data` says that the user has called it a dataset, so that any text will do."""
-    try:
+    with _unpacking():
         return _load(name, file, is_data)
-    except OSError as error:  # from gzip or zstd
-        raise InputError(f"the file cannot be unpacked ({str(error)[:60]})") from None
 
 
 def _load(name: str, file: BinaryIO, is_data: bool) -> Loaded:

@@ -117,6 +117,8 @@ def _cards(
         found["gpus"] = training + keys.get("generation_gpus", 1)
     is_alone = any(one.is_one_process for one in readings)
     gpus = found.get("gpus") or keys.get("gpus", 1)
+    if gpus > 1:
+        found |= {name: value for one in readings for name, value in one.with_replicas.items() if name not in typed}
     if gpus > 1 and not replicas and "sharding" not in typed and keys.get("sharding", "none") == "none":
         if any(one.spreads_layers for one in readings):
             found["sharding"] = "layers"
@@ -154,7 +156,8 @@ def _with_data(
     prompt = next((one.prompt_len for one in readings if one.prompt_len), None) or round(lengths.mean())
     found = {"prompt_len": prompt, "examples": keys.get("examples", lengths.examples)}
     if "seq_len" in keys and "seq_len" not in typed:  # the response's cap stays as it was
-        found["seq_len"] = keys["seq_len"] + max(0, prompt - keys.get("prompt_len", 0))
+        response_cap = keys.get("response_cap", keys["seq_len"] - keys.get("prompt_len", 0))
+        found["seq_len"] = max(keys["seq_len"], prompt + response_cap)
     return keys | found
 
 

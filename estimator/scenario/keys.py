@@ -707,6 +707,13 @@ class Rollouts:
     response_len: Length = key(
         "Mean response", "The mean, in tokens.", 1, MAX_LENGTH // 2, frozen_until=("stage", "seq_len")
     )
+    response_cap: Length | None = key(
+        "Longest response",
+        "Where the stack stops generating. By default, what the mean prompt leaves of the length cap.",
+        1,
+        MAX_LENGTH,
+        group=GENERATION,
+    )
     placement: words.EnginePlacement = key(
         "Placement",
         "Colocated GPUs take turns to generate and train; async gives each its own pool.",

@@ -156,6 +156,8 @@ def _rollouts(keys: Resolver, image_tokens: float) -> Lengths | None:
     with_a_tail = min(MAX_LENGTH, prompt + observed + round(ASSUMED.cap_over_mean * response))
     if keys.choose("seq_len", with_a_tail) < mean:
         raise InputError(f"the cap is below the mean prompt and response, {mean:,} tokens", "seq_len")
+    if response > (keys["response_cap"] or response):
+        raise InputError(f"the longest response is below the mean one, {response:,} tokens", "response_cap")
     if keys.origins["prompts_per_step"] == TYPED:
         keys.ignore("accumulation_steps", "beside typed prompts per step")
     elif keys["accumulation_steps"]:  # the batch follows the GPUs that train
@@ -164,12 +166,7 @@ def _rollouts(keys: Resolver, image_tokens: float) -> Lengths | None:
         keys.values["prompts_per_step"] = max(1, sequences // keys["samples_per_prompt"])
         keys.origins["prompts_per_step"] = DERIVED
     elif keys["gpus"] and keys.framework.runs_transformers and keys.origins["prompts_per_step"] == ASSUMPTION:
-        _divide_among(
-            keys,
-            keys["gpus"] - (keys["generation_gpus"] or 0)
-            if keys["generation_gpus"] or keys["placement"] != "async"
-            else 1,
-        )
+        _divide_among(keys, _training_gpus(keys))
     if keys["examples"] and not keys.scenario.steps:
         rounds = keys["examples"] * keys.choose("epochs", 1) / keys["prompts_per_step"]
         keys.values["steps"], keys.origins["steps"] = max(1, math.floor(rounds)), DERIVED
@@ -187,10 +184,18 @@ def _rollouts(keys: Resolver, image_tokens: float) -> Lengths | None:
     return None
 
 
+def _training_gpus(keys: Resolver) -> int:
+    """Return 1 where the search has yet to split the pools. It then keeps to splits that divide the batch."""
+    gpus, node = keys["gpus"], keys["gpus_per_node"]
+    if keys["placement"] != "async" or keys["generation_gpus"]:
+        return int(gpus - (keys["generation_gpus"] or 0))
+    return int(gpus - node) if keys.framework.serves_from_one_node and node and gpus > node else 1
+
+
 def _divide_among(keys: Resolver, gpus: int) -> None:
-    """Raise the default prompts until their samples divide among the GPUs that train, as these stacks demand."""
+    """Raise the default prompts until each GPU that trains has one, and their samples divide evenly among them."""
     unit = max(1, gpus) // math.gcd(max(1, gpus), keys["samples_per_prompt"])
-    keys.values["prompts_per_step"] = unit * math.ceil(keys["prompts_per_step"] / unit)
+    keys.values["prompts_per_step"] = unit * math.ceil(max(gpus, keys["prompts_per_step"]) / unit)
 
 
 def _measurement(keys: Resolver, cluster: Cluster) -> None:

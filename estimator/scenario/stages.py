@@ -28,6 +28,7 @@ class Stage:
 _DATA = ("tokens", "epochs", "steps", "global_batch", "accumulation_steps", "evals", "eval_examples")
 _GENERATING = (
     *ROLLOUTS,
+    "response_cap",
     "placement",
     "steps_in_flight",
     "generation_gpus",

@@ -16,6 +16,12 @@ from estimator.stacks.base.options import OptionReader
 GPT2_PADDED_VOCAB = 50_304  # stands in until the real size is given
 
 
+def _window(config: OptionReader) -> int:
+    """Its size counts the tokens before each one. A window in only some layers is reported, as not modelled."""
+    found = not config.values.get("window_attn_skip_freq") and re.match(r"\(?(\d{1,9}),", config.word("window_size"))
+    return int(found[1]) + 1 if found else 0
+
+
 def _architecture(config: OptionReader, shape: dict[str, Any]) -> Architecture:
     """With experts or latent attention, which the keys of a plain shape cannot say."""
     size, layers = config.number, shape["layers"]
@@ -25,6 +31,7 @@ def _architecture(config: OptionReader, shape: dict[str, Any]) -> Architecture:
         kv_heads=shape["kv_heads"],
         head_dim=shape["head_dim"],
         qk_norm="head" if config.on("qk_layernorm") else "none",
+        window=_window(config),
     )
     if config.on("multi_latent_attention"):
         names = {
@@ -107,7 +114,7 @@ def read_model(config: OptionReader, text: str) -> None:
         and abs(named.architecture.total_params / whole.total_params - 1) < 0.002
     ):
         config.put("model", named.id)
-    elif whole.moes or config.on("multi_latent_attention"):
+    elif whole.moes or config.on("multi_latent_attention") or _window(config):
         config.put("arch", pack(whole))
         config.reading.fallback.pop("vocab", None)
     else:
@@ -127,12 +134,12 @@ def shape_flags(job: JobToLaunch) -> dict[str, Any]:
     shape = job.setup.model.architecture
     mixers, mlps = [b for b in shape.blocks if b.mixes_tokens], [b for b in shape.blocks if isinstance(b, Mlp)]
     mixer = mixers[0]
-    plain = (isinstance(mixer, Attention) and not (mixer.window or mixer.chunk or mixer.gated)) or (
+    plain = (isinstance(mixer, Attention) and not (mixer.chunk or mixer.gated)) or (
         isinstance(mixer, LatentAttention) and not mixer.index_heads
     )
     job.need(
         plain and len(mixers) == 1 and len(mlps) <= 1 and len(shape.moes) <= 1 and mixer.count == shape.layers,
-        "flags are written only for layers of one kind of full attention, and this model has others",
+        "flags are written only for layers of one kind of attention, and this model has others",
         "model",
     )
     feed = mlps[0] if mlps else shape.moes[0]
@@ -152,6 +159,7 @@ def shape_flags(job: JobToLaunch) -> dict[str, Any]:
     if isinstance(mixer, Attention):
         flags |= {"group-query-attention": True, "num-query-groups": mixer.kv_heads, "kv-channels": mixer.head_dim}
         flags |= {"qk-layernorm": mixer.qk_norm != "none", "add-qkv-bias": mixer.bias == "qkv"}
+        flags |= {"window-size": f"{mixer.window - 1},0" if mixer.window else None}
     elif isinstance(mixer, LatentAttention):
         flags |= {
             "multi-latent-attention": True,

@@ -235,7 +235,7 @@ def write(job: JobToLaunch) -> Launch:
             "bnb_4bit_quant_storage": own.dtype if own.fsdp and bits else None,
         }
     if setup.stage.generates:
-        flags |= _rollout_options(own) | {"max_length": setup.workload.seq_len - setup.rollouts.response_len}
+        flags |= _rollout_options(own) | {"max_length": job.prompt_cap}
     flags |= {"fsdp": "fsdp.json"} if own.fsdp else {}
     nodes = {"NNODES": job.nodes, "NODE_RANK": NODE_RANK, "MASTER_ADDR": MASTER_ADDR} if job.nodes > 1 else {}
     trainer = Command(

@@ -48,6 +48,12 @@ FLAVORS = {
 }
 _OLD_FLAVORS = {("llama4", "17bx16e"): "llama-4-scout", ("llama4", "17bx128e"): "llama-4-maverick"}
 _LONGEST = {"llama3": 131_072, "qwen3": 40_960, "qwen3_5": 262_144, "gpt_oss": 131_072, "deepseek_v3": 16_384}
+# Its default is to adapt every matrix, with the router and the head, which some of its models then refuse.
+_ATTENTION: dict[object, str] = {
+    "qwen3_5": "attention.wq attention.wk attention.wv wo in_proj_q in_proj_k in_proj_v in_proj_z out_proj",
+    "deepseek_v3": "wq_a wq_b wkv_a wkv_b wo",
+    ("deepseek_v3", "16B"): "wq wkv_a wkv_b wo",
+}
 _CONVERTERS = {"mxfp8": "MXFP8LinearConverter", "nvfp4": "NVFP4LinearConverter"}
 _REMATS = {"full": "FullActivationRematConfig", "selective": "DefaultActivationRematConfig"}
 _AXES = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
@@ -84,7 +90,7 @@ def _read_layout(config: OptionReader, package: str, flavor: str) -> None:
     config.put("vp", _chunks(config, pp))
     shards, replicas = degree("data_parallel_shard"), degree("data_parallel_replicate") or 1
     config.put("gpus", shards and shards * replicas * tp * pp * cp)
-    config.put("sharding", "none" if shards == 1 and cp == 1 and (pp == 1 or replicas > 1) else "fsdp")
+    config.put("sharding", "none" if shards == 1 and cp == 1 else "fsdp")
     if replicas > 1 and shards != 1:
         config.unmodelled("hybrid sharding, which is taken as over all the GPUs")
     config.put("steps", config.number("training.steps"), 10_000)
@@ -309,7 +315,8 @@ def write(job: JobToLaunch) -> Launch:
         )
     if setup.has_adapters:
         job.need(setup.approach.lora_targets != "qv", "holds the query, key and value in one matrix", "lora_targets")
-        targets = None if setup.approach.lora_targets == "all" else ["wqkv", "wo"]
+        attention = _ATTENTION.get((package, flavor)) or _ATTENTION.get(package, "wqkv wo")
+        targets = attention.split() + (["w13", "w2"] if setup.approach.lora_targets == "all" else [])
         transforms.append(Call("LoRATransform", {"rank": setup.approach.lora_rank, "target_modules": targets}))
     statements.append(("return ", Call("apply_transforms", {}, (Code("config"), transforms))))
     train = Flags(("-m", "torchtitan.train"), {"module": "recipe", "config": "job"})

@@ -164,7 +164,7 @@ def rollout_options(job: JobToLaunch) -> dict[str, Any]:
     setup, drawn = job.setup, job.setup.rollouts
     own = {"num_generations": drawn.samples_per_prompt, "beta": 0.001 if drawn.kl_reference else 0.0}
     return (own if setup.stage.name == "grpo" else {}) | {
-        "max_completion_length": setup.workload.seq_len - drawn.prompt_len,
+        "max_completion_length": job.response_cap,
         "use_vllm": bool(job.engine),
         "vllm_mode": job.engine and ("server" if drawn.placement == "async" else "colocate"),
     }

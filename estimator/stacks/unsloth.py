@@ -73,7 +73,8 @@ def read_trainer(config: OptionReader, method: str, defaults: Defaults) -> None:
         stage_of(keys).generates
         and keys["micro_batch"] * keys.get("accumulation_steps", 1) % keys["samples_per_prompt"]
     ):
-        config.put("micro_batch", keys["samples_per_prompt"])  # as it does itself
+        config.reading.with_replicas = {"micro_batch": keys["micro_batch"]}
+        config.put("micro_batch", keys["samples_per_prompt"])  # as it does itself, where a step is not whole groups
     if config.switch("padding_free") is False and keys.get("packing") is False and "padding" not in keys:
         config.put("padding", "longest")
     config.harmless(("embedding_learning_rate", "gpu_memory_utilization", "model_max_length", "use_vllm", "vllm_mode"))

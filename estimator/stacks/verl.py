@@ -90,9 +90,8 @@ def _read_engine(config: OptionReader, engine: str, model: str, on_megatron: boo
         stated = config.switch(f"{model}enable_gradient_checkpointing")
         config.put("recompute", None if stated is None else "full" if stated else "none", "full")
         config.put("offload", "weights" if config.on(f"{engine}offload_policy") else None)
-        config.put(
-            "weights_dtype", "bf16" if config.word(f"{engine}model_dtype") in ("bf16", "bfloat16") else None, "fp32"
-        )
+        halves = {"bf16": "bf16", "bfloat16": "bf16", "fp16": "fp16", "float16": "fp16"}
+        config.put("weights_dtype", halves.get(config.word(f"{engine}model_dtype")), "fp32")
     config.put("precision", "fp16" if config.word(f"{engine}dtype") == "float16" else None)
 
 
@@ -301,7 +300,6 @@ def _rl(job: JobToLaunch, common: dict[str, Any]) -> Launch:
     )
     assert engine
     micro = None if budget else job.layout["micro_batch"]
-    longest_prompt = min(2 * drawn.prompt_len, setup.workload.seq_len - drawn.response_len)
     own = _under("megatron." if _on_megatron(job) else "fsdp_config.", _engine_options(job))
     actor = {
         "ppo_mini_batch_size": drawn.prompts_per_step,
@@ -321,8 +319,8 @@ def _rl(job: JobToLaunch, common: dict[str, Any]) -> Launch:
         "model_engine": "megatron" if _on_megatron(job) else None,
         "algorithm.adv_estimator": "gae" if critic else "grpo",
         "data.train_batch_size": drawn.prompts_per_step,
-        "data.max_prompt_length": longest_prompt,
-        "data.max_response_length": setup.workload.seq_len - longest_prompt,
+        "data.max_prompt_length": job.prompt_cap,
+        "data.max_response_length": job.response_cap,
         **_under(MODEL, _model_options(job)),
         **_under(
             ACTOR, actor | {"use_kl_loss": drawn.kl_reference, "strategy": own.pop("fsdp_config.strategy", None)} | own

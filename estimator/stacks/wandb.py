@@ -115,7 +115,7 @@ def read(options: Options) -> Reading:
     own = {name: value for name, value in given.items() if not name.startswith(("metadata.", "summary.", "_wandb."))}
     started = run.word("metadata.startedAt").upper()
     month = started[:7] if logs.start_of(started) else None
-    if options.has_any("actor_rollout_ref"):
+    if verl.claims(Options(own)):
         job = verl.read(Options(own))
         job.ignored.clear()
     else:

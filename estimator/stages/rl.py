@@ -10,6 +10,7 @@ from estimator.base.trail import Topic, formulas_of, recording
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.fitted import RlConstants
 from estimator.layout.search import Found
+from estimator.scenario.keys import MAX_LENGTH
 from estimator.scenario.setup import Setup
 from estimator.stages.generation import Decoding, Generation, generation_of
 from estimator.stages.options import Passes
@@ -190,7 +191,8 @@ class Rl(Training):
         return 0
 
     def batch(self, gpus: int) -> Batch:
-        return Batch(self.setup.rollouts.prompts_per_step * self.setup.rollouts.samples_per_prompt, "ragged")
+        drawn = self.setup.rollouts
+        return Batch(drawn.prompts_per_step * drawn.samples_per_prompt, "ragged", group=drawn.samples_per_prompt)
 
     def job(self, gpus: int, pins: Pins) -> Job:
         """An engine that does not sleep goes on holding its share of the cards that train."""
@@ -253,13 +255,15 @@ class Rl(Training):
             sequences=drawn.prompts_per_step * drawn.samples_per_prompt,
             prompt_len=drawn.prompt_len,
             response_len=drawn.response_len,
-            cap=setup.workload.seq_len,
+            cap=min(
+                setup.workload.seq_len, drawn.prompt_len + _observed_len(setup) + (drawn.response_cap or MAX_LENGTH)
+            ),
             observed_len=_observed_len(setup),
             waits_seconds=(drawn.turns - 1) * (drawn.turn_seconds or 0),
             plain=drawn.generator == "plain",
             card_share=drawn.engine_memory_pct and drawn.engine_memory_pct / 100,
             usual_card_share=usual,
-            engine_gpus=drawn.engine_tp,
+            engine_gpus=drawn.engine_tp or (1 if setup.stack.behaviours.engine == "shares" else None),
         )
 
     def round(self, gpus: int, job: Job, modelled_seconds: float, fitted: RlConstants) -> Round:

@@ -229,7 +229,6 @@ class Training:
             log2_sparsity=math.log2(shape.total_params / shape.active_params),
             log2_seq_len=math.log2(self.work.options.seq_len),
             log2_gpus=math.log2(gpus),
-            software_age_years=self.work.options.software_age_years,
         )
 
     def _tokens_and_floor(self, placement: Placement) -> tuple[float, float]:

@@ -88,7 +88,7 @@ class Visit:
                     page = self._open_export(name, file)
                 else:
                     others.append((name, file))
-            except (InputError, OSError) as error:
+            except InputError as error:
                 faults.append(f"{quoted(name)}: {error}")
 
         def add(files: FileSet) -> FileSet:

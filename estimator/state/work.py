@@ -66,7 +66,9 @@ class Work:
         return [
             name
             for name, value in theirs.items()
-            if own.get(name, value) != value or (name in MODEL and name not in self.taken)
+            if own.get(name, value) != value
+            or (name in MODEL and name not in self.taken)
+            or (name == "examples" and "tokens" in own)
         ]
 
     def with_files(self, files: FileSet, by_hand: dict[str, Any], page: str) -> "Work":

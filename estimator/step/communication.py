@@ -35,13 +35,10 @@ def far_byte_seconds(*, network_bytes_per_s: Num, network_efficiency: Num) -> Nu
 
 
 @formula("One byte round a group's ring", "s/byte", "derived")
-def ring_byte_seconds(
-    *, members: Num, stride: Num, domain: Num, near_byte_seconds: Num, far_byte_seconds: Num, rail_share: Num
-) -> Num:
+def ring_byte_seconds(*, members: Num, stride: Num, domain: Num, near_byte_seconds: Num, far_byte_seconds: Num) -> Num:
     """Members are `stride` ranks apart. Those in one node can pool their network ports."""
     return (1 - 1 / members) * (
-        near_byte_seconds
-        + (members * stride > domain) * far_byte_seconds / (1 + rail_share * maximum(0, domain / stride - 1))
+        near_byte_seconds + (members * stride > domain) * far_byte_seconds / maximum(1, domain / stride)
     )
 
 
@@ -272,7 +269,6 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
             domain=hardware.domain,
             near_byte_seconds=near,
             far_byte_seconds=far,
-            rail_share=fitted.rail_share,
         )
 
     def latency(members: Num, stride: Num) -> Num:

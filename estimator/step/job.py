@@ -109,6 +109,7 @@ class Batch(NamedTuple):
     sequences: int
     rule: Literal["pinned", "ragged", "about", "accumulated"]
     min_micro_batch: int = 1
+    group: int = 1  # in RL, the sequences that answer one prompt
 
 
 class Job(NamedTuple, Generic[N]):

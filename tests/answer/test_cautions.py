@@ -1,7 +1,6 @@
 import pytest
 
 from estimator import estimate
-from estimator.answer import speed_cautions
 
 
 @pytest.mark.parametrize(
@@ -41,6 +40,13 @@ from estimator.answer import speed_cautions
             {"stage": "sft", "lengths": "1000x9-11000x1", "seq_len": 1000},
             "10% of examples are cut at 1,000, losing 50%",
         ),
+        ({"gpu": "H100"}, "taken to mean the H100 SXM"),
+        ({"epochs": 10, "tokens": "10B"}, "10 epochs are worth about 7.8"),  # 1 + 15.39 (1 - exp(-9 / 15.39))
+        (
+            {"model": "llama-3.1-8b", "gpus": 16, "network_gbit_per_node": 5, "global_batch": 32},
+            "Fewer GPUs would be faster",
+        ),
+        ({"pricing": "spot"}, "taken away 2 times a day"),
         ({"lora_rank": 8}, "Not used without LoRA: lora_rank"),
     ],
 )
@@ -57,39 +63,6 @@ MOE_SFT = {"stage": "sft", "model": "qwen3-30b-a3b", "framework": "megatron", "g
 
 def pilots_asked_for(**fields):
     return [warning for warning in estimate(**MOE_SFT | fields).warnings if "Run a pilot" in warning]
-
-
-def test_a_kind_of_job_that_ran_far_slower_than_predicted_asks_for_a_pilot():
-    assert ["MoE post-training runs in Megatron" in warning for warning in pilots_asked_for()] == [True]
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"stage": "pretrain"},
-        {"model": "qwen3-8b"},
-        {"framework": "typical"},
-        {"mfu_pct": 10},
-        {"pilot_tokens_per_s": 1e5},
-    ],
-    ids=str,
-)
-def test_another_kind_or_a_speed_of_the_users_own_asks_for_none(fields):
-    assert pilots_asked_for(**fields) == []
-
-
-@pytest.mark.parametrize(
-    ("ratios", "said"),
-    [
-        ([0.5, 3, 9], "Of 3 published MoE post-training runs in Megatron, tuned or not, 2 fell short"),
-        ([0.5, 3, 9], "took 3.0 times as long"),
-        ([1, 1.9, 9], ""),
-        ([9, 9], ""),
-    ],
-)
-def test_the_middle_of_three_or_more_runs_decides(monkeypatch, ratios, said):
-    monkeypatch.setattr(speed_cautions, "overestimates", lambda: {("megatron", "MoE post-training"): ratios})
-    assert [said in warning for warning in pilots_asked_for()] == [True] * bool(said)
 
 
 @pytest.mark.parametrize("typed", [{}, {"mfu_pct": 10}, {"vendor_mfu_pct": 10}], ids=str)

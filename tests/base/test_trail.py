@@ -96,7 +96,7 @@ def test_a_term_is_in_the_trail_only_where_it_applies(term, change):
 
 def test_an_input_that_only_shares_a_name_claims_no_origin():
     """Without packing, memory is sized by the longest example, which here is below the typed sequence length."""
-    job = {"stage": "sft", "seq_len": 4096, "example_len": 500, "gpus": 8}
+    job = {"stage": "sft", "seq_len": 4096, "lengths": "500x9000", "gpus": 8}
     packed, unpacked = steps(**job)["peak_tokens"], steps(**job, packing=False, padding="longest")["peak_tokens"]
     assert (packed["inputs"]["seq_len"], packed["origins"]["seq_len"]) == (4096, "typed")
     assert (unpacked["inputs"]["seq_len"], unpacked["origins"]["seq_len"]) == (500, "derived")

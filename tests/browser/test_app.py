@@ -7,49 +7,11 @@ from urllib.parse import urlencode, urlsplit
 from playwright.sync_api import expect
 
 from estimator import estimate, plan
-from estimator.base.figures import count, duration, usd
+from estimator.base.figures import duration, usd
 from estimator.planning.programme import Entry, Programme, query
-from tests.samples import AXOLOTL, DATASET, HOSTILE_NAME, LLAMA_CONFIG, WORKED_GPU_HOURS, WORKED_LINK
+from tests.browser.steps import choose, download, enter, field, press, settled, shows, upload
+from tests.samples import AXOLOTL, DATASET, HOSTILE_NAME, LLAMA_CONFIG, SCRIPT, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import serving
-
-
-def shows(page, link):
-    """The cards hold that link's figures, under the app's own navigation and with nothing amiss."""
-    result = estimate(link)
-    figures = [f"{result.gpus:,}", duration(result.wall_hours), count(result.gpu_hours), usd(result.cost_usd)]
-    expect(page.get_by_test_id("stMetricValue")).to_have_text(figures)
-    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
-    expect(page.locator("[data-testid=stException], [data-testid=stSidebarNav]:visible, .katex")).to_have_count(0)
-    expect(page.get_by_text("Page not found")).to_have_count(0)
-
-
-def enter(page, label, text):
-    box = page.get_by_role("textbox", name=label, exact=True)
-    box.fill(text)
-    box.press("Enter")
-    settled(page)
-
-
-def settled(page):
-    """A section that is still unfolding scrolls under a click, and a scroll closes any open list."""
-    page.wait_for_timeout(300)
-    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
-    page.wait_for_function("document.getAnimations().every(one => one.playState != 'running')")
-
-
-def press(page, label, role="button"):
-    page.get_by_role(role, name=label, exact=True).click()
-    settled(page)
-
-
-def upload(name, text):
-    return {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
-
-
-def download(page, label):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=label).click()
-    return started.value.path().read_bytes()
 
 
 def test_a_pretraining_link_cold_then_an_edit_its_link_and_back(server, visit):
@@ -71,7 +33,6 @@ def test_a_post_training_link_cold_in_the_dark_and_grpo_through_its_link(server,
     link = "/post-training?v=1&model=qwen3-8b&gpu=h200&price=3"
     page = visit(server + link, color_scheme="dark")
     shows(page, link)
-    press(page, "Time and cost", "tab")
     expect(page.locator(".js-plotly-plot")).to_have_count(2)
     expect(page.locator(".js-plotly-plot .main-svg").first).not_to_have_css("background-color", "rgb(255, 255, 255)")
 
@@ -91,12 +52,13 @@ def test_a_config_that_does_not_fit_a_fix_and_its_link(server, visit):
     page.get_by_role("tabpanel", name="Upload").locator("input[type=file]").set_input_files(file)
     expect(page.get_by_role("heading", name="8.03B llama model")).to_be_visible()
     expect(page.get_by_role("alert")).to_contain_text("does not fit")
-    page.locator(".st-key-fixes").get_by_role("button", name="QLoRA").click()
+    press(page, "Show what would make it fit")
+    page.locator("[class*=st-key-advice]", has_text="QLoRA").get_by_role("button", name="Apply").click()
     expect(page).to_have_url(re.compile("tuning=qlora.*arch="))
 
     other = visit(page.url)
     shows(other, page.url)
-    expect(other.get_by_text(re.compile("^Fits"))).to_be_visible()
+    expect(other.get_by_text(re.compile("^(Fits in memory|Likely to fit)$"))).to_be_visible()
     expect(other.get_by_text("Understood as llama: 8.03B parameters")).to_be_visible()
 
 
@@ -138,7 +100,9 @@ def test_under_a_prefix_from_the_bare_address_links_keep_the_prefix(visit):
         assert page.evaluate("navigator.clipboard.readText()") == url + estimate().link
 
         page.get_by_role("button", name="Add to Compare").click()
-        expect(page.get_by_role("link", name="Llama 3.1 8B")).to_have_attribute("href", f"{url}{estimate().link}&row=1")
+        expect(page.get_by_role("link", name="Llama 3.1 8B")).to_have_attribute(
+            "href", re.compile(re.escape(f"{url}{estimate().link}&row="))
+        )
         page.get_by_role("link", name="Pretraining", exact=True).click()
         page.get_by_role("button", name="Plan this job").click()
         expect(page.get_by_text("Cheapest").first).to_be_visible()
@@ -149,7 +113,7 @@ def test_on_a_phone_the_pages_are_one_tap_away_and_nothing_overflows(server, vis
     page = visit(server, viewport={"width": 390, "height": 844})
     shows(page, "/pretraining")
     page.get_by_role("link", name="Post-training").click()
-    shows(page, "/post-training")
+    shows(page, "/post-training?model=qwen3-8b&framework=trl")
     expect(page.get_by_test_id("stMetricValue").last).to_be_in_viewport(ratio=1)
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth") <= 390
 
@@ -176,7 +140,7 @@ def test_back_forward_and_reload_across_every_pair_of_pages_and_no_other_host_is
 
     def arrived(number):
         expect(page.get_by_role("heading", name=headings[number])).to_be_visible()
-        expect(page).to_have_url(re.compile(f"/{names[number].lower()}\\?v=1"))
+        expect(page).to_have_url(re.compile(f"/{names[number].lower()}\\?v=[12]"))
         settled(page)
         return number, page.url
 
@@ -246,3 +210,94 @@ def test_a_programme_of_eight_runs_and_three_quotes_is_built_shared_and_printed(
     memo.set_content(download(other, "One page").decode())
     expect(memo.get_by_text("Next best")).to_be_visible()
     assert [len(re.findall(rb"/Type\s*/Page\b", memo.pdf(format=paper))) for paper in ("A4", "Letter")] == [1, 1]
+
+
+def test_a_pasted_script_gives_a_verdict_with_no_other_typing_than_the_card(server, visit):
+    page = visit(f"{server}/pretraining")
+    page.get_by_role("textbox", name="Paste a script").fill(SCRIPT)
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("heading", name="QLoRA SFT of Qwen3 8B")).to_be_visible()
+    choose(page, "Accelerator", "GeForce RTX 4090")
+    expect(page.get_by_text("Fits in memory", exact=True)).to_be_visible()
+    shows(page, estimate(job=SCRIPT, gpu="rtx-4090").link)
+    page.reload()
+    expect(page.get_by_text("From your files")).to_be_visible()
+
+
+def test_a_job_that_does_not_fit_is_made_to_fit_made_cheaper_and_put_back(server, visit):
+    link = "/post-training?v=2&stage=sft&tuning=lora&model=qwen3-8b&framework=trl&gpus=1"
+    link += "&micro_batch=32&recompute=none&tokens=1B"
+    page = visit(server + link)
+    press(page, "Show what would make it fit")
+    page.locator("[class*=st-key-advice]").filter(has=page.get_by_text(re.compile("^Another micro-batch"))).get_by_role(
+        "button"
+    ).first.click()
+    expect(page.get_by_text(re.compile("^(Fits in memory|Likely to fit)$"))).to_be_visible()
+    settled(page)
+    fitting = estimate(page.url)
+    press(page, "Apply")
+    expect(page.get_by_text(f"Expect {duration(fitting.wall_hours)} and {usd(fitting.cost_usd)}")).to_have_count(0)
+    assert estimate(page.url).cost_usd < 0.9 * fitting.cost_usd
+    for _ in range(2):
+        press(page, "Undo")
+    shows(page, link)
+    expect(page.get_by_text("Does not fit", exact=True).first).to_be_visible()
+
+
+def test_a_field_that_was_typed_without_enter_is_in_the_link_the_plan_and_the_page_on_return(server, visit):
+    page = visit(f"{server}/pretraining", permissions=["clipboard-read", "clipboard-write"])
+    shows(page, "/pretraining")
+    field(page, "Tokens").fill("3T")
+    page.get_by_role("button", name="Copy link").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert "tokens=3T" in page.evaluate("navigator.clipboard.readText()")
+    field(page, "Tokens").fill("4T")
+    page.get_by_role("button", name="Plan this job").click()
+    expect(page).to_have_url(re.compile("/plan.*tokens=4T"))
+    press(page, "Pretraining", "link")
+    field(page, "Tokens").fill("5T")
+    press(page, "Calibration", "link")
+    expect(page.get_by_role("heading", name="How wrong")).to_be_visible()
+    press(page, "Pretraining", "link")
+    expect(page).to_have_url(re.compile("/pretraining.*tokens=5T"))
+
+
+def test_the_bare_address_opens_for_a_returning_visitor_with_a_programme(server, visit):
+    page = visit(server + WORKED_LINK)
+    press(page, "Add to Compare")
+    expect(page.get_by_role("heading", name="The programme: 1 run")).to_be_visible()
+    settled(page)
+    for _ in range(4):
+        page.goto(server)
+        shows(page, "/pretraining")
+    press(page, "Compare", "link")
+    expect(page.get_by_role("heading", name="The programme: 1 run")).to_be_visible()
+
+
+def test_the_charts_are_on_the_first_screen_and_the_picker_finds_a_hub_id(server, visit):
+    page = visit(f"{server}/post-training", viewport={"width": 1400, "height": 900})
+    for name in ("Pretraining", "Post-training"):
+        press(page, name, "link")
+        expect(page.locator(".js-plotly-plot")).to_have_count(2)
+        for chart in page.locator(".js-plotly-plot").all():
+            expect(chart).to_be_in_viewport(ratio=0.98)
+    for typed, model in (
+        ("Qwen3-32B", "qwen3-32b"),
+        ("Qwen/Qwen3-14B", "qwen3-14b"),
+        ("Qwen/Qwen2.5-Coder-7B-Instruct", "qwen2.5-7b"),
+    ):
+        box = page.get_by_role("combobox", name="Model")
+        box.click()
+        box.fill(typed)
+        box.press("Enter")
+        expect(page).to_have_url(re.compile(f"model={model}&"))
+        settled(page)
+
+
+def test_calibrations_sources_are_in_view_and_its_link_may_end_in_a_bracket(server, visit):
+    page = visit(f"{server}/calibration?tab=speed&gpu=B200 (HGX)", viewport={"width": 1400, "height": 900})
+    expect(page.get_by_text(re.compile(r"On the \d+ runs selected"))).to_be_visible()
+    press(page, "RL", "tab")
+    expect(page).to_have_url(re.compile("tab=rl"))
+    source = page.get_by_role("table").get_by_role("link").first
+    assert source.bounding_box()["x"] + source.bounding_box()["width"] <= 1400

@@ -3,7 +3,6 @@
 import pytest
 
 from estimator import estimate
-from estimator.catalog.fitted import shipped
 from tests.samples import WORKED, WORKED_GPU_HOURS
 
 JOB = {"model": "llama-3.1-8b", "tokens": "2T", "gpus": 256, "seq_len": 8192}
@@ -16,13 +15,6 @@ def test_a_pilot_on_the_jobs_own_gpus_takes_upkeep_and_goodput_only():
     assert result.wall_hours_p10 >= STEADY_HOURS * (1 - 1e-9)
     smaller = estimate(**JOB, pilot_tokens_per_s=1.4e6 / 32, pilot_gpus=8)
     assert smaller.wall_hours_p90 / smaller.wall_hours > result.wall_hours_p90 / result.wall_hours
-
-
-def test_a_pilot_is_set_aside_when_the_card_changes_and_keeps_its_count():
-    link = estimate(**JOB, pilot_tokens_per_s=1.4e6).link
-    moved = estimate(link, gpu="b200")
-    assert ("set aside" in moved.warnings[0], moved.wall_hours) == (True, estimate(**JOB, gpu="b200").wall_hours)
-    assert estimate(link, gpus=512).scenario.pilot_gpus == 256
 
 
 def test_a_rate_per_gpu_typed_as_the_whole_is_named():
@@ -42,12 +34,6 @@ def test_the_range_follows_the_jobs_risk():
     assert moe.wall_hours_p90 / moe.wall_hours > 1.1 * dense.wall_hours_p90 / dense.wall_hours
 
 
-def test_a_stack_measured_in_ordinary_use_takes_no_shortfall():
-    job = {"stage": "sft", "model": "llama-3.1-8b", "gpus": 8}
-    assert estimate(**job, framework="trl").calculation.outlook.shortfall_pct == 0
-    assert estimate(**job, framework="megatron").calculation.outlook.shortfall_pct > 0
-
-
 def test_llama_3_1s_model_card():
     """30.84M GPU-hours at 700 W came to 8,930 t of CO2, which implies 414 g a kWh with the PUE taken as 1."""
     result = estimate(
@@ -65,38 +51,53 @@ def test_storage_other_costs_and_a_currency():
     assert result.total_usd == pytest.approx(3 * WORKED_GPU_HOURS + storage + 1500)
 
 
-def test_pretrainings_shortfall_is_worked_by_hand():
-    """An H100 has 989 TFLOP/s on 3,350 GB/s. At 50% of that peak on 64 GPUs, the demand is 0.5 × 295 × 64 / 128."""
-    result = estimate(model="llama-3.1-8b", gpus=64, vendor_mfu_pct=50)
-    weights = shipped().pretraining.excess
-    excess = 73.8 * weights["demand"] / (1 + 8.03 * weights["active_billions"])
-    assert result.calculation.outlook.shortfall_pct == pytest.approx(100 * excess / (1 + excess), rel=0.002)
+def kept(result):
+    return result.steady_tokens_per_s_per_gpu / result.benchmark_tokens_per_s_per_gpu
 
 
-def test_a_large_model_falls_less_short_and_the_tokens_do_not_matter():
-    """Meta's cards for Llama 2 and Llama 3 both have the 70B nearer to its peak than the smallest."""
-    job = {"gpus": 512, "vendor_mfu_pct": 40}
-    small, large, longer = (
-        estimate(**job, model=model, tokens=tokens).calculation.outlook.shortfall_pct
-        for model, tokens in (("llama-3.1-8b", "1T"), ("llama-3.1-70b", "1T"), ("llama-3.1-70b", "15T"))
+@pytest.mark.parametrize("change", [{"gpu": "b200"}, {"seq_len": 32768}, {"precision": "fp8"}], ids=str)
+def test_a_pilot_goes_to_another_job_as_the_teams_shortfall_with_a_wider_range(change):
+    half = estimate(**JOB).benchmark_tokens_per_s_per_gpu / 2
+    piloted = estimate(**JOB, pilot_tokens_per_s_per_gpu=half)
+    moved = estimate(piloted.link, **change)
+    assert (kept(moved), "carried over as 50%" in moved.warnings[0]) == (pytest.approx(0.5), True)
+    assert moved.wall_hours_p90 / moved.wall_hours > piloted.wall_hours_p90 / piloted.wall_hours
+
+
+def test_a_pilot_keeps_its_count_and_is_set_aside_for_another_model():
+    link = estimate(**JOB, pilot_tokens_per_s=1.4e6).link
+    assert estimate(link, gpus=512).scenario.pilot_gpus == 256
+    assert "set aside" in estimate(link, model="qwen3-32b").warnings[0]
+
+
+@pytest.mark.parametrize("stage", ["pretrain", "sft"])
+def test_the_shortfall_is_the_same_for_every_option(stage):
+    options = [
+        {},
+        {"framework": "megatron"},
+        {"framework": "axolotl"},
+        {"precision": "fp8"},
+        {"gpu": "b200"},
+        {"gpus": 8},
+    ]
+    shares = [kept(estimate(**JOB | option, stage=stage)) for option in options]
+    assert shares == pytest.approx(shares[:1] * len(options))
+    assert 0.5 < shares[0] < 1
+
+
+def test_experience_moves_the_estimate():
+    first, usual, expert = (estimate(**JOB, experience=one).wall_hours for one in ("first-attempt", "usual", "expert"))
+    assert first > usual > expert
+
+
+def test_a_run_begun_in_the_evening_finishes_by_its_own_clock():
+    """15.2 days from 22:00 end on the sixteenth day after, and from midnight on the fifteenth."""
+    begun = {**WORKED, "start_date": "2027-03-01"}
+    assert (estimate(**begun).finish_date, estimate(**begun, start_time="22:00").finish_date) == (
+        "2027-03-16",
+        "2027-03-17",
     )
-    assert small > large == longer
 
 
-def test_only_software_a_year_older_than_every_benchmark_falls_further_short():
-    year, month = shipped().software_dates[0].split("-")
-    job = {"model": "llama-2-70b", "gpu": "a100-80gb", "gpus": 512, "vendor_mfu_pct": 40}
-    today, oldest, older = (
-        estimate(**job, software_date=date).calculation.outlook.shortfall_pct
-        for date in (None, f"{year}-{month}", f"{int(year) - 1}-{month}")
-    )
-    assert today == oldest < older
-
-
-def test_the_shortfall_is_not_extrapolated_past_the_finished_runs():
-    """A TPU v6e has nearly twice an H100's FLOP/s for its bandwidth, and no finished run has more than an H100."""
-    h100, tpu = (
-        estimate(model="llama-3.1-8b", gpu=gpu, gpus=2048, vendor_mfu_pct=60).calculation.outlook.shortfall_pct
-        for gpu in ("h100-sxm", "tpu-v6e")
-    )
-    assert tpu == h100 < 60
+def test_the_cost_of_a_million_tokens():
+    assert estimate(**WORKED).usd_per_million_tokens == pytest.approx(2 * WORKED_GPU_HOURS / 2e6)

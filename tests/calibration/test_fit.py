@@ -1,16 +1,16 @@
 from collections import Counter
-from itertools import cycle
+from statistics import NormalDist
 
 import numpy as np
 import pytest
 
 from estimator import catalog
 from estimator.calibration import folds, staleness
-from estimator.calibration.finished import Implied, fit_finished
+from estimator.calibration.projects import Overrun, fit_projects, with_range
 from estimator.calibration.solver import solve
 from estimator.catalog.constants import ASSUMED, PRIORS, Prior
-from estimator.catalog.fitted import shipped
-from estimator.evidence import accuracy, predictions
+from estimator.catalog.fitted import TRACED, Projects, shipped
+from estimator.evidence import accuracy, measured
 from estimator.layout import search
 from estimator.step import communication
 
@@ -22,56 +22,19 @@ def test_the_fit_is_not_stale_even_with_an_unrelated_card_added(monkeypatch):
     assert not staleness.is_stale(), "run: llm-estimator calibrate"
 
 
-def test_a_changed_run_makes_the_fit_stale(monkeypatch):
-    first, *others = catalog.runs()
-    monkeypatch.setattr(catalog, "runs", lambda: [first.model_copy(update={"tokens_per_s_per_gpu": 1.0}), *others])
-    assert staleness.is_stale()
-
-
-def test_every_constant_is_within_its_bounds():
-    assert shipped().constants.keys() == PRIORS.keys()
-    assert all(PRIORS[name].bounds[0] <= value <= PRIORS[name].bounds[1] for name, value in shipped().constants.items())
-
-
-def test_out_of_sample_accuracy():
-    """Limits a little past today's figures, which docs/method.md has, so that a refit cannot lose much unseen."""
-    speed, grpo = accuracy.speed_error(named_framework=True), accuracy.grpo_error()
-    assert (speed.median <= 0.12, speed.p90 <= 0.45, grpo.median <= 0.22, grpo.p90 <= 0.6) == (True,) * 4
-    assert all(one.under_p90 >= 0.8 * one.runs for one in map(accuracy.coverage_of, (True, False)))
-
-
 def test_the_headroom_is_about_our_tested_error_in_memory():
-    assert ASSUMED.headroom_share == pytest.approx(accuracy.memory_error().median, abs=0.02)
+    assert ASSUMED.headroom_share == pytest.approx(accuracy.memory_error(tables=("runs",)).median, abs=0.02)
 
 
 def test_a_formula_that_is_passed_the_wrong_constant_makes_the_fit_stale(monkeypatch):
     right = communication.exposed_seconds
     monkeypatch.setattr(
-        communication, "exposed_seconds", lambda **given: right(**given | {"ep_exposed": given["pp_exposed"]})
+        communication, "exposed_seconds", lambda **given: right(**given | {"dispatch_exposed": given["pp_exposed"]})
     )
     try:
         assert staleness.is_stale()
     finally:
         search.forget()
-
-
-def test_each_way_of_folding_leaves_every_group_out_once():
-    left_out = Counter((fold.column, group) for fold in folds.folds() for group in fold.left_out)
-    timed = {run.group for run in catalog.runs() if run.is_benchmark}
-    assert {left_out[column, group] for column in predictions.COLUMNS[:5] for group in timed} == {1}
-
-
-def test_a_fold_never_sees_what_it_predicts_and_gives_the_stored_figures(monkeypatch):
-    fold, seen, fit_training = next(folds.folds()), set(), folds.fit_training
-
-    def watched(runs, priors):
-        seen.update(run.group for run in runs)
-        return fit_training(runs, priors)
-
-    monkeypatch.setattr(folds, "fit_training", watched)
-    ratios = [value / predictions.stored()[key] for key, value in folds.predict(fold).items()]
-    assert seen.isdisjoint(fold.left_out)
-    assert np.median(np.abs(np.log(ratios))) < 0.01
 
 
 def test_the_solver_recovers_a_constant_despite_an_outlier():
@@ -81,27 +44,96 @@ def test_the_solver_recovers_a_constant_despite_an_outlier():
     assert found.constants["k"] == pytest.approx(3, rel=0.01)
 
 
-def test_the_fit_recovers_how_a_models_size_eases_the_shortfall():
-    """Runs made up so that a demand of 100 adds 80% to a small model's time, and half of that at 50B."""
-    runs = {run.group: run for run in catalog.finished_runs() if run.gpus and run.gpu_hours and not run.covers}
-    sizes = cycle((1, 10, 50, 400))
-    rows = [
-        Implied(run, 0.92 / (1 + 0.8 * 50 / (50 + size)), {"demand": 100, "active_billions": size}, True, 0.1, True)
-        for run, size in zip(runs.values(), sizes, strict=False)
+def test_a_changed_run_makes_the_fit_stale(monkeypatch):
+    first, *others = catalog.runs()
+    monkeypatch.setattr(catalog, "runs", lambda: [first.model_copy(update={"tokens_per_s_per_gpu": 1.0}), *others])
+    assert staleness.is_stale()
+
+
+def test_no_constant_sits_at_its_bound_once_its_factors_apply():
+    fit, at_a_bound = shipped(), set()
+    assert fit.constants.keys() == PRIORS.keys()
+    jobs = {
+        (run.framework, run.gpu)
+        for _, run in measured.measured("runs", "field_runs", "bench_runs", "rl_runs")
+        if run.has_row
+    }
+    for framework, gpu in jobs:
+        job = catalog.framework(framework), catalog.accelerator(gpu)
+        for name, value in (fit.constants_for(*job)._asdict() | fit.rl_constants_for(*job)._asdict()).items():
+            low, high = PRIORS[name].bounds
+            at_a_bound |= set() if name in TRACED or 1.005 * low < value < high / 1.005 else {(name, framework)}
+    assert at_a_bound == set()
+
+
+# The limits lie a little past the figures in docs/accuracy.md, so that a refit cannot lose much unseen.
+@pytest.mark.parametrize(
+    ("name", "median", "p90"),
+    [
+        ("Steady speed of users' fine-tuning runs", 0.26, 0.9),
+        ("Speed in IBM's sweep, whole models left out", 0.12, 0.85),
+        ("RL step on a cluster", 0.34, 0.9),
+        ("… of dense pretraining", 0.27, 1.3),
+        ("… of MoE models", 0.55, 1.8),
+        ("Benchmark speed, whole models left out instead", 0.12, 0.56),
+        ("Steady speed of dense pretraining projects", 0.19, 0.62),
+        ("Peak memory of benchmarks", 0.11, 0.36),
+    ],
+)
+def test_the_error_of_steps_out_of_sample(name, median, p90):
+    error = next(one for some in accuracy.errors().values() for one in some if one.name == name)
+    assert (error.median <= median, error.p90 <= p90) == (True, True), error[:4]
+
+
+@pytest.mark.parametrize(("name", "median"), [("Users' fine-tuning runs", 0.28), ("Pretraining projects", 0.3)])
+def test_the_error_of_whole_runs_out_of_sample(name, median):
+    found = next(one for one in accuracy.coverage() if one.error.name == name)
+    assert (found.error.median <= median, found.under_p90 >= 0.85, found.under_p10 <= 0.2) == (True,) * 3
+
+
+def test_the_verdicts_out_of_sample():
+    for found in accuracy.verdicts()[:2]:
+        assert (found.said_to_fit <= found.failures / 4, found.said_not_to <= found.runs / 25) == (True, True)
+
+
+def test_each_team_and_each_model_is_left_out_once():
+    left_out = Counter((fold.column, name) for fold in folds.folds() for name in fold.names)
+    runs = [run for _, run in measured.measured(*measured.TABLES)]
+    assert {left_out["new_team", run.team] for run in runs} | {
+        left_out["new_model", run.model] for run in runs if run.model
+    } == {1}
+
+
+def test_a_fold_leaves_its_teams_out_of_every_table(monkeypatch):
+    """DeepSeek-V3 is among the benchmarks and among the finished runs."""
+    fold, seen = next(one for one in folds.folds() if "DeepSeek" in one.names), []
+
+    def watched(*given):
+        seen.extend(run.team for runs in given[:-1] for run in runs)
+        return given[-1]
+
+    for name in ("fit_training", "fit_projects", "fit_rl"):
+        monkeypatch.setattr(folds, name, watched)
+    folds.fit_without(fold)
+    every = {run.team for _, run in measured.measured(*measured.TABLES) if run.has_row}
+    assert every - fold.names <= set(seen)
+    assert fold.names.isdisjoint(seen)
+
+
+def test_a_total_that_does_not_say_what_it_covers_sets_neither_shortfall_nor_upkeep():
+    runs = catalog.finished_runs()
+    doubled = [
+        run.model_copy(update={"reported_gpu_hours": 2 * run.gpu_hours})
+        if run.covers == "unclear" and run.gpu_hours and not run.steady_tokens_per_s_per_gpu
+        else run
+        for run in runs
     ]
-    assert fit_finished(rows, shipped()).pretraining.excess == pytest.approx(
-        {"demand": 0.008, "active_billions": 1 / 50}, rel=0.01
-    )
+    before, after = (fit_projects(some, catalog.field_runs(), shipped()).pretraining for some in (runs, doubled))
+    assert (after.steady_share, after.upkeep_share) == (before.steady_share, before.upkeep_share)
+    assert after.unclear_factor > 1.2 * before.unclear_factor
 
 
-def test_the_shortfall_shrinks_to_its_prior_and_leaves_out_partial_totals():
-    def rows(pretrains, factors):
-        runs = {run.group: run for run in catalog.finished_runs() if run.pretrains == pretrains and not run.covers}
-        named = [run for run in runs.values() if run.gpus and run.gpu_hours]
-        return [Implied(run, factor, {"base": 1}, True, 0.1, True) for run, factor in zip(named, factors, strict=False)]
-
-    partial = Implied(next(run for run in catalog.finished_runs() if run.covers), 0.01, {"base": 1}, True, 0.1, True)
-    fitted = fit_finished([*rows(True, [0.4, 0.4, 0.4]), *rows(False, [0.5, 0.6]), partial], shipped()).pretraining
-    factor = (1 - fitted.upkeep_share) / (1 + fitted.excess["base"])
-    expected = (0.4**3 * ASSUMED.post_training_factor**0.5) ** (1 / 3.5)  # the prior is half a run
-    assert factor == pytest.approx(expected, rel=1e-4)
+def test_the_range_recovers_a_known_spread():
+    errors = [0.3 * NormalDist().inv_cdf((place + 0.5) / 200) for place in range(200)]
+    found = with_range(Projects(), [Overrun(team, error, 1e-6) for team, error in enumerate(errors)])
+    assert (found.spread_below, found.spread_above) == pytest.approx((0.3, 0.3), abs=0.01)

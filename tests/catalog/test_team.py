@@ -1,7 +1,8 @@
 import pytest
 
 from estimator import InputError, catalog, estimate, plan
-from estimator.evidence import benchmarks as evidence
+from estimator.catalog import prices
+from estimator.evidence.team import check_team_folder
 from estimator.presentation import evidence_rows, plain_text
 from tests.server import ROOT
 
@@ -18,7 +19,7 @@ def test_the_default_price_is_the_median_on_demand_one(team):
             for p, usd, kind in [("A", 1, "spot"), ("B", 3, ""), ("C", 4, ""), ("C", 9, "")]
         )
     )
-    assert catalog.list_prices()["b200"][:4] == (4, 3, 9, 2)
+    assert prices.list_price("b200")[:4] == (4, 3, 9, ("B", "C"))
     assert estimate(gpu="b200").price == 4
 
 
@@ -35,21 +36,6 @@ def test_a_link_to_an_id_that_this_host_lacks_says_so():
         estimate("/pretraining?v=1&gpu=our-h100")
 
 
-def test_a_teams_run_moves_estimates_near_it_and_not_others(team):
-    jobs = (
-        {"model": "qwen3-8b", "gpu": "h200", "gpus": 16},
-        {"model": "llama-3.1-8b", "gpu": "h200", "gpus": 16},
-        {"model": "deepseek-v3", "gpu": "tpu-v7", "gpus": 1024},
-    )
-    before = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in jobs]
-    team(runs_csv=f"{RUNS}qwen3-8b,h200,16,4096,{0.7 * before[0]},our log\n")
-    after = [estimate(**job).benchmark_tokens_per_s_per_gpu for job in jobs]
-    same, near, far = (now / then for now, then in zip(after, before, strict=True))
-    assert same == pytest.approx(0.7)
-    assert 0.7 < near < 0.99
-    assert far == pytest.approx(1, rel=0.01)
-
-
 @pytest.mark.parametrize(
     "data",
     [
@@ -61,7 +47,7 @@ def test_a_teams_run_moves_estimates_near_it_and_not_others(team):
 )
 def test_files_saved_from_excel(team, data):
     team(prices_csv=data)
-    assert catalog.list_prices()["b200"] == (2.5, 2.5, 2.5, 1, "2026-11-28", True)
+    assert prices.list_price("b200")._replace(providers=None) == (2.5, 2.5, 2.5, None, "2026-11-28", True)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +69,7 @@ def test_files_saved_from_excel(team, data):
 def test_a_bad_row_is_reported_by_file_row_and_field(team, files, message):
     team(**files)
     with pytest.raises(InputError, match=message):
-        evidence.current_fit(), catalog.models(), catalog.accelerators(), catalog.list_prices()
+        check_team_folder()
 
 
 def test_shipped_rows_name_only_what_the_catalogs_hold():
@@ -94,7 +80,7 @@ def test_shipped_rows_name_only_what_the_catalogs_hold():
         *(r for some in catalog.recipes().values() for r in some),
     ]
     assert {row.model for row in rows} <= catalog.models().keys()
-    assert {row.gpu for row in rows} | catalog.list_prices().keys() <= catalog.accelerators().keys()
+    assert {row.gpu for row in rows} <= catalog.accelerators().keys()
 
 
 @pytest.mark.parametrize(
@@ -118,3 +104,21 @@ def test_a_teams_run_decides_its_own_job_unless_it_is_too_far_off(team, speed, b
     result = estimate(model="llama-3.1-8b", gpus=64, seq_len=8192)
     assert (result.benchmark_tokens_per_s_per_gpu == pytest.approx(speed)) == believed
     assert ("too far from" in " ".join(result.warnings)) != believed
+
+
+def test_a_teams_run_moves_all_its_jobs_and_most_the_near_ones(team):
+    jobs = (
+        {"model": "qwen3-8b", "gpu": "h200", "gpus": 16},
+        {"model": "qwen3-8b", "gpu": "h200", "gpus": 16, "seq_len": 2048},
+        {"model": "deepseek-v3", "gpu": "tpu-v7", "gpus": 1024},
+    )
+    before = [estimate(**job) for job in jobs]
+    team(runs_csv=f"{RUNS}qwen3-8b,h200,16,4096,{0.6 * before[0].steady_tokens_per_s_per_gpu},our log\n")
+    after = [estimate(**job) for job in jobs]
+    same, near, far = (
+        now.steady_tokens_per_s_per_gpu / then.steady_tokens_per_s_per_gpu
+        for now, then in zip(after, before, strict=True)
+    )
+    assert same == pytest.approx(0.6)
+    assert 0.6 < near < far < 0.95
+    assert after[1].wall_hours_p90 / after[1].wall_hours < before[1].wall_hours_p90 / before[1].wall_hours

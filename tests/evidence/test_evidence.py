@@ -17,26 +17,18 @@ def test_the_nearest_run_is_of_the_same_model_and_gpu():
     assert (run.model, run.gpu, run.tuning) == ("llama-3.1-70b", "h100-sxm", "full")
 
 
-def test_benchmarks_and_anchors_are_in_the_same_order():
-    anchored = [one.traits.model for one in evidence.current_fit().anchors]
-    assert anchored == [str(catalog.model(run.model).architecture.total_params) for run, _ in evidence.benchmarks()]
-
-
 def test_a_long_table_counts_once():
     assert quantile([1, 1, 1, 1, 5, 9], "aaaabc", 0.5) == 5
 
 
 def test_the_error_beside_an_answer_is_of_its_own_stage():
-    sparse = [run for run in catalog.runs() if run.is_benchmark and catalog.model(run.model).architecture.moes]
-    tuned = [run.stage for run in sparse if catalog.framework(run.framework).evidence == "tuned"]
+    sparse = [run.stage for run in catalog.runs() if run.is_benchmark and catalog.model(run.model).architecture.moes]
     for stage in ("pretrain", "sft"):
-        said = basis(estimate(model="qwen3-30b-a3b", framework="megatron", stage=stage))
-        assert f"On {tuned.count(stage)} benchmarks" in said
+        assert f"On {sparse.count(stage)} broadly" in basis(
+            estimate(model="qwen3-30b-a3b", framework="megatron", stage=stage)
+        )
 
 
-def test_pretraining_in_a_fine_tuning_stack_quotes_that_stacks_error():
-    pretraining, sft = (
-        basis(estimate(model="qwen3-30b-a3b", framework="trl", stage=stage)).partition(" On ")[2]
-        for stage in ("pretrain", "sft")
-    )
-    assert pretraining == sft != ""
+def test_a_stack_on_transformers_quotes_the_error_on_users_own_runs():
+    timed = sum(run.is_timed for run in catalog.field_runs())
+    assert f"On {timed} broadly" in basis(estimate(model="qwen3-8b", framework="trl", stage="sft"))

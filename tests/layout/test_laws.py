@@ -1,5 +1,6 @@
 """What the search promises, on seeded jobs."""
 
+import re
 from itertools import pairwise
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from estimator import InputError, estimate
-from estimator.answer.alternatives import fewer_gpus, safe_layout, tight_layout
+from estimator.layout.search import AXIS_HANDICAPS
 from estimator.scenario.keys import LAYOUT
 
 few = settings(max_examples=60)
@@ -33,7 +34,8 @@ def test_no_pin_with_headroom_beats_the_search(job, pin):
     except InputError:
         assume(False)
     assume(pinned.calculation.placement.has_headroom and "batch is raised" not in " ".join(pinned.warnings))
-    assert free.gpu_hours <= 1.05 * pinned.gpu_hours
+    axes = sum(handicap for axis, handicap in AXIS_HANDICAPS.items() if pinned.layout[axis] > 1)
+    assert free.gpu_hours <= max(1.05, 1.01 + axes) * pinned.gpu_hours  # an axis must gain more than our error on it
 
 
 @few
@@ -64,21 +66,10 @@ def test_a_better_card_is_never_slower(job, generates, cards):
     assert better.wall_hours <= 1.02 * worse.wall_hours
 
 
-@few
-@given(JOBS)
-def test_a_tight_layout_that_is_offered_gives_its_gain(job):
-    safe = estimate(**job)
-    if tight := tight_layout(safe.calculation):
-        taken = estimate(**job | tight.changes)
-        gain = 1 - safe.benchmark_tokens_per_s_per_gpu / taken.benchmark_tokens_per_s_per_gpu
-        assert (taken.fits, gain) == (True, pytest.approx(tight.saved_share))
-
-
 def test_an_awkward_count_is_named_with_a_faster_one():
     awkward = estimate(model="deepseek-v3", tokens="14T", gpus=1016)
-    fewer = estimate(awkward.scenario, **fewer_gpus(awkward.calculation).changes)
-    assert (fewer.gpus < 1016, fewer.wall_hours < awkward.wall_hours) == (True, True)
-    assert "Fewer would be faster" in " ".join(awkward.warnings)
+    named = re.search(r"Fewer GPUs would be faster: on ([\d,]+)", " ".join(awkward.warnings))
+    assert estimate(awkward.scenario, gpus=named[1]).wall_hours < awkward.wall_hours
 
 
 @pytest.mark.parametrize(
@@ -103,24 +94,6 @@ def test_a_model_that_outgrows_its_headroom_does_not_become_cheaper(job, billion
     assert all(result.fits for result in results)
     assert {result.calculation.placement.has_headroom for result in results} == {True, False}
     assert all(small.gpu_hours < 1.03 * large.gpu_hours for small, large in pairwise(results))
-
-
-def test_where_speed_bought_a_tight_fit_the_safe_layout_is_offered():
-    job = {"stage": "sft", "gpus": 32, "model": "llama-3.1-70b", "gpu": "l40s"}
-    tight = estimate(**job)
-    offer = safe_layout(tight.calculation)
-    safe = estimate(**job | offer.changes)
-    assert "The fit is tight" in " ".join(tight.warnings)
-    assert "tight" not in " ".join(safe.warnings)
-    assert safe.step_seconds / tight.step_seconds == pytest.approx(1 - offer.saved_share)
-    assert offer.gain.endswith("more time")
-    assert safe_layout(safe.calculation) is None
-
-
-def test_a_slower_layout_that_frees_next_to_nothing_is_not_offered():
-    barely = estimate(stage="sft", gpus=24, params="96B").calculation
-    assert (barely.placement.has_headroom, barely.placement.can_spare) == (False, True)
-    assert safe_layout(barely) is None
 
 
 def test_pinning_part_of_a_tight_layout_changes_nothing():

@@ -5,7 +5,6 @@ import pytest
 from estimator import InputError, Scenario, catalog, estimate
 from estimator.answer.result import estimate_all
 from estimator.layout import search
-from estimator.stages.sizing import placements
 from tests.samples import PLAIN
 
 SUPER = {"stage": "sft", "tuning": "lora", "model": "nemotron-3-super-120b"}
@@ -19,7 +18,9 @@ def test_the_search_beats_every_layout_pinned_by_hand():
             result = estimate(**job | PLAIN | {"tp": tp, "pp": pp, "recompute": recompute, "sharding": sharding})
             speeds += [result.benchmark_tokens_per_s_per_gpu] * result.fits
     assert best.fits
-    assert best.benchmark_tokens_per_s_per_gpu >= max(speeds) * (1 - 1e-9)
+    assert best.benchmark_tokens_per_s_per_gpu >= max(speeds) / (
+        1.04 * 1.05
+    )  # TP and PP must each gain more than our error on them
 
 
 def test_one_pass_over_many_jobs_gives_what_each_gives_alone():
@@ -55,19 +56,6 @@ def test_a_collective_pays_for_the_slowest_link_that_it_spans():
     assert slowdown(16) > 5
 
 
-@pytest.mark.parametrize("model", ["llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b"])
-def test_post_training_takes_the_fewest_gpus_with_a_tenth_to_spare(model):
-    def has_room(gpus):
-        stage = estimate(stage="sft", model=model, gpu="l40s", gpus=gpus).calculation.stage
-        (safest,) = placements(stage.with_limits(stage.limits._replace(allows_tight=False)), [gpus], stage.pins)
-        needed = stage.step(safest).memory.needed
-        return needed <= 0.9 * catalog.accelerator("l40s").capacity_bytes
-
-    gpus = estimate(stage="sft", model=model, gpu="l40s").gpus
-    assert has_room(gpus)
-    assert not has_room(gpus - (8 if gpus > 8 else 1))
-
-
 def test_pretraining_takes_a_round_count_and_about_a_month():
     result = estimate(model="llama-3.1-70b", tokens="2T")
     assert result.gpus.bit_count() == 1
@@ -92,3 +80,32 @@ def test_async_needs_a_gpu_for_each_pool():
 def test_the_batch_is_not_raised_for_a_near_tie():
     """Meta trained this job with 2,048 sequences a step; plain FSDP would need one for each GPU."""
     assert estimate(model="llama-3.1-405b", tokens="15T", gpus=16384, seq_len=8192).layout["global_batch"] <= 4096
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"model": "llama-3.1-8b", "gpu": "l40s"},
+        {"model": "llama-3.1-405b"},
+        {"model": "llama-3.1-405b", "gpu": "l40s"},
+        {"model": "deepseek-v3", "tuning": "lora", "framework": "trl"},
+    ],
+    ids=str,
+)
+def test_the_count_that_is_chosen_has_room_and_is_not_far_dearer_than_one_nearby(job):
+    chosen = estimate(stage="sft", **job)
+    assert chosen.calculation.placement.can_spare
+    assert chosen.cost_usd <= 1.2 * estimate(stage="sft", **job, gpus=2 ** chosen.gpus.bit_length()).cost_usd
+
+
+def test_cards_that_are_owned_are_the_fewest_with_a_tenth_to_spare():
+    job = {"stage": "sft", "model": "llama-3.1-8b", "gpu": "l40s", "owned": True}
+    gpus = estimate(**job).gpus
+    assert [estimate(**job, gpus=count).calculation.placement.can_spare for count in (gpus - 1, gpus)] == [False, True]
+
+
+def test_it_chooses_as_practitioners_do():
+    """Every measured Megatron run of this MoE uses expert parallelism, and nobody pipelines a 1.5B."""
+    assert estimate(model="qwen3-30b-a3b", framework="megatron", gpus=64).layout["ep"] > 1
+    small = estimate(stage="grpo", model="qwen2.5-1.5b", framework="verl", gpus=8).layout
+    assert (small["pp"], small["cp"]) == (1, 1)

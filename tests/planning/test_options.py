@@ -70,20 +70,21 @@ def test_a_framework_keeps_the_plan_to_its_accelerators_and_a_machine_to_one_nod
         catalog.framework("trl").runs_on(catalog.accelerator(one.gpu).generation)
         for one in plan(stage="sft", model="qwen3-8b", framework="trl", deadline_days=9)
     )
-    assert max(one.gpus for one in plan(model="gpt2", budget_usd=1e6) if one.gpu == "l40s") == 8
-    assert max(one.gpus for one in plan(model="gpt2", budget_usd=1e6, only="l40s", max_gpus=32)) > 8
+    assert max(one.gpus for one in plan(model="qwen3-1.7b", budget_usd=1e6) if one.gpu == "l40s") == 8
+    assert (
+        max(one.gpus for one in plan(model="qwen3-1.7b", tokens="1T", deadline_days=200, only="l40s", max_gpus=64)) > 8
+    )
 
 
 def test_a_price_from_one_listing_never_leads():
-    listed = catalog.list_prices()
     options = plan(deadline_days=30, only="tpu-v6e,h100-sxm", prices="h100-sxm:99")
-    assert (options[0].gpu, listed["tpu-v6e"].providers) == ("tpu-v6e", 1)
+    assert (options[0].gpu, len(options[0].setup.list_price.providers)) == ("tpu-v6e", 1)
     assert {one.gpu for one in picks(options).values()} == {"h100-sxm"}
 
 
 def test_a_grant_and_two_prices_for_one_gpu():
-    options = plan(budget_gpu_hours=9000, only="H100 SXM", prices="h100-sxm:2, H100 SXM:3")
-    assert all(one.gpu_hours_p90 <= 9000 and one.price == 3 for one in options)
+    options = plan(budget_gpu_hours=12_000, only="H100 SXM", prices="h100-sxm:2, H100 SXM:3")
+    assert all(one.gpu_hours_p90 <= 12_000 and one.price == 3 for one in options)
     assert "two prices: 3 is used, not 2" in options[0].warnings[0]
 
 
@@ -137,3 +138,18 @@ def test_the_nearest_miss_says_what_would_have_to_give(terms, advice):
 def test_refusals(fields, message):
     with pytest.raises(InputError, match=message):
         plan(**JOB | {"deadline_days": 30} | fields)
+
+
+def test_the_fastest_option_is_rented_trains_well_and_is_worth_its_cost():
+    options = plan(budget_usd="200K", deadline_days=42)
+    fastest = picks(options)["Fastest"]
+    assert max(one.gpus for one in options) <= 4096
+    assert fastest.cost_usd <= 1.5 * min(one.cost_usd for one in options if one.gpu == fastest.gpu)
+    assert not any(one.calculation.outlook.spread.thin for one in picks(options).values())
+
+
+def test_scarce_data_buys_a_larger_model_on_several_epochs():
+    free, scarce = (plan(question="size", budget_usd="2M", **more)[0] for more in ({}, {"unique_tokens": "100B"}))
+    assert free.setup.workload.tokens > 500e9
+    assert (scarce.setup.workload.tokens, scarce.setup.workload.epochs > 2) == (100e9, True)
+    assert (scarce.total_params > free.total_params, scarce.cost_usd_p90 <= 2e6) == (True, True)

@@ -1,17 +1,12 @@
-"""Training configs, datasets and logs, written for these tests."""
+"""Training configs, written for these tests."""
 
-import csv
-import io
 import json
 
-import pyarrow
-import pyarrow.parquet
 import pytest
 
-from estimator import InputError, estimate
-from estimator.readers import datasets
-from estimator.readers.files import counting_from
-from estimator.readers.formats import read_file
+from estimator import InputError, estimate, plan
+from estimator.cli import main
+from tests.reading import read, some_keys
 from tests.samples import AXOLOTL, DATASET
 
 LLAMA_FACTORY = """\
@@ -44,16 +39,6 @@ MEGATRON_LOG = "".join(
     f"iteration (ms): {ms} | global batch size:   256 |\n"
     for step, ms in enumerate((90000.0, 2000.0, 2000.0, 2000.0), 1)
 )
-TOKENIZER = {
-    "version": "1.0",
-    "added_tokens": [],
-    "pre_tokenizer": {"type": "Whitespace"},
-    "model": {"type": "WordLevel", "vocab": {"word": 0, "?": 1}, "unk_token": "?"},
-}
-
-
-def read(text, counting=None):
-    return read_file("file", io.BytesIO(text if isinstance(text, bytes) else text.encode()), counting)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +59,7 @@ def read(text, counting=None):
         (TORCHTUNE, {"framework": "torchtune", "model": "llama-3.1-8b", "tuning": "lora", "lora_rank": 8}),
         (TORCHTITAN, {"framework": "torchtitan", "tp": 8, "seq_len": 8192, "steps": 50}),
         (MEGATRON, {"framework": "megatron", "layers": 24, "tp": 2, "global_batch": 256, "sharding": "zero1"}),
-        (DEEPSPEED, {"sharding": "fsdp", "offload": "optimizer"}),
+        (DEEPSPEED, {"sharding": "zero3", "offload": "optimizer"}),
         (MEGATRON_LOG, {"pilot_step_seconds": 2, "done_steps": 4}),
     ],
     ids=["axolotl", "llama-factory", "trl", "torchtune", "torchtitan", "megatron", "deepspeed", "log"],
@@ -101,9 +86,13 @@ def test_what_was_typed_wins_and_the_link_holds_no_path_or_secret(tmp_path):
 
 def test_what_a_config_only_names_is_asked_for(tmp_path):
     assert "DeepSpeed" in " ".join(estimate(job=job(tmp_path, train=LLAMA_FACTORY), gpus=8).warnings)
-    assert estimate(job=job(tmp_path, ds=DEEPSPEED), gpus=8).layout["sharding"] == "fsdp"
+    assert estimate(job=job(tmp_path, ds=DEEPSPEED), gpus=8).layout["sharding"] == "zero3"
     with pytest.raises(InputError, match=r"model: .*'Unheard-9B'"):
-        estimate(job=job(tmp_path, train=TRL.replace("Llama-3.3-70B-Instruct", "Unheard-9B")))
+        estimate(
+            job=job(
+                tmp_path, train=TRL.replace("Llama-3.3-70B-Instruct", "Unheard-9B").replace("meta-llama", "/models")
+            )
+        )
 
 
 def test_a_setting_that_is_not_modelled_is_named():
@@ -120,7 +109,7 @@ def test_a_setting_that_is_not_modelled_is_named():
     ],
 )
 def test_experts_split_otherwise_than_we_model_are_named(flags, named):
-    ignored = read(MEGATRON.replace("--bf16", f"--bf16 {flags}")).ignored
+    ignored = read(MEGATRON.replace("--bf16", f"--bf16 --attention-dropout 0 --hidden-dropout 0 {flags}")).ignored
     assert ignored == ["an expert tensor parallel size of 2, which is taken as 1"] * named
 
 
@@ -148,47 +137,69 @@ def test_refusals(text, message):
         read(text)
 
 
-ROWS = [{"text": "word " * words} for words in (100, 100, 400)]
-
-
-def as_csv():
-    csv.writer(text := io.StringIO()).writerows([["text"], *([row["text"]] for row in ROWS)])
-    return text.getvalue()
-
-
-def as_parquet():
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), data := io.BytesIO())
-    return data.getvalue()
-
-
 @pytest.mark.parametrize(
-    "data",
-    ["\n".join(map(json.dumps, ROWS)), json.dumps(ROWS, indent=1), as_csv(), as_parquet()],
-    ids=["jsonl", "json", "csv", "parquet"],
-)
-def test_a_dataset_is_counted_with_its_tokenizer(data):
-    assert read(data, counting_from(json.dumps(TOKENIZER).encode())).keys == {"examples": 3, "lengths": "100x2-400x1"}
-    assert "rough" in " ".join(read(data).notes)
-
-
-@pytest.mark.parametrize(
-    ("row", "sides"),
+    ("text", "keys"),
     [
-        ({"instruction": "word " * 50, "input": "", "output": "word " * 950}, 1),
-        ({"conversations": [{"from": "human", "value": "word " * 50}, {"from": "gpt", "value": "word " * 950}]}, 1),
-        ({"messages": [{"role": "user", "content": [{"type": "text", "text": "word " * 1000}]}]}, 1),
-        ({"prompt": "word " * 50, "chosen": "word " * 950, "rejected": "word " * 950}, 2),
+        (TRL, {"weights_dtype": "fp32"}),  # by omission
+        (TRL + "dtype: bfloat16\n", {"weights_dtype": "bf16"}),
+        (TRL.replace("max_length: 4096", "max_length: null"), {"seq_len": 131072}),
+        (TRL + "padding_free: true\n", {"packing": False, "padding": "none"}),
+        (TRL.replace("Instruct", "Instruct-AWQ"), {"tuning": "qlora"}),
+        (
+            TRL + "gradient_checkpointing: false\nfsdp: full_shard\nfsdp_config:\n  activation_checkpointing: true\n",
+            {"recompute": "full"},
+        ),
+        (AXOLOTL + "dp_shard_size: 8\ndp_replicate_size: 2\n", {"gpus": 16}),
+        (MEGATRON.replace("1000", "146484375"), {"steps": 146_484_375}),
+        (TORCHTUNE + "grpo_samples: 16\nmax_generated_tokens: 512\n", {"stage": "grpo", "samples_per_prompt": 16}),
+        (
+            "model: Qwen/Qwen3-8B\ntrain_dataset: a.yaml\npeft_config:\n  name: lora\n  r: 4\n",
+            {"framework": "llama-factory", "lora_rank": 4},
+        ),
     ],
-    ids=["alpaca", "sharegpt", "openai", "pairs"],
 )
-def test_each_form_of_example(row, sides):
-    length, count = (
-        read(json.dumps(row) + "\n", counting_from(json.dumps(TOKENIZER).encode())).keys["lengths"].split("x")
-    )
-    assert (int(length), int(count)) == (pytest.approx(1000, abs=15), sides)
+def test_a_config_means_what_its_stack_takes_it_to_mean(text, keys):
+    assert some_keys(read(text), keys) == keys
 
 
-def test_a_large_dataset_is_sampled(monkeypatch):
-    monkeypatch.setattr(datasets, "WHOLE_UP_TO_BYTES", 2**20)
-    reading = read(DATASET * 20)
-    assert reading.keys["examples"] == pytest.approx(4000, rel=0.02)
+def test_an_option_is_harmless_by_its_exact_name_alone():
+    inline = "deepspeed:\n  zero_optimization:\n    stage: 2\n    zero_hpz_partition_size: 8\n"
+    ignored = read(TRL + "adam_epsilon: 1e-8\nsteps_per_something: 4\n" + inline).ignored
+    assert ignored == ["steps_per_something", "deepspeed.zero_optimization.zero_hpz_partition_size"]
+
+
+def test_data_of_unknown_size_gives_no_total_and_passes_no_gate(tmp_path, capsys):
+    given = {"job": job(tmp_path, train=AXOLOTL), "gpus": 1}
+    result = estimate(**given)
+    assert (result.cost_usd, result.wall_hours, result.total_flops, result.fits) == (None, None, None, True)
+    assert estimate(result.link).cost_usd is None
+    sized = estimate(result.link, examples=10**7)
+    assert result.usd_per_million_tokens == pytest.approx(
+        sized.usd_per_million_tokens, rel=0.05
+    )  # which has failures too
+    words = ["estimate", *(f"{name}={value}" for name, value in given.items())]
+    assert (main([*words, "--max-cost-usd", "1e9"]), "size of the data" in capsys.readouterr().err) == (2, True)
+    assert main([*words, "examples=1000", "--max-cost-usd", "1e9"]) == 2  # their length is still a guess
+    assert main([*words, "examples=1000", "example_len=300", "--max-cost-usd", "1e9"]) == 0
+    assert main([*words, "--require-fit"]) == 0  # it fits with every example at the cap
+    with pytest.raises(InputError, match="size of the data"):
+        plan(result.scenario.but(gpus=None), deadline_days=9)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("base_model: x\nlist: [" + "1," * 300_000 + "]\n", "20,000 values"),
+        (json.dumps({"zero_optimization": {"stage": 2}, "more": "x" * 2_000_000}), "1 MB for a config"),
+        ("import trl\n" + "x = 1\n" * 200_000, "1 MB for a config or a script"),
+        (
+            "import trl\n" + "".join(f"def f{n}():\n" + f"    f{n + 1}()\n" * 9 for n in range(9)) + "f0()\n",
+            "400,000 steps",
+        ),
+        ("A=xxxxxxxx\n" + "A=$A$A\n" * 40 + "trl sft --model_name_or_path $A\n", "5,000,000 characters"),
+    ],
+    ids=["yaml", "json", "script", "calls", "shell"],
+)
+def test_a_file_past_a_limit_is_refused_by_its_true_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)

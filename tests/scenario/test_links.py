@@ -47,7 +47,7 @@ def test_a_link_freezes_defaults_and_never_holds_predictions():
 def test_a_frozen_price_holds_until_the_gpu_is_edited():
     link = "/pretraining?v=1&gpu=h100-sxm&auto.price=1.11"
     assert estimate(link, tokens="1T").price == 1.11
-    assert "keeps a price of $1.11" in estimate(link).warnings[0]
+    assert "keeps a price of $1.11" in " ".join(estimate(link).warnings)
     assert estimate(link, gpu="b200").price == estimate(gpu="b200").price
     assert estimate(link.replace("auto.", ""), gpu="b200").price == 1.11
 
@@ -77,7 +77,7 @@ def test_a_link_carries_a_configs_architecture_and_never_its_path(tmp_path):
         (f"{WORKED_LINK}&gpus=512", None),
         (f"{WORKED_LINK}&utm_source=chat", "utm_source"),
         (WORKED_LINK.replace("v=1", "v=1&gpus=8"), "'8' was dropped"),
-        (WORKED_LINK.replace("v=1", "v=2"), "format '2'"),
+        (WORKED_LINK.replace("v=1", "v=3"), "format '3'"),
         (f"{WORKED_LINK}&seq_l", "cut short"),
     ],
 )

@@ -8,8 +8,8 @@ from estimator import InputError, estimate
     [
         ({"params": "7B"}, 140e9, 1, 4096, 0),
         ({"params": "30B", "active_params": "3B"}, 60e9, 1, 4096, 0),
-        ({"stage": "sft", "tuning": "qlora"}, 10e6, 2, 4096, 10),
-        ({"stage": "sft"}, 400e6, 2, 8192, 10),
+        ({"stage": "sft", "tuning": "qlora"}, 10e6, 2, 4096, 0),
+        ({"stage": "sft"}, 400e6, 2, 8192, 0),
     ],
 )
 def test_default_workloads(fields, tokens, epochs, seq_len, buffer):
@@ -40,7 +40,7 @@ def test_a_card_without_bf16_trains_in_fp16():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"gpu": "h100"}, "gpu: 'h100' is not in this host's catalog. Did you mean h100-sxm"),
+        ({"gpu": "h100-s"}, "gpu: 'h100-s' is not in this host's catalog. Did you mean h100-sxm"),
         ({"model": "lama-8b"}, "model: 'lama-8b' is not in"),
         ({"model": "gpt2", "params": "7B"}, "model, params: give the model in one way"),
         ({"params": "7B", "active_params": "70B"}, "active_params"),

@@ -55,7 +55,7 @@ def test_steps_in_flight_divide_the_floor():
 def test_the_split_between_pools_is_the_best_one():
     job = JOB | {"gpus": 32, "placement": "async", "prompts_per_step": 128}
     splits = [estimate(**job, generation_gpus=n) for n in range(2, 32, 2)]
-    best = min(one.step_seconds for one in splits if one.calculation.placement.has_headroom)
+    best = min(one.step_seconds for one in splits if one.fit_probability >= 0.75)
     assert estimate(**job).step_seconds == pytest.approx(best)
 
 
@@ -85,3 +85,16 @@ def test_reward_gpus_are_billed_and_do_not_train():
 def test_async_has_the_wider_range_since_its_measured_steps_are_predicted_worse():
     colocated, pooled = (estimate(**JOB, placement=placement) for placement in ("colocated", "async"))
     assert pooled.wall_hours_p90 / pooled.wall_hours > 1.05 * colocated.wall_hours_p90 / colocated.wall_hours
+
+
+def test_the_steps_follow_from_the_prompts_and_the_epochs():
+    assert estimate(**JOB, examples=16_000, epochs=2, prompts_per_step=16).setup.rollouts.steps == 2000
+
+
+@pytest.mark.parametrize("model", ["qwen3-8b", "qwen3-32b", "llama-3.1-70b"])
+def test_offloading_the_optimizer_does_not_make_a_step_faster_by_moving_the_split(model):
+    """The two larger ones fit on no split without it, and were once timed with a single GPU left to generate."""
+    kept, moved = (
+        estimate(stage="grpo", model=model, gpus=8, placement="async", offload=one) for one in ("none", "optimizer")
+    )
+    assert moved.step_seconds >= 0.9 * kept.step_seconds

@@ -2,8 +2,7 @@
 
 import pytest
 
-from estimator import catalog, estimate
-from estimator.answer.sweeps import stacks
+from estimator import estimate
 
 SFT = {"stage": "sft", "model": "llama-3.1-8b", "gpus": 8}
 
@@ -15,14 +14,8 @@ def said(**fields):
 def test_the_search_stays_within_the_stack_and_a_pin_outside_it_is_named():
     job = SFT | {"model": "llama-3.1-70b", "gpus": 32, "framework": "hf-trainer"}
     assert estimate(**job).layout["pp"] == 1
-    assert "has no pipeline parallelism (pp=8)" in said(**job, pp=8)
-    assert "has no support for the" in said(framework="llm.c", gpu="tpu-v5p")
-
-
-def test_which_stack_lists_only_those_that_can_run_the_job():
-    found = {one.framework for one in stacks(estimate(**SFT, tuning="qlora"))}
-    assert {"trl", "axolotl", "unsloth"} <= found
-    assert all("qlora" in catalog.framework(name).tunings for name in found)
+    assert "does not support pipeline parallelism (pp=8)" in said(**job, pp=8)
+    assert "does not support the TPU" in said(framework="llm.c", gpu="tpu-v5p")
 
 
 def speeds_in_pretraining_and_sft(framework):
@@ -75,6 +68,7 @@ def test_padding_is_to_the_longest_of_the_micro_batch():
         "lengths": "100x5000-900x5000",
         "packing": False,
         "seq_len": 4096,
+        "global_batch": 128,
         "gpus": 1,
     }
     one, two, fixed = (
@@ -116,3 +110,57 @@ def test_trl_trains_in_16_bits_under_qlora_and_in_32_under_lora():
     job = {"stage": "sft", "model": "llama-3.1-8b", "framework": "trl", "gpus": 1, "train_embeddings": True}
     lora, qlora = (estimate(**job, tuning=tuning).calculation.step.memory for tuning in ("lora", "qlora"))
     assert (lora.gradients, qlora.gradients) == pytest.approx((4 * 1.093e9, 2 * 1.093e9), rel=0.02)
+
+
+QLORA_ON_A_T4 = {"stage": "sft", "tuning": "qlora", "model": "llama-3.2-3b", "framework": "trl", "gpu": "t4", "gpus": 1}
+
+
+def test_a_named_stack_keeps_its_own_loss_even_where_the_job_then_does_not_fit():
+    job = SFT | {
+        "tuning": "lora",
+        "model": "qwen3-8b",
+        "gpus": 1,
+        "seq_len": 32768,
+        "micro_batch": 2,
+        "recompute": "full",
+    }
+    plain, chunked = (estimate(**job, framework="trl", software_date=month) for month in ("2026-01", "2026-10"))
+    assert (plain.layout["loss"], plain.fits, chunked.layout["loss"], chunked.fits) == ("plain", False, "chunked", True)
+    assert plain.fit_probability < 0.1 < 0.9 < chunked.fit_probability
+
+
+def test_frozen_weights_in_fp32_take_two_more_bytes_each():
+    job = SFT | {"tuning": "lora", "framework": "trl", "gpus": 1, "micro_batch": 1, "recompute": "full"}
+    half, whole = (estimate(**job, weights_dtype=one).calculation.step.memory.weights for one in ("bf16", "fp32"))
+    assert whole - half == pytest.approx(2 * 8.03e9, rel=0.01)
+
+
+def test_bf16_on_a_t4_is_a_slow_emulation_and_says_so():
+    """Users' runs reached 0.8 to 2 useful TFLOP/s in it, against 4 to 7 in FP16."""
+    emulated, native = (estimate(**QLORA_ON_A_T4, seq_len=1024, precision=one) for one in ("bf16", "fp16"))
+    assert 2 < emulated.step_seconds / native.step_seconds < 9
+    assert "BF16" in " ".join(emulated.warnings)
+
+
+def test_an_old_card_has_sdpa_so_memory_does_not_grow_with_the_square():
+    job = QLORA_ON_A_T4 | {"model": "llama-3.2-1b", "seq_len": 16384, "micro_batch": 1, "recompute": "full"}
+    assert (estimate(**job).fits, estimate(**job, attention="eager").fits) == (True, False)
+
+
+def test_zero_3_gathers_each_expert_and_fsdp_does_not():
+    job = SFT | {
+        "model": "qwen3-30b-a3b",
+        "gpus": 16,
+        "framework": "trl",
+        "expert_kernels": "loop",
+        "micro_batch": 1,
+        "seq_len": 2048,
+    }
+    zero3, fsdp = (estimate(**job, sharding=one).step_seconds for one in ("zero3", "fsdp"))
+    assert zero3 > 2 * fsdp
+
+
+def test_a_small_dataset_gets_a_small_batch_and_a_mean_length_gets_a_spread():
+    result = estimate(**QLORA_ON_A_T4, examples=1000, example_len=100, packing=False)
+    assert result.layout["global_batch"] <= 1000 / 50
+    assert result.calculation.work.tokens.lengths.longest > 200

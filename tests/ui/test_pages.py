@@ -18,7 +18,7 @@ from estimator.scenario.keys import GROUPS
 from tests.samples import AXOLOTL, DATASET, LLAMA_CONFIG, WORKED, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import ROOT
 
-TABS = ("Which stack?", "Time and cost", "Memory and layout", "Speed", "Why this number", "More figures")
+VIEWS = ("", "advice", "memory", "speed", "", "speed", "more")
 
 
 class Page:
@@ -34,6 +34,10 @@ class Page:
             self.app.session_state[key] = value
         assert not self.app.run().exception
         return self
+
+    def look_at(self, view, **state):
+        self.app.session_state["visit"].drafts[self.name].view = view
+        return self.run(**state)
 
     def set(self, field, value):
         self.app.get_by_key(f"{self.name}.{field}").set_value(value)
@@ -69,6 +73,8 @@ class Page:
         "/pretraining?model=deepseek-v3&gpus=8&precision=fp8&price=0",
         "/post-training?stage=dpo&tuning=qlora&gpu=dgx-spark&lengths=600x9",
         "/post-training?stage=grpo&tuning=full&placement=async",
+        "/post-training?model=qwen3-8b&framework=trl&size_unknown=true",
+        "/post-training?stage=grpo&model=qwen3-8b&size_unknown=true&peak_tflops=300&memory_gb=48&memory_gb_s=900",
         "/post-training?stage=distill&model=qwen3-8b&teacher=qwen3-32b&teacher_mode=writes-data&framework=trl",
         "/pretraining?gpus=64&done_tokens=20B&elapsed_hours=40&start_date=2027-01-04&currency=EUR&usd_per_currency=2",
     ],
@@ -78,12 +84,10 @@ def test_every_tab_section_and_group_draws(link):
     folds = [
         f"{page.name}{part}" for part in ("_trail", "_inputs", "_calibration", "_reference_runs", ".how", ".advanced")
     ]
-    tabs = [*TABS, "LoRA or full?" if page.name == "post-training" else TABS[0]]
     result = estimate(link)
-    for tab, group in zip(tabs, [group for group in GROUPS if group != "Generation"], strict=True):
-        page.run(
-            **dict.fromkeys([*folds, "layouts", "launch", "export"], True),
-            **{f"{page.name}.tab": tab, f"{page.name}.group": group},
+    for view, group in zip(VIEWS, [group for group in GROUPS if group != "Generation"], strict=True):
+        page.look_at(
+            view, **dict.fromkeys([*folds, "layouts", "launch", "export"], True), **{f"{page.name}.group": group}
         )
         assert page.cards["Cost"] == result.setup.money.amount(result.cost_usd)
     assert "Unit check" in page.text
@@ -115,14 +119,14 @@ def test_an_unknown_id_is_never_replaced(field):
 def test_a_rate_gives_way_to_a_new_gpu_and_can_be_put_back():
     assert Page("/pretraining?auto.price=1").set("gpu", "b200").keys["auto.price"] == str(estimate(gpu="b200").price)
     page = Page("/pretraining?gpu=rtx-4090&price=0.4").set("gpu", "b200")
-    assert ("price" in page.keys, "Cleared, as set before Accelerator changed" in page.text) == (False, True)
-    assert page.press("Put back").keys["price"] == "0.4"
+    assert ("price" in page.keys, "Cleared: Price per GPU-hour 0.40" in page.text) == (False, True)
+    assert page.press("Undo").keys["price"] == "0.4"
 
 
 def test_a_preset_shows_what_was_reported_and_pins_no_active_parameters():
     page = Page(WORKED_LINK).set("preset", "Llama 3.1 405B")
     assert ([page.keys.get(key) for key in ("gpus", "mfu_pct", "price")], "reported 30.8M" in page.text) == (
-        ["16384", "40", None],
+        ["16384", None, None],
         True,
     )
     assert "active_params" not in page.set("preset", "GPT-3 175B").keys
@@ -130,20 +134,21 @@ def test_a_preset_shows_what_was_reported_and_pins_no_active_parameters():
 
 def test_a_recipes_layout_and_count_give_way_to_another_tuning_and_the_dataset_stays():
     page = (
-        Page("/post-training?model=nemotron-3-super-120b&seq_len=32K").press("Use the verified").set("tuning", "full")
+        Page("/post-training?model=nemotron-3-super-120b&seq_len=32K&view=memory")
+        .press("Use the verified")
+        .set("tuning", "full")
     )
     assert (page.keys.keys() & {"gpus", "tp", "ep"}, page.keys["auto.tokens"]) == (set(), "10M")
-    assert "Fits" in page.text
+    assert re.search("Fits|Likely to fit", page.text)
 
 
-def test_a_pilot_is_tied_to_its_count_and_set_aside_for_another_card():
+def test_a_pilot_is_tied_to_its_count_and_carried_to_another_card():
     folds = {"pretraining.advanced": True, "pretraining.group": "Under way"}
     page = Page("/pretraining?gpus=8&recompute=full").run(**folds)
     page.app.session_state["pretraining.advanced"] = True
     page.set("pilot_tokens_per_s", "40K")
     assert (page.keys["pilot_gpus"], "Speed measured" in page.text) == ("8", True)
-    assert any("Search the layout" in button.label for button in page.app.button)
-    assert ("pilot_gpus" in page.set("gpu", "b200").keys, "set aside" in page.text) == (False, True)
+    assert ("pilot_gpus" in page.set("gpu", "b200").keys, "carried over" in page.text) == (False, True)
 
 
 def test_looking_at_another_way_loses_nothing():
@@ -159,19 +164,40 @@ def test_a_fault_out_of_sight_is_brought_into_view_and_cleared_alone():
     assert (bool(page.press("Clear Vendor").cards), page.keys["price"]) == (True, "2")
 
 
-@pytest.mark.parametrize("link", ["/pretraining", "/post-training", "/post-training?stage=grpo"])
-def test_about_ten_inputs_at_first_sight(link):
+@pytest.mark.parametrize(
+    ("link", "most"), [("/pretraining", 10), ("/post-training", 11), ("/post-training?stage=grpo", 13)]
+)
+def test_about_ten_inputs_and_five_views_at_first_sight(link, most):
     app = Page(link).app
     inputs = [*app.text_input, *app.selectbox, *app.toggle, *app.file_uploader, *app.get("button_group")]
-    assert len([one for one in inputs if not one.key.endswith("_way")]) <= 10
+    assert len([one for one in inputs if not one.key.endswith("_way")]) <= most
+    assert (len(app.tabs), len(app.get("plotly_chart"))) == (5, 2)
+
+
+def test_post_training_opens_on_a_job_that_people_run_and_a_recipe_is_one_pick_away():
+    assert "LoRA SFT of Qwen3 8B" in (page := Page("/post-training")).text
+    assert (page.keys["framework"], "Cleared" in page.set("preset", "Nemotron 3 Nano 30B-A3B").text) == ("trl", False)
+    assert ("LoRA SFT of Nemotron 3 Nano" in page.text, "framework" in page.keys) == (True, False)
+
+
+def test_a_job_that_does_not_fit_does_not_say_that_it_needs_so_many_gpus():
+    assert "GPUs needed" not in Page("/post-training?stage=sft&tuning=full&model=llama-3.1-405b&gpu=rtx-4090").cards
+
+
+def test_a_finish_date_in_the_past_gets_a_word():
+    assert "which has passed" in Page("/pretraining?start_date=2024-01-01").text
+
+
+def test_the_advice_is_not_worked_out_while_its_view_is_closed():
+    assert "advice" not in Page("/pretraining").app.session_state
+    assert "advice" in Page("/pretraining?view=advice").app.session_state
 
 
 def test_the_chinchilla_button_and_the_checkpoint_switch():
     page = Page(WORKED_LINK).press("Set 20")
     assert page.keys["tokens"] == "140B"
-    figures = {"pretraining.tab": "More figures"}
-    assert "Chinchilla tokens" in page.run(**figures).text
-    assert "Chinchilla tokens" not in Page(f"{WORKED_LINK}&from_checkpoint=true").run(**figures).text
+    assert "Chinchilla tokens" in page.look_at("more").text
+    assert "Chinchilla tokens" not in Page(f"{WORKED_LINK}&from_checkpoint=true&view=more").text
 
 
 def test_tokens_are_set_aside_for_grpo_and_come_back():
@@ -183,8 +209,8 @@ def test_tokens_are_set_aside_for_grpo_and_come_back():
 
 def test_the_recipe_is_one_click_away():
     assert (
-        "Verified by a published run"
-        in Page("/post-training?model=nemotron-3-super-120b").press("Use the verified").text
+        "Its layout is that of a published run"
+        in Page("/post-training?model=nemotron-3-super-120b&view=memory").press("Use the verified").text
     )
 
 
@@ -216,7 +242,7 @@ def test_what_was_typed_wins_over_files_and_a_removed_or_refused_one_is_not_used
     ]
     assert "'notes': this is not" in page.text
     assert page.press("What you set wins").keys["seq_len"] == "2048"
-    assert ("framework" in page.press("Remove").keys, page.keys["tuning"], page.keys["examples"]) == (
+    assert (page.press("Remove").keys.get("framework") == "axolotl", page.keys["tuning"], page.keys["examples"]) == (
         False,
         "lora",
         "200",
@@ -298,23 +324,22 @@ def test_pandas_is_loaded_before_any_page_can_draw_a_chart():
 def test_calibration_gives_the_error_of_the_selection_in_its_link():
     page = Page("/calibration?kind=MoE")
     moe = [run for run, _ in benchmarks() if catalog.model(run.model).architecture.kind == "moe"]
-    assert f"On the {len(moe)} runs selected" in page.text
-    page.run(**{"calibration.tab": "Errors"}).run(**{"calibration.tab": "Training speed"})
+    assert f"On the {len(moe)} runs shown" in page.text
     assert page.app.get_by_key("calibration.kind").value == ["MoE"]
 
 
 @pytest.mark.parametrize(
     ("tab", "text"),
     [
-        ("Training speed", "time per token"),
-        ("Errors", "Hybrid"),
-        ("Finished runs", "Under P90"),
-        ("RL", "Mean / cap"),
-        ("Where we are weak", "DPO"),
+        ("speed", "positive where we predicted too long"),
+        ("errors", "Failures said to fit"),
+        ("finished", "fitted without its team"),
+        ("rl", "Mean / cap"),
+        ("weak", "Unmeasured GPUs"),
     ],
 )
-def test_the_calibration_page(tab, text):
-    assert text in Page("/calibration").run(**{"calibration.tab": tab}).text
+def test_each_tab_of_calibration_opens_from_its_link(tab, text):
+    assert text in Page(f"/calibration?tab={tab}").text
 
 
 def test_a_fault_in_the_teams_folder_is_shown_instead_of_an_answer(team):

@@ -39,6 +39,8 @@ def _remark(job: JobToLaunch) -> str:
     """Note what the estimate took of the data and of a server, since no option holds that."""
     setup = job.setup
     keys = {name: setup.values[name] for name in NOTED_KEYS if name in setup.scenario.typed and name in setup.values}
+    if not (setup.stage.pretrains or setup.workload.distribution or setup.stack.attention == "flash"):
+        keys["example_len"] = setup.workload.seq_len  # which a stack may not be able to pack to
     if setup.stage.generates:
         keys = {"prompt_len": setup.rollouts.prompt_len, "response_len": setup.rollouts.response_len}
     if job.engine and setup.rollouts.placement == "async":

@@ -24,7 +24,7 @@ from estimator.readers.carriers._python_values import (
     unknown,
 )
 from estimator.stacks.base.options import Unknown
-from estimator.stacks.base.script import EARLIER, TRAINER
+from estimator.stacks.base.script import APPLIED, EARLIER, TRAINER
 
 MOST_TURNS = 6  # of a loop over a list
 _RESULT = "<result>"  # the name under which a function's scope gathers what it returns
@@ -86,6 +86,10 @@ class Script(Calls):
         for role, value in trainer.made.arguments.items() if trainer else ():
             roles[role.replace(":", "")] = list(calls_behind(value, {id(one.made) for one in self.trainers}))
             self.spend(len(self.trainers) + len(roles[role.replace(":", "")]))
+        if trainer:
+            taking = [made for made in self.made[trainer.place :] if made.arguments.get("0") is trainer.made]
+            self.spend(len(self.made))
+            roles[APPLIED] = list(calls_behind(taking[-1:], {id(one.made) for one in self.trainers}))
         used = {made for calls in roles.values() for made in calls}
         roles[EARLIER] = [made for made in self.made[: trainer.place if trainer else None] if made not in used]
         self.spend(len(roles[EARLIER]))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from estimator.base.errors import InputError, quoted
-from estimator.base.figures import count, percent
+from estimator.base.figures import count, counted, percent
 from estimator.base.lengths import Lengths
 from estimator.readers.datasets.examples import prompt_of, sequences_of, usual_fields
 from estimator.readers.datasets.sampling import Sample
@@ -74,7 +74,7 @@ def reading_of(sample: Sample, counting: Counting | None = None, chosen: Sequenc
     how = ", sampled through the whole of it" if len(sample.rows) < sample.rows_in_file else ""
     left = [name for name in field_names(sample) if name not in fields]
     reading.notes += [
-        f"The dataset has {examples:,} {'pairs' if is_paired else 'examples'} of {count(lengths.mean())} tokens on "
+        f"The dataset has {counted(examples, 'pair' if is_paired else 'example')} of {count(lengths.mean())} tokens on "
         f"average{how}.",
         f"Fields counted: {_listed(fields)}." + (f" Not counted: {_listed(left)}." if left else ""),
     ]

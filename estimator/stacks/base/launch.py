@@ -148,6 +148,17 @@ class JobToLaunch:
         return (entry and entry.hub_id) or f"{FILL_IN}: the model's Hub id or path"
 
     @property
+    def prompt_cap(self) -> int:
+        """Leave room for prompts of twice the mean, where a stack drops those past its cap."""
+        drawn = self.setup.rollouts
+        return min(2 * drawn.prompt_len, self.setup.workload.seq_len - drawn.response_len)
+
+    @property
+    def response_cap(self) -> int:
+        drawn = self.setup.rollouts
+        return min(drawn.response_cap or self.setup.workload.seq_len, self.setup.workload.seq_len - drawn.prompt_len)
+
+    @property
     def half(self) -> str:
         """Name the 16-bit type that suits the precision."""
         return "float16" if self.setup.cluster.precision == "fp16" else "bfloat16"

@@ -148,6 +148,7 @@ class OptionReader:
         """Set RL's lengths from a stack's caps. No file knows the means, so they are assumed."""
         cap, prompt = response_cap or usual_response_cap, min(prompt_cap or USUAL_PROMPT_LEN, USUAL_PROMPT_LEN)
         self.put("seq_len", (prompt_cap or prompt) + cap)
+        self.put("response_cap", cap if prompt_cap else None)  # a short prompt does not make a response longer
         self.put("prompt_len", None, prompt)
         self.put("response_len", None, max(1, round(cap / ASSUMED.cap_over_mean)))
 

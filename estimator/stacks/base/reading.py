@@ -24,6 +24,7 @@ class Reading:
     spreads_layers: bool = False  # where it finds several GPUs
     ran_out_of_memory: bool = False
     insisted: dict[str, Any] = field(default_factory=dict)  # keys that hold even where a training config differs
+    with_replicas: dict[str, Any] = field(default_factory=dict)  # keys that hold instead on several GPUs
     overrides: dict[str, Any] = field(default_factory=dict)  # a command's options for the config that it names
 
     def over(self, other: "Reading") -> "Reading":

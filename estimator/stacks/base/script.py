@@ -1,8 +1,9 @@
 """The flat options of a Python script, which are the arguments of the calls that lead to its trainer.
 
 Each is named `role:callee:parameter`. The role is the trainer's own argument that the call leads to, such as `model`.
-The trainer itself has the role `trainer`, and a call before it that leads to none of its arguments has `earlier`. The
-options of a command in the script's docstring have `usage`. A positional parameter is named by its number.
+The trainer itself has the role `trainer`, and a call before it that leads to none of its arguments has `earlier`. A
+call that is applied to the trainer has `applied`, and the options of a command in the script's docstring have `usage`.
+A positional parameter is named by its number.
 """
 
 import re
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from estimator.stacks.base.options import Options
 
-TRAINER, EARLIER, USAGE = "trainer", "earlier", "usage"
+TRAINER, EARLIER, APPLIED, USAGE = "trainer", "earlier", "applied", "usage"
 
 
 class Found(NamedTuple):
@@ -56,4 +57,4 @@ class Calls:
 
     @property
     def own_roles(self) -> list[str]:
-        return [role for role in self.by_role if role not in (EARLIER, USAGE)]
+        return [role for role in self.by_role if role not in (EARLIER, APPLIED, USAGE)]
