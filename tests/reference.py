@@ -9,11 +9,12 @@ from estimator import catalog, cli
 from estimator.architecture import blocks, configs, families
 from estimator.base.tables import MB
 from estimator.catalog import files
-from estimator.evidence import benchmarks as evidence
+from estimator.evidence.team import MAX_TEAM_RUNS
 from estimator.planning import programme
 from estimator.planning.terms import Terms
-from estimator.readers import carriers, datasets, formats, hub, records
-from estimator.readers.files import MAX_FILES
+from estimator.readers import carriers, file_set, formats, hub, length_tables, paths, records
+from estimator.readers.carriers import _python_expressions, _shell
+from estimator.readers.datasets import columnar, sampling, text_files, tokens
 from estimator.scenario import links
 from estimator.scenario.scenario import FROZEN, Scenario
 from tests.server import ROOT
@@ -67,14 +68,27 @@ def limits():
         ["A link", f"{links.MAX_LINK_LENGTH:,} characters; a Compare link, {programme.MAX_LINK_LENGTH:,}"],
         ["A `config.json`", f"{configs.MAX_CONFIG_BYTES // MB} MB and {blocks.MAX_LAYERS:,} layers"],
         ["A fetch from Hugging Face", f"{hub.TIMEOUT_SECONDS} seconds"],
+        ["Files at once", f"{file_set.MAX_FILES}, or {paths.MAX_SHARDS:,} shards in a folder; 200 MB each on a page"],
+        ["A config or a script", f"{carriers.MAX_JOB_BYTES // MB} MB"],
+        ["YAML", f"{carriers.MAX_VALUES:,} values, with aliases written out"],
+        ["Python", f"{_python_expressions.MAX_STEPS:,} steps of following its calls"],
+        ["A shell script", f"{_shell.MAX_EXPANDED_CHARACTERS:,} characters, with variables written out"],
+        ["A log or a notebook", f"{formats.MAX_LOG_BYTES // MB} MB"],
+        ["A `tokenizer.json`", f"{tokens.MAX_TOKENIZER_BYTES // MB} MB"],
+        ["A file of lengths", f"{length_tables.MAX_LENGTHS_BYTES // MB} MB"],
         [
-            "A training config",
-            f"{formats.MAX_JOB_BYTES // MB} MB and {carriers.MAX_VALUES:,} values; {MAX_FILES} files at once",
+            "A dataset's rows",
+            f"{sampling.MAX_ROW_BYTES // MB} MB each; {text_files.MAX_ROWS:,} in all, or one for each "
+            f"{text_files.BYTES_FOR_EACH_FURTHER_ROW} bytes if that is more",
         ],
-        ["A log; a `tokenizer.json`", f"{formats.MAX_LOG_BYTES // MB} MB; {datasets.MAX_TOKENIZER_BYTES // MB} MB"],
-        ["A dataset", f"none, but 200 MB on a page; it is sampled past {datasets.WHOLE_UP_TO_BYTES // MB} MB"],
+        ["JSON whose rows are not one list", f"{text_files.MAX_DOCUMENT_BYTES // MB} MB"],
+        [
+            "A packed dataset, unpacked",
+            f"{sampling.MAX_EXPANSION} times its size, once past {sampling.MAX_EXPANDED_BYTES // MB:,} MB, or past "
+            f"{columnar.MAX_COLUMN_BYTES // MB} MB in one Parquet column chunk",
+        ],
         ["A batch", f"{records.MAX_FILE_BYTES // MB} MB; a JSON line, {records.MAX_LINE_LENGTH:,} characters"],
-        ["A team's catalog file", f"{files.MAX_FILE_BYTES // MB} MB; {evidence.MAX_TEAM_RUNS:,} measured runs"],
+        ["A team's catalog file", f"{files.MAX_FILE_BYTES // MB} MB; {MAX_TEAM_RUNS:,} measured runs"],
         ["A programme", f"{programme.MAX_RUNS} runs and {programme.MAX_QUOTES} quotes"],
     )
 

@@ -7,14 +7,14 @@ import pytest
 
 from estimator import estimate
 from estimator.cli import main
-from estimator.evidence import accuracy
 from estimator.presentation import evidence_rows
+from estimator.presentation.plain_text import text_table
 from tests import reference
 from tests.server import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXT = {page.name: page.read_text(encoding="utf-8") for page in PAGES}
-COMMANDS = re.findall(r"^llm-estimator ((?:estimate|plan) .*)", "\n".join(TEXT.values()), re.M)
+COMMANDS = re.findall(r"^llm-estimator ((?:estimate|plan|advise) (?!job=).*)", "\n".join(TEXT.values()), re.M)
 
 
 def test_the_reference_is_fresh():
@@ -26,22 +26,22 @@ def test_the_reference_explains_every_result_key():
     assert keys <= set(re.findall(r"`(\w+)`", TEXT["reference.md"].partition("\n## Result")[2]))
 
 
-def test_the_method_quotes_the_current_fit():
-    for row in evidence_rows.errors(next(iter(accuracy.errors().values()))):
-        assert f"| {row['Runs']} | {row['Median error']} | {row['90th percentile']} |" in TEXT["method.md"]
-    assert " | ".join(map(str, evidence_rows.coverage()[0].values())) in TEXT["method.md"]
+def test_the_accuracy_is_that_of_the_current_fit():
+    tables = [text_table(rows, "github") for rows in evidence_rows.accuracy_tables()]
+    assert [table for table in tables if table not in TEXT["accuracy.md"]] == [], "run llm-estimator validate --write"
+    assert [sentence for sentence in evidence_rows.headline() if sentence not in TEXT["README.md"]] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_commands_run(command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(shlex.split(command)) == 0
-    assert "?v=1" in capsys.readouterr().out
+    assert re.search(r"\$\d", capsys.readouterr().out)
 
 
 def test_the_python_example_runs(capsys):
     exec(re.search(r"```python\n(.*?)```", TEXT["reference.md"], re.S)[1], {})
-    assert "/pretraining?v=1" in capsys.readouterr().out
+    assert "/pretraining?v=2" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -34,6 +34,11 @@ def _from_scale(prior: Prior, position: np.ndarray) -> np.ndarray:
     return expit(position) if prior.varies_by_odds else np.exp(position)
 
 
+def _stretch(prior: Prior) -> float:
+    """Return how far the scale moves, near the prior, when the logarithm of the constant moves by one."""
+    return 1 / (1 - prior.prior) if prior.varies_by_odds else 1
+
+
 class _Problem:
     def __init__(self, priors: Mapping[str, Prior], levels: Sequence[Mapping[str, str]]) -> None:
         self.priors, self.rows = priors, len(levels)
@@ -46,10 +51,9 @@ class _Problem:
             for kind, spread in prior.varies.items():
                 column = np.array([row[kind] for row in levels])
                 terms += [(str(level), spread, column == level) for level in np.unique(column) if level]
-            stretch = 1 / (1 - prior.prior) if prior.varies_by_odds else 1  # so that a spread means the same near it
             for level, spread, mask in terms:
-                self.unknowns.append((name, level, stretch * spread))
-                masks.append(stretch * spread * mask)
+                self.unknowns.append((name, level, _stretch(prior) * spread))
+                masks.append(_stretch(prior) * spread * mask)
                 owners.append(owner)
         self.design = sparse.coo_array(np.array(masks).T)  # rows by unknowns
         self.owners = np.array(owners)
@@ -70,7 +74,8 @@ class _Problem:
         spreads = np.array([[spread] for _, _, spread in self.unknowns])
         is_factor = np.array([[level is not None] for _, level, _ in self.unknowns])
         own = (self.bounds - self.centre[:, None])[self.owners] + np.array([-1e-9, 1e-9])
-        return (np.where(is_factor, np.log([1 / LARGEST_FACTOR, LARGEST_FACTOR]), own) / spreads).T
+        largest = np.log(LARGEST_FACTOR) * np.array([[_stretch(self.priors[name])] for name, _, _ in self.unknowns])
+        return (np.where(is_factor, largest * [-1, 1], own) / spreads).T
 
     def solution(self, unknowns: np.ndarray) -> Solution:
         found = Solution({}, {})

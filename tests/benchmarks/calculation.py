@@ -17,7 +17,8 @@ from statistics import median
 from subprocess import PIPE
 
 from estimator import estimate, plan
-from estimator.answer.sweeps import against_gpus, stacks
+from estimator.advice.ranking import advice_for
+from estimator.answer.sweeps import against_gpus
 from estimator.calculation import prepare
 from estimator.charts.sensitivity import gpus_chart
 from estimator.evidence.measured import setup_of
@@ -34,8 +35,12 @@ JOBS = {
 }
 PINNED = {"model": "llama-3.1-70b", "gpus": 512, "tokens": "2T", "tp": 8, "pp": 4, "vp": 1, "cp": 1, "ep": 1}
 PINNED |= {"micro_batch": 1, "sharding": "zero1", "recompute": "none", "loss": "plain"}
-
-
+ADVISED = {
+    "LoRA of an 8B in TRL": {"stage": "sft", "tuning": "lora", "model": "qwen3-8b", "framework": "trl"},
+    "a 70B that does not fit": {"stage": "sft", "model": "llama-3.1-70b", "framework": "axolotl", "gpus": 2},
+    "GRPO in verl": {"stage": "grpo", "model": "qwen3-30b-a3b", "framework": "verl", "gpus": 32},
+    "DeepSeek-V3 on 2,048 H100s": JOBS["DeepSeek-V3 on 2,048 H100s"],
+}
 PLANNED = {"model": "llama-3.1-70b", "tokens": "2T", "deadline_days": 30}
 # Run in either checkout, so it uses only what both have.
 TIMER = """
@@ -131,9 +136,9 @@ def main():
         seconds, peak = in_child(["batch", "-"], batch_of(lines))
         report(f"A batch of {lines:,} different scenarios", seconds, "s", note=f"peak {peak:.0f} MB")
     large_dataset()
-    for job in ({"tuning": "lora"}, {"model": "llama-3.1-70b", "gpus": 32}, {"model": "qwen3-30b-a3b"}):
-        result = estimate(stage="sft", **job)
-        report(f"Which stack? for {job}", milliseconds(lambda result=result: stacks(result), 9), "ms", 300)
+    for name, job in ADVISED.items():
+        result = estimate(**job)
+        report(f"Advice, {name}", milliseconds(lambda result=result: advice_for(result), 5), "ms", 1000)
     for name, fields in JOBS.items():
         searches(name, fields)
     report(
