@@ -21,14 +21,19 @@ def _number(value: float) -> str:
 
 
 def _outcomes(result: Estimate) -> dict[Topic, str]:
+    """Sum up each topic that is shown. Those that rest on the data's size are left out while it is unknown."""
     benchmark, amount = result.benchmark_tokens_per_s_per_gpu, result.setup.money.amount
-    return {
-        Topic.TOKENS: f"{count(result.calculation.trained_tokens)} tokens",
+    outcomes = {
         Topic.FLOPS: f"{count(result.flops_per_token)} FLOPs",
         Topic.MEMORY: gib(placement.needed_bytes / GIB) if (placement := result.calculation.placement) else "",
         Topic.STEP: f"{digits(result.step_seconds or 0)} s",
         Topic.SPEED: f"{count(benchmark)} tokens/s on each GPU",
         Topic.MARGINS: percent(benchmark and result.tokens_per_s_per_gpu / benchmark),
+    }
+    if not result.has_total:
+        return outcomes
+    return outcomes | {
+        Topic.TOKENS: f"{count(result.calculation.trained_tokens)} tokens",
         Topic.TIME: duration(result.wall_hours),
         Topic.COST: f"{count(result.gpu_hours)} GPU-hours"
         + (f", {amount(result.cost_usd)}" if result.cost_usd else ""),
@@ -56,4 +61,4 @@ def parts(result: Estimate) -> list[Part]:
             }
         )
     outcomes = _outcomes(result)
-    return [Part(topic.value, outcomes[topic], found) for topic, found in rows.items() if found]
+    return [Part(topic.value, outcomes[topic], found) for topic, found in rows.items() if found and topic in outcomes]

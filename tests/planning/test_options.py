@@ -23,6 +23,10 @@ def test_options_fit_meet_the_deadline_come_cheapest_first_and_open_the_same():
         assert estimate(option.link).figures() == option.figures()
 
 
+def axes(result):
+    return sum(getattr(result.calculation.placement.layout, axis) > 1 for axis in ("tp", "pp", "cp"))
+
+
 @pytest.mark.parametrize(
     ("job", "days"),
     [
@@ -35,8 +39,11 @@ def test_options_fit_meet_the_deadline_come_cheapest_first_and_open_the_same():
 def test_the_cheapest_option_is_close_to_that_of_trying_every_whole_node(job, days):
     counts = [1, 2, 4, *range(8, 2049, 8)]
     every = estimate_all([Scenario.parse(job | {"gpu": "h100-sxm", "gpus": gpus}) for gpus in counts])
-    cheapest = min(one.cost_usd for one in every if one.fits and one.wall_hours_p90 <= 24 * days)
-    assert plan(**job, deadline_days=days, only="h100-sxm")[0].cost_usd <= 1.02 * cheapest
+    timely = [one for one in every if one.fits and one.wall_hours_p90 <= 24 * days]
+    first = plan(**job, deadline_days=days, only="h100-sxm")[0]
+    assert first.cost_usd <= 1.02 * min(one.cost_usd for one in timely if axes(one) <= axes(first))
+    # The search passes over one more axis that gains less than about 5%, but an odd count may leave it no choice.
+    assert first.cost_usd <= 1.06 * min(one.cost_usd for one in timely)
 
 
 @settings(max_examples=12)

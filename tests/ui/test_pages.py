@@ -176,7 +176,7 @@ def test_about_ten_inputs_and_five_views_at_first_sight(link, most):
 
 def test_post_training_opens_on_a_job_that_people_run_and_a_recipe_is_one_pick_away():
     assert "LoRA SFT of Qwen3 8B" in (page := Page("/post-training")).text
-    assert (page.keys["framework"], "Cleared" in page.set("preset", "Nemotron 3 Nano 30B-A3B").text) == ("trl", False)
+    assert (page.keys["framework"], "Cleared" in page.set("preset", "Nemotron 3 Nano 30B").text) == ("trl", False)
     assert ("LoRA SFT of Nemotron 3 Nano" in page.text, "framework" in page.keys) == (True, False)
 
 
