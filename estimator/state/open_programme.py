@@ -215,9 +215,12 @@ class OpenProgramme:
         """Return the own one as the browser keeps it."""
         return {"at": self.changed_at, "query": urlencode(programmes.query(self.own), quote_via=quote)}
 
-    def meet(self, stored: Any) -> None:
-        """Take the browser's, if it is later. Runs that were added before it first spoke are added to it."""
-        is_first, self.has_met_the_browser = not self.has_met_the_browser, True
+    def meet(self, stored: Any, has_ours: bool = False) -> None:
+        """Take the browser's, if it is later. Runs that were added before it first spoke are added to it.
+
+        A browser that held nothing stores ours without a word, and says so later with `has_ours`.
+        """
+        is_first, self.has_met_the_browser = not (self.has_met_the_browser or has_ours), True
         match stored:
             case {"at": int() | float() as at, "query": str(query)} if at > self.changed_at or (
                 is_first and at != self.changed_at

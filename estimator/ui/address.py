@@ -35,6 +35,7 @@ class Address:
     def write(self, keys: dict[str, str], is_an_edit: bool) -> None:
         """An edit is an entry in the browser's history, so Back undoes it. Nothing else adds one."""
         self.written = keys
+        browser.forget_addresses()
         if is_an_edit:
             self.seen = []
             st.query_params.from_dict(keys)

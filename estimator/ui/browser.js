@@ -4,6 +4,8 @@ const PAGES = "llm-estimator.pages"; // of this tab alone
 const RETRY_MS = 1500;
 const state = (window.llmEstimator ??= { done: new Set() });
 
+const isOnThePageOf = (link) => location.pathname.endsWith(link.split("?")[0]);
+
 // Streamlit follows the history, so one entry and one event make a whole change of page.
 function go(link, replace) {
   history[replace ? "replaceState" : "pushState"]({}, "", `.${link}`);
@@ -47,7 +49,7 @@ async function clicked(event) {
   if (target?.dataset.copy) copy(target.dataset.label ?? target.textContent);
   else if (target && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
-    const isHere = target.hasAttribute("aria-current");
+    const isHere = target.closest("nav") && isOnThePageOf(target.dataset.go); // the bar itself may lag behind
     if (state.hasTyped) await upToDate();
     if (!isHere) go(target.dataset.go, false);
   }
@@ -85,7 +87,7 @@ function keep() {
     state.retry = setTimeout(keep, RETRY_MS);
     const isBusy = state.isTelling && !document.querySelector("[data-test-script-state=notRunning]");
     state.isTelling = true;
-    return isBusy || state.tell("kept", { programme: theirs, pages: earlier?.pages ?? null });
+    return isBusy || state.tell("kept", { programme: theirs, pages: earlier?.pages ?? null, hasOurs: state.written > 0 });
   }
   state.isTelling = false;
   store("sessionStorage", PAGES, { visit, pages });
@@ -105,7 +107,7 @@ export default function ({ data, setTriggerValue }) {
   for (const command of data.commands.filter(({ id }) => !state.done.has(id))) {
     state.done.add(command.id);
     if (command.go) go(command.go, command.replace);
-    else if (command.show) location.pathname.endsWith(command.show.split("?")[0]) && history.replaceState({}, "", `.${command.show}`);
+    else if (command.show) isOnThePageOf(command.show) && history.replaceState({}, "", `.${command.show}`);
     else save(command);
   }
 }

@@ -26,6 +26,11 @@ def show_address(link: str) -> None:
     _ask(show=link)
 
 
+def forget_addresses() -> None:
+    """A run that a click cut short may have left one behind, which is now out of date."""
+    st.session_state["_commands"] = [one for one in st.session_state.get("_commands", []) if "show" not in one]
+
+
 def save(name: str, data: bytes) -> None:
     """A download button would be built before a title that was typed just now had arrived."""
     _ask(name=name, base64=base64.b64encode(data).decode())
@@ -39,8 +44,8 @@ def mount(visit: Visit, page: str) -> None:
 
     def kept() -> None:
         match told("kept"):
-            case {"programme": programme, "pages": pages}:
-                visit.programmes.meet(programme)
+            case {"programme": programme, "pages": pages, "hasOurs": has_ours}:
+                visit.programmes.meet(programme, bool(has_ours))
                 if not visit.is_restored:
                     visit.restore(pages, page)
 

@@ -255,6 +255,7 @@ def test_a_field_that_was_typed_without_enter_is_in_the_link_the_plan_and_the_pa
     page.get_by_role("button", name="Plan this job").click()
     expect(page).to_have_url(re.compile("/plan.*tokens=4T"))
     press(page, "Pretraining", "link")
+    shows(page, "/pretraining?tokens=4T")
     field(page, "Tokens").fill("5T")
     press(page, "Calibration", "link")
     expect(page.get_by_role("heading", name="How wrong")).to_be_visible()
@@ -296,7 +297,7 @@ def test_the_charts_are_on_the_first_screen_and_the_picker_finds_a_hub_id(server
 
 def test_calibrations_sources_are_in_view_and_its_link_may_end_in_a_bracket(server, visit):
     page = visit(f"{server}/calibration?tab=speed&gpu=B200 (HGX)", viewport={"width": 1400, "height": 900})
-    expect(page.get_by_text(re.compile(r"On the \d+ runs selected"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"On the \d+ runs shown"))).to_be_visible()
     press(page, "RL", "tab")
     expect(page).to_have_url(re.compile("tab=rl"))
     source = page.get_by_role("table").get_by_role("link").first

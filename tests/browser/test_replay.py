@@ -1,5 +1,7 @@
 """Some of the seeded sequences of tests/state, played in Chromium on a cold server."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -83,7 +85,8 @@ def test_a_browser_is_where_the_state_machine_is_after_every_step(seed, server, 
     for tab, (name, *arguments) in sequence(seed, 18):
         for player in (tab, replay):
             getattr(player, name)(*arguments)
-        expect(page, f"after {name} {arguments}").to_have_url(server + tab.history[-1])
+        address = re.escape(server + tab.history[-1]).replace("%20", r"(%20|\+)")  # Streamlit writes a space as +
+        expect(page, f"after {name} {arguments}").to_have_url(re.compile(f"^{address}$"))
         settled(page)
         if shown := tab.draft and tab.draft.shown:
             expect(page.get_by_test_id("stMetricValue").last).to_have_text(shown.setup.money.amount(shown.cost_usd))
