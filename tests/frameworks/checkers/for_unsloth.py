@@ -23,7 +23,6 @@ def parameters(file, owner, method):
 
 
 def taking(known, result):
-
     def call(*_, **given):
         assert given.keys() <= known, given.keys() - known
         return result
@@ -31,15 +30,13 @@ def taking(known, result):
     return call
 
 
-LOADER = (
-    SimpleNamespace(
-        from_pretrained=taking(  # the first passes the rest on to the second
-            parameters("loader.py", "FastLanguageModel", "from_pretrained")
-            | parameters("llama.py", "FastLlamaModel", "from_pretrained"),
-            (None, None),
-        ),
-        get_peft_model=taking(parameters("llama.py", "FastLlamaModel", "get_peft_model"), None),
+LOADER = SimpleNamespace(
+    from_pretrained=taking(  # the first passes the rest on to the second
+        parameters("loader.py", "FastLanguageModel", "from_pretrained")
+        | parameters("llama.py", "FastLlamaModel", "from_pretrained"),
+        (None, None),
     ),
+    get_peft_model=taking(parameters("llama.py", "FastLlamaModel", "get_peft_model"), None),
 )
 
 
