@@ -36,9 +36,10 @@ def far_byte_seconds(*, network_bytes_per_s: Num, network_efficiency: Num) -> Nu
 
 @formula("One byte round a group's ring", "s/byte", "derived")
 def ring_byte_seconds(*, members: Num, stride: Num, domain: Num, near_byte_seconds: Num, far_byte_seconds: Num) -> Num:
-    """Members are `stride` ranks apart. Those in one node can pool their network ports."""
-    return (1 - 1 / members) * (
-        near_byte_seconds + (members * stride > domain) * far_byte_seconds / maximum(1, domain / stride)
+    """All of a ring's links work at once, so the slowest sets the pace. Members are `stride` ranks apart, and those in
+    one node can pool their network ports."""
+    return (1 - 1 / members) * maximum(
+        near_byte_seconds, (members * stride > domain) * far_byte_seconds / maximum(1, domain / stride)
     )
 
 

@@ -26,8 +26,9 @@ COMPUTE = [
 COMMUNICATION = [
     (comm.far_byte_seconds, (50e9, 0.8), 25e-12),
     (comm.ring_byte_seconds, (8, 1, 8, 8e-12, 40e-12), 7e-12),  # within the node, each sends 7/8
-    (comm.ring_byte_seconds, (16, 1, 8, 8e-12, 64e-12), 15e-12),  # eight rails share the far part
-    (comm.ring_byte_seconds, (2, 8, 8, 8e-12, 64e-12), 36e-12),  # one GPU a node has one rail
+    (comm.ring_byte_seconds, (16, 1, 8, 8e-12, 128e-12), 15e-12),  # eight rails share the far part
+    (comm.ring_byte_seconds, (16, 1, 8, 8e-12, 32e-12), 7.5e-12),  # which may then outrun the fast link
+    (comm.ring_byte_seconds, (2, 8, 8, 8e-12, 64e-12), 32e-12),  # one GPU a node has one rail
     (comm.ring_latency_seconds, (32, 1, 8, 1e-5, 3e-5), 7e-5),  # four nodes
     # 64 blocks, forward and backward, each a gather and a scatter of 32 MB.
     (comm.tp_seconds, (64, 1, 3, 4000, 4000, 5e-12, 4e-5), 256 * (160e-6 + 40e-6)),

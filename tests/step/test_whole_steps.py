@@ -50,7 +50,7 @@ def attention_seconds(fitted):
 def across_two_nodes(fitted, members, in_a_node):
     """Return a ring's seconds for a byte, and its latency."""
     near, far = 1 / (LINK * fitted.scale_up_efficiency), 1 / (NETWORK * fitted.network_efficiency)
-    per_byte = (1 - 1 / members) * (near + far / in_a_node)
+    per_byte = (1 - 1 / members) * max(near, far / in_a_node)
     return per_byte, fitted.near_latency_seconds + fitted.far_latency_seconds * sqrt(2)
 
 
