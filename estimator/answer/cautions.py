@@ -14,7 +14,7 @@ from estimator.calculation import Calculation
 from estimator.catalog.constants import ASSUMED
 from estimator.catalog.schema import GIB
 from estimator.stages.tokens import repeated_tokens_worth
-from estimator.step.verdict import SURE
+from estimator.step.verdict import LIKELY, SURE
 
 FEW_STEPS = 25
 FEW_EPOCHS = 4  # up to here, repeated data is nearly as good as new
@@ -64,7 +64,7 @@ def _fit(calculation: Calculation) -> Iterator[str]:
         )
     elif needed > card:
         yield f"A published recipe fitted this layout, though the memory model puts it at {gib(needed)} of {gib(card)}."
-    elif chance < SURE:
+    elif chance < (LIKELY if placement.has_headroom else SURE):  # with headroom, the verdict says enough
         yield (
             f"The fit is tight: {gib(needed)} of {gib(card)}, so the chance that it fits is about {percent(chance)}. "
             "Try a step before you commit."

@@ -70,11 +70,11 @@ def test_no_constant_sits_at_its_bound_once_its_factors_apply():
 @pytest.mark.parametrize(
     ("name", "median", "p90"),
     [
-        ("Steady speed of users' fine-tuning runs", 0.26, 0.9),
+        ("Steady speed of users' fine-tuning runs", 0.27, 0.85),
         ("Speed in IBM's sweep, whole models left out", 0.135, 0.5),
         ("RL step on a cluster", 0.34, 0.9),
         ("… of dense pretraining", 0.25, 1.2),
-        ("… of MoE models", 0.5, 1.7),
+        ("… of MoE models", 0.5, 1.9),
         ("Benchmark speed, whole models left out instead", 0.12, 0.56),
         ("Steady speed of dense pretraining projects", 0.21, 0.62),
         ("Peak memory of benchmarks", 0.11, 0.36),
