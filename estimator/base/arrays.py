@@ -67,7 +67,7 @@ log2 = _either(np.log2, math.log2)
 
 def take(columns: Record, rows: NDArray[Any] | slice) -> Record:
     """Select rows of a named tuple of columns. A plain number stands for every row."""
-    return type(columns)(*(column[rows] if type(column) is ndarray else column for column in columns))
+    return type(columns)(*[column[rows] if type(column) is ndarray else column for column in columns])
 
 
 def stack(records: Sequence[Record]) -> Record:

@@ -13,6 +13,7 @@ Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
 class _SourcedFloat(float):
+    __slots__ = ("origin",)
     origin: str
 
 
@@ -20,9 +21,12 @@ class _SourcedInt(int):
     origin: str
 
 
+_PLAIN_TYPES: dict[type, Any] = {_SourcedFloat: float, _SourcedInt: int}
+
+
 def sourced(value: Value, origin: str) -> Value:
     """Mark a number with its origin. Anything else, such as a word or a switch, is returned as it is."""
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, (int, float)):
         return value
     marked = _SourcedInt(value) if isinstance(value, int) else _SourcedFloat(value)
     marked.origin = origin
@@ -40,6 +44,4 @@ def origin_of(value: object) -> str:
 
 def plain(value: Value) -> Value:
     """Take the origin off a number, as the public results must."""
-    if isinstance(value, _SourcedFloat | _SourcedInt):
-        return cast(Value, int(value) if isinstance(value, int) else float(value))
-    return value
+    return _PLAIN_TYPES[type(value)](value) if type(value) in _PLAIN_TYPES else value

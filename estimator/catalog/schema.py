@@ -29,7 +29,7 @@ OFFERED_SHARE = 0.97  # of the nameplate in GiB: the middle of the cards whose d
 
 
 class Row(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)  # a command reads few of the tables
 
     source: Source
     own: bool = Field(False, exclude=True)  # set by the loader for rows from the team's folder
