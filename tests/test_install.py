@@ -13,7 +13,7 @@ from tests.samples import WORDS, WORKED_GPU_HOURS, WORKED_LINK
 from tests.server import ROOT, serving
 from tests.visitor import visiting
 
-PAGES = {"post-training": "Expect", "plan": "Cheapest", "compare": "Add a template", "calibration": "measured runs"}
+PAGES = {"post-training": "Expect", "plan": "Cheapest", "compare": "Add a template", "calibration": "How wrong"}
 
 
 def run(*words, cwd=None):
