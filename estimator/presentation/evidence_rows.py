@@ -168,14 +168,12 @@ def reference_runs() -> Rows:
 
 def _figures(error: accuracy.Error) -> dict[str, str]:
     """Quantiles of a few runs would mislead, so those give each run's ratio instead."""
-    if error.runs < accuracy.FEW:
-        ratios = ", ".join(f"{ratio:.2f}" for ratio in error.ratios)
-        return {"Runs": str(error.runs), "Ours over measured": ratios, "Median error": NONE, "90th percentile": NONE}
+    is_few = error.runs < accuracy.FEW
     return {
         "Runs": f"{error.runs:,}",
-        "Ours over measured": f"{error.bias:.2f}",
-        "Median error": percent(error.median),
-        "90th percentile": percent(error.p90),
+        "Median error": NONE if is_few else percent(error.median),
+        "90th percentile": NONE if is_few else percent(error.p90),
+        "Ours over measured": ", ".join(f"{ratio:.2f}" for ratio in (error.ratios if is_few else [error.bias])),
     }
 
 
