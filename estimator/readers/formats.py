@@ -147,6 +147,10 @@ def load(name: str, file: BinaryIO, is_data: bool = False) -> Loaded:
 def _load(name: str, file: BinaryIO, is_data: bool) -> Loaded:
     if not (head := head_of(file)):
         raise InputError("the file is empty")
+    if head.startswith("```") and head.rstrip().endswith("```") and head.count("```") == 2:  # copied from Markdown
+        return _load(name, io.BytesIO(head.partition("\n")[2].rstrip().removesuffix("```").encode()), is_data)
+    if name.lower().endswith((".json", ".jsonl")) and not head.startswith(("{", "[", '"')):
+        raise InputError("line 1 is not JSON, as the file's name says that it is")
     if is_tokenizer(head):
         raise InputError("this is a tokenizer; give it beside a dataset")
     if kind := _dataset_kind(name, head):
@@ -156,7 +160,7 @@ def _load(name: str, file: BinaryIO, is_data: bool) -> Loaded:
     if (_is_prose(head) and not re.search(r"\.(py|sh|ya?ml|toml|log)$", name)) or (is_data and ".txt" in name.lower()):
         return _sample(file, "Text")
     data = _unpacked(file).read(MAX_LOG_BYTES + 1)
-    text = re.sub("\r\n?", "\n", tables.text_of(data, MAX_LOG_BYTES))
+    text = re.sub("\r\n?", "\n", tables.text_of(data, MAX_LOG_BYTES)).replace("\N{NO-BREAK SPACE}", " ")
     if part := run_folder.part_of(name, text):
         return part
     if re.match(r'\{\s*"', head) and '"current_steps"' not in head[:200]:

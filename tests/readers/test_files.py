@@ -7,7 +7,7 @@ import pytest
 from estimator import InputError, estimate, plan
 from estimator.cli import main
 from tests.reading import read, some_keys
-from tests.samples import AXOLOTL, DATASET
+from tests.samples import AXOLOTL, DATASET, SCRIPT
 
 LLAMA_FACTORY = """\
 model_name_or_path: /models/Qwen3-8B
@@ -203,3 +203,21 @@ def test_data_of_unknown_size_gives_no_total_and_passes_no_gate(tmp_path, capsys
 def test_a_file_past_a_limit_is_refused_by_its_true_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+THREE_ROWS = "".join(DATASET.splitlines(keepends=True)[:3])
+
+
+@pytest.mark.parametrize("text", [TRL, TORCHTITAN, SCRIPT, MEGATRON_LOG, THREE_ROWS, "length\n12\n340\n"], ids=range(6))
+def test_a_block_copied_from_markdown_reads_as_what_it_holds(text):
+    assert read(f"```text\n{text}```\n") == read(text)
+
+
+@pytest.mark.parametrize("text", [AXOLOTL, TORCHTITAN, SCRIPT, MEGATRON], ids=range(4))
+def test_the_no_break_spaces_of_a_web_page_are_spaces(text):
+    assert read(text.replace(" ", "\N{NO-BREAK SPACE}")) == read(text)
+
+
+def test_json_under_a_comment_is_not_taken_for_plain_text():
+    with pytest.raises(InputError, match="line 1 is not JSON"):
+        read(f"// exported today\n{DATASET}", "data.jsonl")
