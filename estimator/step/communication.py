@@ -29,9 +29,10 @@ def near_byte_seconds(
 
 
 @formula("One byte over the network", "s/byte", "derived")
-def far_byte_seconds(*, network_bytes_per_s: Num, network_efficiency: Num) -> Num:
-    """A collective reaches only part of the network's rated bandwidth."""
-    return 1 / (network_bytes_per_s * network_efficiency)
+def far_byte_seconds(*, network_bytes_per_s: Num, network_efficiency: Num, handling_byte_seconds: Num) -> Num:
+    """A collective reaches only part of the network's rated bandwidth. What a stack loses besides, as by staging a byte
+    on its way to the port, does not grow on a slower network."""
+    return 1 / (network_bytes_per_s * network_efficiency) + handling_byte_seconds
 
 
 @formula("One byte round a group's ring", "s/byte", "derived")
@@ -259,7 +260,9 @@ def communication_of(job: Job[Num], layout: Layout[Num], share: Share, compute: 
         pcie_efficiency=fitted.pcie_efficiency,
     )
     far = far_byte_seconds(
-        network_bytes_per_s=hardware.network_bytes_per_s, network_efficiency=fitted.network_efficiency
+        network_bytes_per_s=hardware.network_bytes_per_s,
+        network_efficiency=fitted.network_efficiency,
+        handling_byte_seconds=fitted.handling_byte_seconds,
     )
     tokens, stage, load, passes = compute.micro_tokens, compute.stage_share, compute.gpu_tokens, compute.passes
 

@@ -56,6 +56,18 @@ def test_a_collective_pays_for_the_slowest_link_that_it_spans():
     assert slowdown(16) > 5
 
 
+@pytest.mark.parametrize("gbit", [5, 25])
+def test_on_a_slow_network_a_step_follows_the_time_on_the_wire(gbit):
+    """Such a job, of 7.6B parameters on about 45 Gbit/s, took 13.2 s a step, of which its bytes need 7.6 s:
+    https://jingchaozhang.github.io/IB-vs-Ethernet-Fine-Tuning-at-Scale"""
+    job = {"framework": "hf-trainer", "stage": "sft", "tuning": "full", "model": "llama-3.1-8b", "gpu": "h100-sxm"}
+    job |= {"gpus": 16, "sharding": "fsdp", "seq_len": 1024, "micro_batch": 1, "accumulation_steps": 1, "cp": 1}
+    sent_bytes = 3 * 2 * 8.03e9 * 15 / 16  # BF16 weights are gathered twice, and their gradients scattered once
+    wire_seconds = sent_bytes / (gbit * 1e9 / 8)
+    step_seconds = estimate(**job, network_gbit_per_node=gbit).step_seconds
+    assert step_seconds / wire_seconds == pytest.approx(13.2 / 7.6, rel=0.3)
+
+
 def test_pretraining_takes_a_round_count_and_about_a_month():
     result = estimate(model="llama-3.1-70b", tokens="2T")
     assert result.gpus.bit_count() == 1

@@ -24,7 +24,8 @@ COMPUTE = [
     (compute.traffic_seconds, (1000, 3, 10e6, 2e6, 28e9, 3e12), 0.02),
 ]
 COMMUNICATION = [
-    (comm.far_byte_seconds, (50e9, 0.8), 25e-12),
+    (comm.far_byte_seconds, (50e9, 0.8, 5e-12), 30e-12),
+    (comm.far_byte_seconds, (5e9, 0.8, 5e-12), 255e-12),  # on a tenth of the network, only the wire takes longer
     (comm.ring_byte_seconds, (8, 1, 8, 8e-12, 40e-12), 7e-12),  # within the node, each sends 7/8
     (comm.ring_byte_seconds, (16, 1, 8, 8e-12, 128e-12), 15e-12),  # eight rails share the far part
     (comm.ring_byte_seconds, (16, 1, 8, 8e-12, 32e-12), 7.5e-12),  # which may then outrun the fast link

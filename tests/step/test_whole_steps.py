@@ -47,9 +47,13 @@ def attention_seconds(fitted):
     return LAYERS * 4 * HIDDEN * LENGTH / 2 / rate
 
 
+def network_byte_seconds(fitted):
+    return 1 / (NETWORK * fitted.network_efficiency) + fitted.handling_byte_seconds
+
+
 def across_two_nodes(fitted, members, in_a_node):
     """Return a ring's seconds for a byte, and its latency."""
-    near, far = 1 / (LINK * fitted.scale_up_efficiency), 1 / (NETWORK * fitted.network_efficiency)
+    near, far = 1 / (LINK * fitted.scale_up_efficiency), network_byte_seconds(fitted)
     per_byte = (1 - 1 / members) * max(near, far / in_a_node)
     return per_byte, fitted.near_latency_seconds + fitted.far_latency_seconds * sqrt(2)
 
@@ -94,7 +98,7 @@ def test_an_moe_step_with_its_experts_on_two_nodes():
     matmuls = TOKENS * 3 * (dense_seconds(fitted, dense, 2064) + experts * imbalance)
     # Half of the experts are on the other node, and a token goes to each node that has one of its two only once.
     crossing, routed = 1 / 2 * (2 * (1 - 1 / 4)) / 2, LAYERS * 2 * 2 * HIDDEN
-    near, far = 15 / 16 / (LINK * fitted.scale_up_efficiency), 1 / (NETWORK * fitted.network_efficiency)
+    near, far = 15 / 16 / (LINK * fitted.scale_up_efficiency), network_byte_seconds(fitted)
     exposed = TOKENS * 4 * routed * max(near, crossing * fitted.crossing_exposed * far) * fitted.ep_exposed * imbalance
     attention = TOKENS * 3 * attention_seconds(fitted)
     kept, in_experts = LAYERS * 2 * (8 * HIDDEN + 2 * 32), LAYERS * 2 * 2 * (HIDDEN + 3 * 2048)
