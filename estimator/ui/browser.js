@@ -13,6 +13,16 @@ function go(link, replace) {
   document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
 }
 
+// The command may come after an edit has moved the address on, and is then out of date. Streamlit does not see a
+// replaced address, so the server may still take the one before it as given.
+function show({ show: link, given }) {
+  const keys = Object.entries(Object.fromEntries(new URLSearchParams(location.search)));
+  const isGiven = keys.length === Object.keys(given).length && keys.every(([key, value]) => given[key] === value);
+  if (!isOnThePageOf(link) || !(isGiven || location.href === state.shown)) return;
+  history.replaceState({}, "", `.${link}`);
+  state.shown = location.href;
+}
+
 // A field that was typed in is sent when it loses focus. Wait until the server has drawn the page that follows from it.
 async function upToDate() {
   const isRunning = () => !document.querySelector("[data-test-script-state=notRunning]");
@@ -107,7 +117,7 @@ export default function ({ data, setTriggerValue }) {
   for (const command of data.commands.filter(({ id }) => !state.done.has(id))) {
     state.done.add(command.id);
     if (command.go) go(command.go, command.replace);
-    else if (command.show) isOnThePageOf(command.show) && history.replaceState({}, "", `.${command.show}`);
+    else if (command.show) show(command);
     else save(command);
   }
 }

@@ -22,8 +22,8 @@ def go(link: str, replace: bool = False) -> None:
 
 
 def show_address(link: str) -> None:
-    """In place of the current entry."""
-    _ask(show=link)
+    """In place of the address that this run was given."""
+    _ask(show=link, given=st.query_params.to_dict())
 
 
 def forget_addresses() -> None:
