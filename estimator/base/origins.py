@@ -21,9 +21,6 @@ class _SourcedInt(int):
     origin: str
 
 
-_PLAIN_TYPES: dict[type, Any] = {_SourcedFloat: float, _SourcedInt: int}
-
-
 def sourced(value: Value, origin: str) -> Value:
     """Mark a number with its origin. Anything else, such as a word or a switch, is returned as it is."""
     if isinstance(value, bool) or not isinstance(value, (int, float)):
@@ -44,4 +41,8 @@ def origin_of(value: object) -> str:
 
 def plain(value: Value) -> Value:
     """Take the origin off a number, as the public results must."""
-    return _PLAIN_TYPES[type(value)](value) if type(value) in _PLAIN_TYPES else value
+    if isinstance(value, _SourcedFloat):
+        return cast(Value, float(value))
+    if isinstance(value, _SourcedInt):
+        return cast(Value, int(value))
+    return value

@@ -168,13 +168,11 @@ def reference_runs() -> Rows:
 
 def _figures(error: accuracy.Error) -> dict[str, str]:
     """Quantiles of a few runs would mislead, so those give each run's ratio instead."""
-    is_few = error.runs < accuracy.FEW
-    return {
-        "Runs": f"{error.runs:,}",
-        "Median error": NONE if is_few else percent(error.median),
-        "90th percentile": NONE if is_few else percent(error.p90),
-        "Ours over measured": ", ".join(f"{ratio:.2f}" for ratio in (error.ratios if is_few else [error.bias])),
-    }
+    if error.runs < accuracy.FEW:
+        median, p90, ratios = NONE, NONE, ", ".join(f"{ratio:.2f}" for ratio in error.ratios)
+    else:
+        median, p90, ratios = percent(error.median), percent(error.p90), f"{error.bias:.2f}"
+    return {"Runs": f"{error.runs:,}", "Median error": median, "90th percentile": p90, "Ours over measured": ratios}
 
 
 def errors(title: str, table: list[accuracy.Error]) -> Rows:
