@@ -70,7 +70,7 @@ def test_no_constant_sits_at_its_bound_once_its_factors_apply():
 @pytest.mark.parametrize(
     ("name", "median", "p90"),
     [
-        ("Steady speed of users' fine-tuning runs", 0.27, 0.85),
+        ("Steady speed of users' fine-tuning runs", 0.26, 0.85),
         ("Speed in IBM's sweep, whole models left out", 0.135, 0.5),
         ("RL step on a cluster", 0.34, 0.9),
         ("… of dense pretraining", 0.25, 1.2),
